@@ -1,0 +1,32 @@
+"""Refusals and warnings, and the phrases that their messages share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class PmglmError(ValueError):
+    """A refusal of the user's input. The message names the cause and the way out."""
+
+
+class PmglmWarning(UserWarning):
+    """A result that stands but needs the user's attention."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, separated by commas, with a count of the rest."""
+    items = items if hasattr(items, "__len__") else list(items)
+    shown = [str(item) for item, _ in zip(items, range(most), strict=False)]
+    rest = len(items) - len(shown)  # type: ignore[arg-type]
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+
+
+def name_rows(labels: Sequence[object]) -> str:
+    """Rows by their index labels, as in "rows 1, 2"."""
+    return f"row{'s' if len(labels) != 1 else ''} {listing(labels)}"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a space before it, that offers the nearest choice; empty if none is near."""
+    folded = {choice.casefold().strip(): choice for choice in choices}
+    near = difflib.get_close_matches(word.casefold().strip(), folded, n=1)
+    return f" Did you mean {folded[near[0]]!r}?" if near else ""
