@@ -1,0 +1,39 @@
+"""Formulas and a table in, checked matrices out: for fitting, and again for new rows."""
+
+from pmglm.design.building import Design, build
+from pmglm.design.records import (
+    EXACT,
+    INTERVAL,
+    LEFT,
+    MAIN,
+    RIGHT,
+    GroupRows,
+    GroupTerm,
+    Layout,
+    Matrices,
+    Predictor,
+    Response,
+    Term,
+)
+from pmglm.design.schema import Column, Schema
+from pmglm.design.separation import separated_columns
+
+__all__ = [
+    "EXACT",
+    "INTERVAL",
+    "LEFT",
+    "MAIN",
+    "RIGHT",
+    "Column",
+    "Design",
+    "GroupRows",
+    "GroupTerm",
+    "Layout",
+    "Matrices",
+    "Predictor",
+    "Response",
+    "Schema",
+    "Term",
+    "build",
+    "separated_columns",
+]

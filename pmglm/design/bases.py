@@ -1,0 +1,86 @@
+"""Polynomial and spline bases. Each is learnt once, as plain numbers, and then evaluated row by row.
+
+Learning takes the distinct values of x with their total weights, so frequency weights give exactly
+what the expanded rows would.
+"""
+
+import numpy as np
+from scipy.interpolate import BSpline, CubicSpline
+
+from pmglm.arrays import Floats
+
+
+def tabulate(x: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """The distinct values of x that have weight, in increasing order, and the weight of each."""
+    values, position = np.unique(x, return_inverse=True)
+    totals = np.bincount(position, weights, len(values)).astype(np.float64)
+    return values[totals > 0], totals[totals > 0]
+
+
+def quantiles(values: Floats, counts: Floats, probabilities: Floats) -> Floats:
+    """What np.quantile gives on `values` repeated `counts` times."""
+    ends = np.cumsum(counts)
+    rank = probabilities * (ends[-1] - 1)
+    below, above = (values[np.searchsorted(ends, r, "right")] for r in (np.floor(rank), np.ceil(rank)))
+    return below + (rank - np.floor(rank)) * (above - below)
+
+
+def learn_polynomials(values: Floats, counts: Floats, degree: int) -> Floats:
+    """The recurrence (centres and norms) of the polynomials that are orthonormal on the data."""
+    centres, norms = [], [np.sqrt(counts.sum())]
+    previous, current = np.zeros_like(values), np.full_like(values, 1 / norms[0])
+    for _ in range(degree):
+        centres.append(counts @ (values * current**2))
+        following = (values - centres[-1]) * current - norms[-1] * previous
+        norms.append(np.sqrt(counts @ following**2))
+        previous, current = current, following / norms[-1]
+    return np.array([[*centres, 0.0], norms])
+
+
+def polynomials(x: Floats, recurrence: Floats) -> Floats:
+    centres, norms = recurrence
+    columns = [np.zeros_like(x), np.full_like(x, 1 / norms[0])]
+    for j, centre in enumerate(centres[:-1]):
+        columns.append(((x - centre) * columns[-1] - norms[j] * columns[-2]) / norms[j + 1])
+    return np.array(columns[2:]).T
+
+
+def b_splines(x: Floats, knots: Floats, degree: int) -> Floats:
+    """R's bs(): the B-splines but the first. `knots` begins and ends with the boundary."""
+    padded = np.pad(knots, degree, "edge")
+    return BSpline(padded, np.eye(len(padded) - degree - 1)[:, 1:], degree)(x)
+
+
+def natural_splines(x: Floats, knots: Floats, heights: Floats) -> Floats:
+    """The natural cubic splines through each column of `heights`; straight beyond the outer knots."""
+    span = knots[-1] - knots[0]
+    spline = CubicSpline((knots - knots[0]) / span, heights, bc_type="natural")
+    position = (x - knots[0]) / span
+    inside = np.clip(position, 0, 1)
+    curves = spline(inside)
+    beyond = np.flatnonzero(position != inside)
+    curves[beyond] += (position - inside)[beyond, None] * spline(inside[beyond], 1)
+    return curves
+
+
+def learn_wiggles(values: Floats, weights: Floats, k: int, rows: float) -> Floats:
+    """The penalised part of a cubic regression spline: k knots, then the heights of k - 2 curves there.
+
+    The curves' second derivatives are orthonormal up to one factor, so independent normal coefficients
+    are the penalty on the integral of f''(x)^2. Under `weights` the curves are orthogonal to 1, to x and
+    to each other, the smoothest first, and the sum of their squares averages 1 over `rows` rows.
+    """
+    knots = np.quantile(values, np.linspace(0, 1, k))
+    at_knots, at_values = ((v - knots[0]) / (knots[-1] - knots[0]) for v in (knots, values))
+    gaps = np.diff(at_knots)
+    # With second derivatives c at the inner knots, the penalty is c'Bc and the slopes of the chords
+    # change by Bc. For B = LL', the curves whose chords bend by the columns of L are orthonormal.
+    band = np.diag(gaps[:-1] + gaps[1:]) / 3 + (np.diag(gaps[1:-1], 1) + np.diag(gaps[1:-1], -1)) / 6
+    slopes = np.cumsum(np.vstack([np.zeros(k - 2), np.linalg.cholesky(band)]), axis=0)
+    heights = np.cumsum(np.vstack([np.zeros(k - 2), gaps[:, None] * slopes]), axis=0)
+    columns = np.column_stack([np.ones_like(values), at_values, natural_splines(values, knots, heights)])
+    r = np.linalg.qr(np.sqrt(weights)[:, None] * columns, mode="r")
+    heights -= np.column_stack([np.ones(k), at_knots]) @ np.linalg.solve(r[:2, :2], r[:2, 2:])
+    _, sizes, rotation = np.linalg.svd(r[2:, 2:])
+    heights = heights @ rotation.T * np.sqrt(rows / np.sum(sizes**2))
+    return np.column_stack([knots, heights * np.where(heights[-1] < 0, -1, 1)])

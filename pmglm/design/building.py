@@ -1,0 +1,142 @@
+"""From formulas and a table to a checked design."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmglm.arrays import Bools
+from pmglm.design.factors import Factor, check_not_numbers, check_spelling, quoted, settled
+from pmglm.design.plan import Plan, freeze, make_plan, uses
+from pmglm.design.records import Matrices
+from pmglm.design.responses import interval_rows
+from pmglm.design.schema import Column, Schema
+from pmglm.design.scope import Scope
+from pmglm.design.tables import Table, Values, count_missing, missing_error
+from pmglm.errors import PmglmError
+
+_UNNAMED = re.compile(r"Unnamed: \d+|\s*")  # what pandas and Polars call a column with no header
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    schema: Schema
+    matrices: Matrices
+    dropped: pd.Index  # the rows dropped for missing values
+    missing_counts: Mapping[str, int]  # by column, for those that had any
+    _columns: Mapping[str, Values] = field(repr=False)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A clean copy of the columns and rows used: float64, bool, and Categoricals of text."""
+        columns = {
+            name: pd.Categorical.from_codes(value.codes, value.levels) if isinstance(value, Factor) else value
+            for name, value in self._columns.items()
+        }
+        return pd.DataFrame(columns, index=self.matrices.index, copy=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        freeze(self.matrices)
+
+
+def build(
+    formula: str,
+    data: Any,
+    *,
+    formulas: Mapping[str, str] | None = None,
+    weights: str | None = None,
+    missing: str = "raise",
+    absorb_intercept: bool = False,
+) -> Design:
+    """Code and check every part of a model on the same rows.
+
+    `formulas` holds the right-hand sides of other parameters, and `weights` names a column of
+    frequencies. With `absorb_intercept`, as for ordinal models, the main formula is coded and checked
+    as if it had an intercept, and that column is then left out.
+    """
+    if not isinstance(missing, str) or missing not in ("raise", "drop"):
+        raise PmglmError(f"missing must be 'raise' or 'drop', not {missing!r}.")
+    if not isinstance(formulas, Mapping | None):
+        raise PmglmError("formulas must be a dict from a parameter to its formula, as in {'sigma': '~ x'}.")
+    table, formulas = Table(data), dict(formulas or {})
+    offered = [name for name in table.labels if not (_UNNAMED.fullmatch(name) and table.is_empty(name))]
+    plan = make_plan(formula, formulas, weights, absorb_intercept, offered)
+    table.require(plan.mentioned)
+    readings, roles = _survey(plan)
+    values, gaps = {}, {}
+    for name, how in readings.items():
+        values[name], gaps[name] = table.read(name, as_factor=how <= {"declared", "group"})
+    index, dropped, counts, kept = _rows(plan, table, values, gaps, drop=missing == "drop")
+    columns = {}
+    for name, value in values.items():
+        values[name] = value = _cleaned(name, value if kept is None else value[kept], readings[name])
+        columns[name] = _describe(value, roles[name])
+    scope = Scope(values, index, {}, fitting=True)
+    layouts, matrices = plan.run(scope)
+    schema = Schema(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan)
+    return Design(schema, matrices, dropped, counts, values)
+
+
+def _survey(plan: Plan) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+    """For each column, the ways in which it is read and the roles that it has."""
+    readings, roles = defaultdict(set), defaultdict(set)
+    for node, role in plan.variables():
+        for name, how in uses(node, "group" if role == "group" else "plain"):
+            readings[name].add("status" if node is plan.outcome.status and node.kind == "name" else how)
+            roles[name].add(role)
+    for name in plan.dot:
+        if name in readings and name not in plan.mentioned and _UNNAMED.fullmatch(name):
+            raise PmglmError(
+                f"`.` would take in the column {name!r}, which has no header and may be saved row numbers. "
+                f"Read the file with index_col=0, name the column, or write . - {quoted(name)}."
+            )
+    return readings, roles
+
+
+def _rows(
+    plan: Plan, table: Table, values: Mapping[str, Values], gaps: dict[str, Bools], *, drop: bool
+) -> tuple[pd.Index, pd.Index, dict[str, int], Bools | None]:
+    """The rows used, the rows dropped, the missing values by column, and a mask unless all are used."""
+    index, status = table.index, plan.outcome.status
+    if not len(index):
+        raise PmglmError("The data have no rows.")
+    if not count_missing(gaps):
+        return index, index[:0], {}, None
+    filled = ~table.empty_rows(reduce(np.logical_and, gaps.values()))
+    for name in plan.interval_columns():
+        gaps[name] &= interval_rows(values[status.value]) if status and status.kind == "name" else False
+    gaps = {name: mask & filled for name, mask in gaps.items()}
+    incomplete = reduce(np.logical_or, gaps.values())
+    kept = filled & ~incomplete
+    if not filled.any():
+        raise PmglmError("The data have only empty rows.")
+    if not kept.any():
+        raise missing_error(gaps, index, "No row is complete: leave out the columns that are mostly missing.")
+    if incomplete.any() and not drop:
+        raise missing_error(gaps, index, "Fill them in, or pass missing='drop' to leave those rows out.")
+    return index[kept], index[incomplete], count_missing(gaps), kept
+
+
+def _cleaned(name: str, value: Values, readings: set[str]) -> Values:
+    if not isinstance(value, Factor):
+        return value
+    factor = settled(value)
+    if "declared" not in readings:
+        if "plain" in readings and factor.order == "text":
+            check_not_numbers(name, factor)
+        if readings != {"status"} and factor.order != "numbers":
+            check_spelling(name, factor)
+    return factor
+
+
+def _describe(value: Values, roles: set[str]) -> Column:
+    flags: dict[str, Any] = dict.fromkeys(roles, True)
+    if isinstance(value, Factor):
+        return Column("factor", value.levels, value.order, **flags)
+    return Column("factor", (False, True), **flags) if value.dtype == bool else Column("number", **flags)

@@ -1,0 +1,12 @@
+"""Bounds far above real use, past which a formula is refused before anything large is allocated."""
+
+FORMULA_LENGTH = 200_000  # characters
+NESTING = 40  # calls and operators inside one another; a sum of any length counts once
+TERMS = 20_000
+INTERACTION_ORDER = 8
+BASIS_SIZE = 100  # columns of one polynomial or spline
+TERM_COLUMNS = 5_000
+COLUMNS = 20_000
+CELLS = 1_000_000_000  # rows x columns of one formula: 8 GB
+CORRELATED_EFFECTS = 8
+MAGNITUDE = 1e150  # sums of squares of larger numbers overflow

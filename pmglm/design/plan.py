@@ -1,0 +1,124 @@
+"""All the formulas of a model, parsed, and their evaluation on one set of rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pmglm.design.expressions import FACTOR_FUNCTIONS
+from pmglm.design.predictors import predictor
+from pmglm.design.records import MAIN, Layout, Matrices
+from pmglm.design.responses import Outcome, counts, outcome, response
+from pmglm.design.scope import Scope
+from pmglm.design.syntax import Node, make_node, parse
+from pmglm.design.terms import Terms, column_names, expand
+from pmglm.errors import PmglmError
+
+
+@dataclass(frozen=True)
+class Plan:
+    outcome: Outcome
+    sides: Mapping[str, Terms]
+    weights: Node | None
+    absorb_intercept: bool
+    mentioned: tuple[str, ...]  # every column that is written, even to be removed
+    dot: tuple[str, ...]  # the columns that `.` could stand for; empty if no formula has one
+
+    def variables(self, *, groups: bool = True) -> Iterator[tuple[Node, str]]:
+        """Every expression that is read, with its role: response, predictor, group or weight."""
+        for node in (*self.outcome.always_read(), self.outcome.upper):
+            if node:
+                yield node, "response"
+        for side in self.sides.values():
+            yield from ((node, "predictor") for node in side.common_variables())
+            for group in side.groups if groups else ():
+                yield from ((node, "predictor") for effect in group.effects for node in effect)
+                yield from ((node, "group") for node in group.factor)
+        if self.weights:
+            yield self.weights, "weight"
+
+    def interval_columns(self) -> set[str]:
+        """The columns that serve only as the upper ends of intervals, and may be missing on other rows."""
+        if (upper := self.outcome.upper) is None:
+            return set()
+        others = column_names(node for node, _ in self.variables() if node is not upper)
+        return set(column_names([upper])) - set(others)
+
+    def run(self, scope: Scope, *, groups: bool = True) -> tuple[dict[str, Layout], Matrices]:
+        layouts, predictors = {}, {}
+        with np.errstate(all="ignore"):  # what is not finite is refused by name
+            if self.weights and self.weights.value in scope.columns:
+                scope.weights = counts(self.weights, "weights are frequencies, so they", scope)
+                if scope.fitting and not scope.weights.any():
+                    raise PmglmError(f"The weights in {self.weights.text!r} are all 0, which leaves no data.")
+            left = response(self.outcome, scope)
+            for key, side in self.sides.items():
+                absorb = self.absorb_intercept and key == MAIN
+                layouts[key], predictors[key] = predictor(side, scope, absorb_intercept=absorb, groups=groups)
+        left = replace(left, levels=left.levels and tuple(left.levels))
+        matrices = Matrices(scope.index, left, predictors, scope.weights)
+        freeze(matrices)
+        return layouts, matrices
+
+
+def make_plan(
+    formula: str,
+    formulas: Mapping[str, str],
+    weights: str | None,
+    absorb_intercept: bool,
+    columns: Sequence[str],
+) -> Plan:
+    """Parse a model's formulas. `columns` are those from which `.` may choose."""
+    left, *main = parse(formula)
+    if left is None:
+        raise PmglmError(f"The formula {formula!r} has no response. Write it as 'y ~ x'.")
+    if weights is not None and not isinstance(weights, str):
+        raise PmglmError("weights must be the name of a column. Add the weights to the table and name them.")
+    rights: dict[str, Any] = {MAIN: main}
+    for key, text in formulas.items():
+        if key == MAIN:
+            raise PmglmError(f"formulas= cannot hold {MAIN!r}, which the main formula describes.")
+        target, *rights[key] = parse(text)
+        if target is not None and target.text != key:
+            raise PmglmError(f"The formula for {key!r} takes no response. Write '~ {rights[key][1]}'.")
+    weight = None if weights is None else make_node("name", weights, (), weights)
+    fixed = [left, weight] if weight else [left]
+    trees = [right for right, _ in rights.values()]
+    taken = column_names(fixed)
+    has_dot = any(node.kind == "." for tree in trees for node in tree.walk())
+    dot = tuple(name for name in columns if name not in taken) if has_dot else ()
+    sides = {
+        key: expand(right, text, dot, force_intercept=absorb_intercept and key == MAIN)
+        for key, (right, text) in rights.items()
+    }
+    plan = Plan(outcome(left), sides, weight, absorb_intercept, column_names([*fixed, *trees]), dot)
+    _check_response(plan)
+    return plan
+
+
+def _check_response(plan: Plan) -> None:
+    names = column_names([plan.outcome.value])
+    if not names:
+        raise PmglmError(f"The response {plan.outcome.value.text} reads no column. Name one before the ~.")
+    right = column_names(node for node, role in plan.variables() if role in ("predictor", "group"))
+    if len(names) == 1 and names[0] in right:
+        raise PmglmError(f"{names[0]!r} is the response, so it cannot predict itself. Remove it after the ~.")
+
+
+def uses(node: Node, how: str) -> Iterator[tuple[str, str]]:
+    """The columns in an expression, and how each is read: as `how` if bare, "declared" in C(), else "plain"."""
+    if node.kind == "name":
+        yield node.value, how
+    for position, arg in enumerate(node.args):
+        yield from uses(arg, "declared" if position == 0 and node.calls(*FACTOR_FUNCTIONS) else "plain")
+
+
+def freeze(matrices: Matrices) -> None:
+    """Make every array read-only."""
+    records: list[Any] = [matrices, matrices.response, *matrices.predictors.values()]
+    records += [group for part in matrices.predictors.values() for group in part.groups]
+    for record in records:
+        for value in vars(record).values():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)

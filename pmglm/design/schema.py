@@ -1,0 +1,151 @@
+"""All that a design learnt from its table: enough to code new rows, and to be saved as JSON."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from pmglm.design.factors import Factor, Order, from_numbers
+from pmglm.design.plan import Plan, make_plan
+from pmglm.design.records import Layout, Matrices
+from pmglm.design.scope import Scope
+from pmglm.design.tables import Table, Values, missing_error
+from pmglm.design.terms import column_names
+from pmglm.errors import PmglmError, listing
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Column:
+    """How a model uses one column of the table."""
+
+    kind: Literal["number", "factor"]  # booleans, and numbers used only in C() or as groups, are factors
+    levels: tuple[Any, ...] = ()  # as Design.table holds them: text, or (False, True)
+    order: Order = "numbers"  # where the order of the levels comes from
+    predictor: bool = False  # read by a term, an offset or a group term's effects
+    group: bool = False
+    response: bool = False  # trials and censoring too
+    weight: bool = False
+
+    @property
+    def boolean(self) -> bool:
+        return self.levels == (False, True)
+
+
+@dataclass(frozen=True)
+class Schema:
+    formula: str
+    formulas: Mapping[str, str]
+    weights: str | None
+    layouts: Mapping[str, Layout]  # by MAIN and the keys of `formulas`
+    columns: Mapping[str, Column]
+    references: Mapping[str, str]  # the reference level of each factor, as written, that has one
+    learnt: dict[str, Any] = field(repr=False)
+    plan: Plan = field(repr=False, compare=False)
+
+    def evaluate(self, data: Any, *, groups: bool = True) -> Matrices:
+        """New rows, coded as the fitted rows were.
+
+        The response and the weights are left out if a column of theirs is absent or has missing values.
+        An unseen level of a grouping factor gets a code of its own. With `groups=False` there are no
+        group terms, and their columns need not be there.
+        """
+        table = Table(data)
+        roles = list(self.plan.variables(groups=groups))
+        needed = column_names(node for node, role in roles if role in ("predictor", "group"))
+        table.require(needed)
+        values, missing = {}, {}
+        for name in column_names(node for node, _ in roles):
+            if name in table.labels:
+                column = self.columns[name]
+                values[name], missing[name] = table.read(
+                    name, as_factor=bool(column.levels) and not column.boolean
+                )
+        index = table.index
+        if len(table.labels) > 1 and missing and (suspects := np.all(list(missing.values()), axis=0)).any():
+            kept = ~table.empty_rows(suspects)
+            if kept.any():
+                index = index[kept]
+                values = {name: value[kept] for name, value in values.items()}
+                missing = {name: mask[kept] for name, mask in missing.items()}
+        if any(missing[name].any() for name in needed):
+            gaps = {name: missing[name] for name in needed}
+            raise missing_error(gaps, index, "Fill them in, or leave those rows out.")
+        upper = self.plan.interval_columns()
+        columns = {
+            name: _conformed(name, value, self.columns[name])
+            for name, value in values.items()
+            if name in upper or not missing[name].any()
+        }
+        return self.plan.run(Scope(columns, index, self.learnt, fitting=False), groups=groups)[1]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON data."""
+        return {
+            "format": _FORMAT,
+            "formula": self.formula,
+            "formulas": dict(self.formulas),
+            "weights": self.weights,
+            "absorb_intercept": self.plan.absorb_intercept,
+            "dot": list(self.plan.dot),
+            "columns": {name: asdict(c) | {"levels": list(c.levels)} for name, c in self.columns.items()},
+            "learnt": copy.deepcopy(self.learnt),
+            "labels": {key: list(layout.labels) for key, layout in self.layouts.items()},
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`. The formulas are parsed again and tried on no rows; no code is run."""
+        try:
+            if saved["format"] != _FORMAT:
+                raise ValueError(f"it has format {saved['format']!r} and this version reads {_FORMAT}")
+            formula, formulas, weights = saved["formula"], dict(saved["formulas"]), saved["weights"]
+            plan = make_plan(formula, formulas, weights, saved["absorb_intercept"], saved["dot"])
+            columns = {name: _restored(**saved_column) for name, saved_column in saved["columns"].items()}
+            if set(columns) != set(column_names(node for node, _ in plan.variables())):
+                raise ValueError("its columns are not those of its formulas")
+            no_rows = {name: _no_rows(column) for name, column in columns.items()}
+            scope = Scope(no_rows, pd.RangeIndex(0), copy.deepcopy(dict(saved["learnt"])), fitting=False)
+            layouts, _ = plan.run(scope)
+            if {key: list(layout.labels) for key, layout in layouts.items()} != saved["labels"]:
+                raise ValueError("its labels are not those of its formulas")
+        except Exception as error:  # whatever a damaged file can cause
+            raise PmglmError(
+                f"The saved design cannot be read ({type(error).__name__}: {error}). Fit the model again."
+            ) from error
+        return cls(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan)
+
+
+def _restored(**saved: Any) -> Column:
+    column = Column(**saved | {"levels": tuple(saved["levels"])})
+    distinct = len({level for level in column.levels if isinstance(level, str)}) == len(column.levels)
+    if column.kind != ("factor" if column.levels else "number") or not (distinct or column.boolean):
+        raise ValueError("a column's levels are damaged")
+    return column
+
+
+def _no_rows(column: Column) -> Values:
+    if column.levels and not column.boolean:
+        return Factor(np.empty(0, np.int64), column.levels, column.order)
+    return np.empty(0, bool if column.boolean else np.float64)
+
+
+def _conformed(name: str, value: Values, column: Column) -> Values:
+    """A new column in the form that the fitted one had."""
+    if column.levels and not column.boolean:
+        factor = value if isinstance(value, Factor) else from_numbers(value)
+        return replace(factor.recoded(column.levels), order=column.order)
+    if isinstance(value, Factor):
+        found = f"text or categories ({listing(map(repr, value.levels), 5)})"
+    elif not column.boolean:
+        return value.astype(np.float64, copy=False)
+    elif value.dtype == bool or np.isin(value, (0, 1)).all():
+        return value == 1
+    else:
+        found = "numbers other than 0 and 1"
+    expected = "True and False" if column.boolean else "numbers"
+    raise PmglmError(f"Column {name!r} held {expected} in the fitted rows but now holds {found}. Convert it.")

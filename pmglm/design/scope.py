@@ -1,0 +1,34 @@
+"""The rows on which expressions are evaluated, with the memory of what the fitted rows taught."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmglm.arrays import Bools, Floats
+from pmglm.design.tables import Values
+from pmglm.errors import PmglmError, name_rows
+
+
+@dataclass(eq=False)
+class Scope:
+    columns: Mapping[str, Values]
+    index: pd.Index
+    learnt: dict[str, Any]  # plain JSON data, by what was learnt of which expression
+    fitting: bool
+    weights: Floats | None = None  # frequencies, for learning
+    references: dict[str, str] = field(default_factory=dict)
+
+    def learn(self, key: str, compute: Callable[[], Any]) -> Any:
+        """What `compute` gave on the fitted rows. New rows never compute, so no row depends on another."""
+        if self.fitting and key not in self.learnt:
+            value = compute()
+            self.learnt[key] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        return self.learnt[key]
+
+    def refuse(self, bad: Bools, problem: str, way_out: str) -> None:
+        """Raise if any row is bad, naming the rows."""
+        if bad.any():
+            raise PmglmError(f"{problem} in {name_rows(self.index[bad])}. {way_out}")
