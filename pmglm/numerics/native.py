@@ -1,0 +1,100 @@
+"""Compiled C functions, kept on disk between processes. The only module that knows Numba's internals.
+
+A file's name is a digest of the function's description, this package's source, the libraries' versions and the
+processor, so a file from anywhere else is never read. It is written whole under another name and then
+renamed, and carries a checksum. Any trouble with the folder costs a compilation and nothing more.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import platformdirs
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+# Functions that allocate nothing need no run-time support, so loading them does not start Numba's compiler.
+BARE = {"_nrt": False, "error_model": "numpy"}
+
+_CODEGEN = cpu_target.target_context.codegen()
+
+
+@dataclass(frozen=True)
+class Native:
+    """A C function's address, and the library that keeps it alive."""
+
+    address: int
+    library: Any
+
+
+_LOADED: dict[str, Native] = {}
+
+
+def cache_folder() -> Path:
+    """`PMGLM_CACHE_DIR`, or else the user's cache folder."""
+    return Path(os.environ.get("PMGLM_CACHE_DIR") or platformdirs.user_cache_dir("pmglm"))
+
+
+@functools.cache
+def _surroundings() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return repr((digest, sys.version, numba.__version__, llvmlite.__version__, _CODEGEN.magic_tuple()))
+
+
+def _read(path: Path) -> Native | None:
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    if hashlib.sha256(path.name.encode() + content[32:]).digest() != content[:32]:
+        return None
+    name, state = pickle.loads(content[32:])
+    library = _CODEGEN.unserialize_library(state)
+    return Native(library.get_pointer_to_function(name), library)
+
+
+def _write(path: Path, function: Any) -> None:
+    if function._library.has_dynamic_globals:  # it holds addresses that mean nothing to another process
+        return
+    content = pickle.dumps((function.native_name, function._library.serialize_using_object_code()))
+    temporary = path.with_name(uuid.uuid4().hex)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            temporary.write_bytes(hashlib.sha256(path.name.encode() + content).digest() + content)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def native(description: str, signature: Any, make: Callable[[], Any], allocates: bool = False) -> Native:
+    """The Python function that `make()` returns, as a C function. `make` is called only if none is stored.
+
+    The description must differ wherever the function does, short of what `_surroundings` covers.
+    """
+    key = hashlib.sha256((description + _surroundings()).encode()).hexdigest()[:40]
+    with global_compiler_lock:
+        if key not in _LOADED:
+            if allocates:
+                cpu_target.target_context.refresh()
+            path = cache_folder() / f"{key}.bin"
+            _LOADED[key] = _read(path) or _compile(path, signature, make(), {} if allocates else BARE)
+        return _LOADED[key]
+
+
+def _compile(path: Path, signature: Any, source: Any, options: dict[str, Any]) -> Native:
+    source.__qualname__ = f"pmglm_{path.stem}"  # symbols are global to a process, so each needs its own name
+    function = numba.cfunc(signature, **options)(source)
+    _write(path, function)
+    return Native(function.address, function._library)

@@ -1,0 +1,46 @@
+"""Raw memory and calls through addresses, for compiled code that allocates no arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+DOUBLES = types.CPointer(types.float64)
+INTEGERS = types.CPointer(types.int64)
+
+malloc = types.ExternalFunction("malloc", types.int64(types.int64))
+free = types.ExternalFunction("free", types.void(types.int64))
+
+
+def _cast(pointer: Any) -> Callable[[int], Any]:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return builder.inttoptr(args[0], context.get_value_type(pointer))
+
+    return intrinsic(lambda typing, address: (pointer(types.int64), generate))
+
+
+doubles_at = _cast(DOUBLES)
+integers_at = _cast(INTEGERS)
+indices_at = _cast(types.CPointer(types.uint32))
+
+
+@intrinsic
+def shifted(typing: Any, pointer: Any, count: Any) -> Any:
+    """The pointer moved on by `count` elements."""
+    return pointer(pointer, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
+
+
+@intrinsic
+def call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function at this address with a tuple of arguments, ignoring any result."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[1])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, arguments), generate
