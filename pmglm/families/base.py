@@ -1,0 +1,284 @@
+"""What every family declares. Nothing outside this package asks which family it holds."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.design.records import Response
+from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
+from pmglm.families.at import At, Linked
+from pmglm.families.defaults import Default, Sample
+from pmglm.links import FREE_LINK, IDENTITY, LINKS, Interval, Link
+from pmglm.numerics import ops
+
+
+class Kind(Enum):
+    """The kind of response, which decides the checks and pictures that suit it."""
+
+    BINARY = "binary"
+    TRIALS = "successes in trials"
+    COUNT = "count"
+    CONTINUOUS = "continuous"
+    ORDERED = "ordered categories"
+    UNORDERED = "unordered categories"
+
+
+@dataclass(frozen=True)
+class Support:
+    """The values that a response can take."""
+
+    kind: Kind
+    words: str  # completes "must be ..."
+    low: float = -math.inf
+    high: float = math.inf
+    closed: bool = True  # whether the ends are included
+    hint: str = ""  # the way out
+
+    @property
+    def discrete(self) -> bool:
+        return self.kind is not Kind.CONTINUOUS
+
+    def holds(self, y: Floats) -> np.ndarray:
+        inside = (self.low <= y) & (y <= self.high) if self.closed else (self.low < y) & (y < self.high)
+        return inside & (y == np.floor(y)) if self.discrete else inside
+
+
+REALS = Support(Kind.CONTINUOUS, "finite numbers", closed=False)
+POSITIVES = Support(
+    Kind.CONTINUOUS, "above 0", 0, closed=False, hint="For exact zeros use hurdle_gamma or hurdle_lognormal."
+)
+COUNTS = Support(
+    Kind.COUNT,
+    "whole numbers from 0 up",
+    0,
+    2.0**53,
+    hint="For a rate, model the count with offset(log(exposure)).",
+)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of the response's distribution. Each has its own linear predictor."""
+
+    name: str
+    domain: Interval
+    link: Link
+    main: bool = False  # follows the main formula; otherwise its own in `formulas=`, or is constant
+    prefix: str = ""  # put before the labels of its coefficients
+    cutpoint: bool = False  # always constant, and stands in for minus the main formula's intercept
+    ratio: str | None = None  # what exp(coefficient) is called, where it means anything
+
+    @classmethod
+    def mean(cls, domain: Interval, link: str, ratio: str) -> "Parameter":
+        """`mu`, which follows the main formula. `ratio` names exp(coefficient) under the log link."""
+        return cls("mu", domain, LINKS[link], True, ratio={"log": ratio, "logit": "odds ratio"}.get(link))
+
+    @classmethod
+    def other(cls, name: str, domain: Interval) -> "Parameter":
+        """A further parameter, with the link that frees it from its domain."""
+        link = FREE_LINK[domain]
+        return cls(
+            name,
+            domain,
+            link,
+            prefix=f"{name}_",
+            ratio={"log": "ratio", "logit": "odds ratio"}.get(link.name),
+        )
+
+
+@dataclass(frozen=True)
+class Wall:
+    """A limit on the predictors: `constant + sum(weight * eta)` must be positive on every row."""
+
+    constant: float
+    weights: tuple[tuple[str, float], ...]
+
+    def slack(self, at: At) -> Real:
+        return sum((weight * at[name].eta for name, weight in self.weights), self.constant)
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A distribution for the response, with a link for its main parameter.
+
+    `log_density` is written in `pmglm.numerics.ops`, so the one definition is compiled and
+    differentiated for NUTS and maximum likelihood, and evaluated on arrays after the fit.
+    """
+
+    link: str = ""  # empty for the family's first link
+
+    name: ClassVar[str]
+    links: ClassVar[tuple[str, ...]]
+    support: ClassVar[Support]
+    statement: ClassVar[str]  # the right-hand side of "y ~ ..."
+    takes_trials: ClassVar[bool] = False
+    least_squares: ClassVar[bool] = False  # log_density reads y and mu only through (y - mu)^2, linearly
+    multimodal: ClassVar[bool] = False  # the posterior may have minor modes
+    advice: ClassVar[
+        Mapping[str, str]
+    ] = {}  # what to try for "over-dispersed", "excess zeros", "heavy tails"
+
+    def __post_init__(self) -> None:
+        if not self.link:
+            object.__setattr__(self, "link", self.links[0])
+        if self.link not in self.links:
+            raise PmglmError(
+                f"The {self.name} family has no link {self.link!r}; it has {', '.join(self.links)}."
+                + did_you_mean(str(self.link), self.links)
+            )
+
+    # ---- the distribution
+
+    @property
+    @abstractmethod
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Those that follow the main formula, then the rest."""
+
+    @abstractmethod
+    def log_density(self, at: At) -> Real:
+        """The log density or mass at `at.y`, with all its constants."""
+
+    @abstractmethod
+    def variance(self, at: At) -> Real:
+        """Var[y]."""
+
+    @abstractmethod
+    def cdf(self, at: At) -> Real:
+        """Pr(Y <= at.y)."""
+
+    @abstractmethod
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        """One new response for each element of `at.shape`, with fresh latent variables."""
+
+    @abstractmethod
+    def distribution(self, at: At) -> Any:
+        """The same distribution in PyMC's own terms, unnamed, as from `pm.Poisson.dist(...)`."""
+
+    @abstractmethod
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        """The scale of each parameter, for its default priors and its starting value."""
+
+    def mean(self, at: At) -> Real:
+        """E[y]."""
+        return at["mu"].value
+
+    def cdf_range(self, at: At) -> tuple[Real, Real]:
+        """The ends of the range of probabilities that the observation covers, for quantile residuals."""
+        upper = self.cdf(at)
+        return (upper - np.exp(self.log_density(at)) if self.support.discrete else upper), upper
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The levels that y's codes stand for, where the response is a category."""
+        return ()
+
+    def probabilities(self, at: At) -> list[Real]:
+        """The probability of each of `categories`."""
+        return [ops.exp(self.log_density(at.given(y=float(code)))) for code in range(len(self.categories))]
+
+    @property
+    def walls(self) -> tuple[Wall, ...]:
+        """The limits that the links leave on the predictors, as 0 < eta < 1 in a linear probability model."""
+        return tuple(
+            Wall(-sign * end, ((parameter.name, sign),))
+            for parameter in self.parameters
+            for sign, end in zip((1.0, -1.0), parameter.link.bounds(parameter.domain), strict=True)
+            if math.isfinite(end)
+        )
+
+    # ---- the data
+
+    def bind(self, response: Response) -> "Family":
+        """The family, completed by what only the fitted response can say, such as its categories."""
+        return self
+
+    def observe(self, response: Response) -> dict[str, Floats]:
+        """The data columns that the other methods read, checked. New rows may lack "y"."""
+        if response.trials is not None and not self.takes_trials:
+            raise PmglmError(
+                f"The response {response.name!r} has trials, which the {self.name} family does not take. "
+                "Use family='binomial' or 'beta_binomial'."
+            )
+        if response.trials is None and self.takes_trials:
+            raise PmglmError(
+                f"The {self.name} family needs the trials on every row, new rows too: "
+                "write the response as prop(successes, trials) or cbind(successes, failures)."
+            )
+        data = {} if response.trials is None else {"trials": response.trials}
+        return data if response.values is None else {"y": self.encode(response, response.values), **data}
+
+    def encode(self, response: Response, values: Floats) -> Floats:
+        """The response as numbers inside the support."""
+        if response.levels not in (None, ("False", "True")):
+            raise PmglmError(
+                f"The response {response.name!r} holds categories ({listing(response.levels or ())}), but the "
+                f"{self.name} family needs numbers. Use family='bernoulli', 'ordinal' or 'categorical'."
+            )
+        outside = ~self.support.holds(values)
+        if outside.any():
+            raise PmglmError(
+                f"For the {self.name} family the values of {response.name!r} must be {self.support.words}, but "
+                f"{name_rows(response.index[outside])} hold {listing(values[outside].tolist())}. "
+                f"{self.support.hint}".strip()
+            )
+        return values
+
+    def event(self, response: Response) -> str | None:
+        """What is modelled, where that is a choice, as in "Pr(y = 'Yes')"."""
+        return None
+
+    # ---- maximum likelihood
+
+    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        """By parameter, each row's preference: +1 or -1 if its likelihood keeps rising as eta goes to plus
+        or minus infinity, 0 if not, and NaN if the row says nothing of that parameter."""
+        return {}
+
+    def saturated(self, at: At) -> Real:
+        """Each row's greatest log density over `mu`, here by golden-section search."""
+        link = FREE_LINK[self.parameters[0].domain]
+
+        def height(eta: Real) -> Real:
+            return np.nan_to_num(self.log_density(at.having(mu=Linked(eta, link))), nan=-np.inf)
+
+        centre = np.broadcast_to(link.forward(at["mu"].value), at.shape)
+        reach = 2 * abs(at.y - centre) + np.sqrt(self.variance(at)) * 40 if link == IDENTITY else 30
+        low, high = centre - reach, centre + reach
+        for _ in range(45):
+            left, right = low + 0.382 * (high - low), high - 0.382 * (high - low)
+            rising = height(left) < height(right)
+            low, high = np.where(rising, left, low), np.where(rising, high, right)
+        return np.maximum(height(low), self.log_density(at))
+
+    def dispersion(self, at: At) -> Real:
+        """The factor from the scaled deviance to the deviance that R's `glm` reports."""
+        return 1.0
+
+    def expected_counts(self, at: At) -> Floats | None:
+        """The cells' expected counts, if a large enough count in each makes the deviance chi-squared."""
+        return None
+
+    @property
+    def limits(self) -> Mapping[str, str]:
+        """By parameter, the name of the simpler family that is reached at the end of its range."""
+        return {}
+
+
+class MeanFamily(Family):
+    """A family whose density at y is greatest when `mu` is y."""
+
+    def saturated(self, at: At) -> Real:
+        return self.log_density(at.having(mu=Linked(at.y)))
+
+
+def log_between(lower: tuple[Real, Real], upper: tuple[Real, Real]) -> Real:
+    """log[F(upper) - F(lower)], from each end's (log F, log(1 - F)), in whichever tail keeps its digits."""
+    left = upper[0] < lower[1]
+    large, small = ops.where(left, upper[0], lower[1]), ops.where(left, lower[0], upper[1])
+    return large + ops.log1mexp(small - large)

@@ -1,0 +1,62 @@
+"""The beta distribution, for proportions that are not counts of trials."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Floats, Real
+from pmglm.families.at import At
+from pmglm.families.base import Family, Kind, Parameter, Support
+from pmglm.families.defaults import Default, Sample, precision
+from pmglm.links import LINKS, POSITIVE, PROBABILITY, PROBABILITY_LINKS
+from pmglm.numerics import ops
+
+
+def shapes(at: At) -> tuple[Real, Real]:
+    """The beta distribution's own parameters, mu phi and (1 - mu) phi."""
+    return ops.exp(at["mu"].log + at["phi"].log), ops.exp(at["mu"].log1m + at["phi"].log)
+
+
+class Beta(Family):
+    """y ~ Beta(mu phi, (1 - mu) phi), with mean mu and variance mu (1 - mu) / (1 + phi)."""
+
+    name = "beta"
+    links = PROBABILITY_LINKS
+    support = Support(
+        Kind.CONTINUOUS,
+        "strictly between 0 and 1",
+        0,
+        1,
+        closed=False,
+        hint="Divide percentages by 100; for successes out of trials use binomial or beta_binomial.",
+    )
+    statement = "Beta(mu phi, (1 - mu) phi)"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return Parameter.mean(PROBABILITY, self.link, "mean ratio"), Parameter.other("phi", POSITIVE)
+
+    def log_density(self, at: At) -> Real:
+        a, b = shapes(at)
+        constant = ops.gammaln(at["phi"].value) - ops.gammaln(a) - ops.gammaln(b)
+        return constant + (a - 1) * ops.log(at.y) + (b - 1) * ops.log1p(-at.y)
+
+    def variance(self, at: At) -> Real:
+        return ops.exp(at["mu"].log + at["mu"].log1m) / (1 + at["phi"].value)
+
+    def cdf(self, at: At) -> Real:
+        return special.betainc(*shapes(at), at.y)
+
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        a, b = (np.maximum(shape, 1e-300) for shape in shapes(at))
+        return rng.beta(a, b, at.shape)
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.Beta.dist(*shapes(at))
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        return {"mu": sample.location(LINKS[self.link], sample.mean(sample.y)), "phi": precision()}

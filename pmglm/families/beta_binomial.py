@@ -1,0 +1,70 @@
+"""The binomial whose probability varies from row to row."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.families.at import At, Linked
+from pmglm.families.base import Family, Parameter
+from pmglm.families.beta import Beta, shapes
+from pmglm.families.binomial import Binomial
+from pmglm.families.defaults import Default, Sample, precision
+from pmglm.links import POSITIVE
+from pmglm.numerics import ops
+
+
+class BetaBinomial(Binomial):
+    """p ~ Beta(mu phi, (1 - mu) phi) and y ~ Binomial(n, p): the binomial's variance times (phi + n) / (phi + 1)."""
+
+    name = "beta_binomial"
+    statement = "BetaBinomial(trials, mu phi, (1 - mu) phi)"
+    advice: ClassVar = {"excess zeros": "zero_inflated_binomial"}
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return *super().parameters, Parameter.other("phi", POSITIVE)
+
+    def log_density(self, at: At) -> Real:
+        (a, b), y, n = shapes(at), at.y, at.data["trials"]
+        extra = (
+            ops.log_rising_ratio(a, y)
+            + ops.log_rising_ratio(b, n - y)
+            - ops.log_rising_ratio(at["phi"].value, n)
+        )
+        return super().log_density(at) + extra
+
+    def variance(self, at: At) -> Real:
+        return super().variance(at) * (at["phi"].value + at.data["trials"]) / (at["phi"].value + 1)
+
+    def cdf(self, at: At) -> Real:
+        """The sum of the masses up to y, each from the one before."""
+        (a, b), n = shapes(at), at.data["trials"]
+        log_mass = self.log_density(at.given(y=0.0))
+        total = np.exp(log_mass) + np.zeros(at.shape)
+        for k in range(int(np.max(at.y, initial=0))):
+            log_mass = log_mass + np.log((n - k) * (a + k) / ((k + 1) * (b + (n - k - 1))))
+            total += np.where((k < at.y) & (k < n), np.exp(log_mass), 0.0)
+        return np.minimum(total, 1.0)
+
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        return super().simulate(at.having(mu=Linked(Beta().simulate(at, rng))), rng)
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.BetaBinomial.dist(at.data["trials"], *shapes(at))
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        return {**super().defaults(sample), "phi": precision()}
+
+    def saturated(self, at: At) -> Real:
+        return Family.saturated(self, at)
+
+    def expected_counts(self, at: At) -> Floats | None:
+        return None
+
+    @property
+    def limits(self) -> Mapping[str, str]:
+        return {"phi": "binomial"}

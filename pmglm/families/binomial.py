@@ -1,0 +1,74 @@
+"""Successes out of a known number of trials."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Floats, Real
+from pmglm.design.records import Response
+from pmglm.families.at import At, Linked
+from pmglm.families.base import Family, Kind, Parameter, Support
+from pmglm.families.bernoulli import Bernoulli, log_odds
+from pmglm.families.defaults import Default, Sample
+from pmglm.links import PROBABILITY_LINKS
+from pmglm.numerics import ops
+
+
+class Binomial(Family):
+    """y ~ Binomial(n, mu), with mean n mu and variance n mu (1 - mu). Without trials it is the Bernoulli."""
+
+    name = "binomial"
+    links = PROBABILITY_LINKS
+    support = Support(Kind.TRIALS, "whole numbers from 0 up", 0, 2.0**53)
+    statement = "Binomial(trials, mu)"
+    takes_trials = True
+    advice: ClassVar = {"over-dispersed": "beta_binomial", "excess zeros": "zero_inflated_binomial"}
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return Bernoulli(self.link).parameters
+
+    def log_density(self, at: At) -> Real:
+        y, n = at.y, at.data["trials"]
+        ways = ops.gammaln(n + 1) - ops.gammaln(y + 1) - ops.gammaln(n - y + 1)
+        return ways + ops.times(y, at["mu"].log) + ops.times(n - y, at["mu"].log1m)
+
+    def mean(self, at: At) -> Real:
+        return at.data["trials"] * at["mu"].value
+
+    def variance(self, at: At) -> Real:
+        return at.data["trials"] * Bernoulli(self.link).variance(at)
+
+    def cdf(self, at: At) -> Real:
+        y, n = at.y, at.data["trials"]
+        return np.where(y >= n, 1.0, special.betainc(n - y, y + 1, np.exp(at["mu"].log1m)))
+
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        return rng.binomial(np.asarray(at.data["trials"], dtype=np.int64), at["mu"].value, at.shape).astype(
+            float
+        )
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.Binomial.dist(at.data["trials"], logit_p=log_odds(at))
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        return Bernoulli(self.link).defaults(sample)
+
+    def bind(self, response: Response) -> Family:
+        return Bernoulli(self.link) if response.trials is None and type(self) is Binomial else self
+
+    def event(self, response: Response) -> str | None:
+        return f"a trial counts towards {response.name}"
+
+    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        return Bernoulli(self.link).escapes(data)
+
+    def saturated(self, at: At) -> Real:
+        return self.log_density(at.having(mu=Linked(at.y / np.maximum(at.data["trials"], 1))))
+
+    def expected_counts(self, at: At) -> Floats | None:
+        return np.stack([self.mean(at), at.data["trials"] - self.mean(at)])

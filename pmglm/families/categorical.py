@@ -1,0 +1,67 @@
+"""Unordered categories, by the softmax."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from pmglm.arrays import Floats, Real
+from pmglm.design.records import Response
+from pmglm.families.at import At
+from pmglm.families.base import Kind, Parameter, Support
+from pmglm.families.categories import Categories
+from pmglm.families.defaults import Default, Sample
+from pmglm.links import IDENTITY, REAL
+from pmglm.numerics import ops
+
+
+class Categorical(Categories):
+    """The multinomial logit: mu[k] is the log odds of category k against the first, with its own coefficients."""
+
+    name = "categorical"
+    links = ("softmax",)
+    support = Support(Kind.UNORDERED, "categories")
+    statement = "Categorical(softmax(0, mu[...]))"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return tuple(
+            Parameter(f"mu[{level}]", REAL, IDENTITY, main=True, prefix=f"{level}_", ratio="odds ratio")
+            for level in self.levels[1:]
+        )
+
+    def _scores(self, at: At) -> list[Real]:
+        return [0.0, *(at[parameter.name].eta for parameter in self.parameters)]
+
+    def _shifted(self, at: At) -> list[Real]:
+        """The scores less their largest, so that none overflows."""
+        largest = functools.reduce(lambda a, b: ops.where(b > a, b, a), self._scores(at))
+        return [score - largest for score in self._scores(at)]
+
+    def log_density(self, at: At) -> Real:
+        scores = self._shifted(at)
+        own = sum(ops.where(ops.equal(at.y, code), score, 0.0) for code, score in enumerate(scores))
+        return own - ops.log(sum(ops.exp(score) for score in scores))
+
+    def probabilities(self, at: At) -> list[Real]:
+        odds = [ops.exp(score) for score in self._shifted(at)]
+        total = sum(odds)
+        return [item / total for item in odds]
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        return pm.Categorical.dist(logit_p=pt.stack(pt.broadcast_arrays(*self._scores(at)), axis=-1))
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        first, *rest = self.shares(sample)
+        return {
+            p.name: Default(math.log(share / first)) for p, share in zip(self.parameters, rest, strict=True)
+        }
+
+    def event(self, response: Response) -> str | None:
+        return f"each category of {response.name} against {self.levels[0]}"
+
+    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        return {p.name: 2.0 * (data["y"] == code) - 1 for code, p in enumerate(self.parameters, 1)}

@@ -1,0 +1,95 @@
+"""Responses of which, on some rows, only a range is known."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.design.records import EXACT, INTERVAL, LEFT, RIGHT, Response
+from pmglm.families.at import At
+from pmglm.families.base import log_between
+from pmglm.families.wrapper import Wrapper
+from pmglm.numerics import ops
+
+
+def by_censoring(at: At, exact: Real, left: Real, right: Real, interval: Real) -> Real:
+    """On each row, the argument that its censoring calls for."""
+    how = at.data["censoring"]
+    censored = ops.where(ops.equal(how, LEFT), left, ops.where(ops.equal(how, RIGHT), right, interval))
+    return ops.where(ops.equal(how, EXACT), exact, censored)
+
+
+class Censored(Wrapper):
+    """The base family, where a censored row counts as the probability of its range.
+
+    A response written as `censored(y, status)` or `Surv(time, event)` asks for it. The mean, the variance
+    and simulations are those of the true value, which censoring does not change.
+    """
+
+    prefix = "censored_"
+    wraps = ("gaussian", "lognormal", "weibull", "exponential")
+
+    @property
+    def statement(self) -> str:  # type: ignore[override]
+        return f"{self.base.statement}, censored on some rows"
+
+    def log_density(self, at: At) -> Real:
+        lower, upper = self.base.log_tails(at), self.base.log_tails(at.given(y=at.data["upper"]))
+        return by_censoring(at, self.base.log_density(at), *lower, log_between(lower, upper))
+
+    def mean(self, at: At) -> Real:
+        return self.base.mean(at)
+
+    def variance(self, at: At) -> Real:
+        return self.base.variance(at)
+
+    def cdf(self, at: At) -> Real:
+        return self.base.cdf(at)
+
+    def cdf_range(self, at: At) -> tuple[Real, Real]:
+        lower, upper = self.cdf(at), self.cdf(at.given(y=at.data["upper"]))
+        return by_censoring(at, lower, 0.0, lower, lower), by_censoring(at, lower, lower, 1.0, upper)
+
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        return self.base.simulate(at, rng)
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        names = [parameter.name for parameter in self.parameters]
+
+        def rebuilt(censoring: Real, upper: Real, *etas: Real) -> At:
+            parameters = {name: replace(at[name], eta=eta) for name, eta in zip(names, etas, strict=False)}
+            return At(parameters, {"censoring": censoring, "upper": upper})
+
+        def true_value(*args: Real) -> Any:
+            return pm.distributions.shape_utils.change_dist_size(
+                self.base.distribution(rebuilt(*args)), args[-1]
+            )
+
+        def logp(y: Real, *args: Real) -> Real:
+            here = rebuilt(*args).given(y=y)
+            # PyMC's log CDFs lose the far tails, and a branch that is not taken must still be finite.
+            upper = ops.where(ops.equal(here.data["censoring"], INTERVAL), here.data["upper"], y + abs(y) + 1)
+            return self.log_density(here.given(upper=upper))
+
+        inputs = (at.data["censoring"], at.data["upper"], *(at[name].eta for name in names))
+        return pm.CustomDist.dist(*inputs, dist=true_value, logp=logp, class_name="Censored")
+
+    def observe(self, response: Response) -> dict[str, Floats]:
+        if response.values is None or response.censoring is None or response.upper is None:
+            return {}
+        # An interval from the bottom of the support, such as (0, t], says only that the value is at most t.
+        from_bottom = (response.censoring == INTERVAL) & (response.values == self.support.low)
+        y = self.encode(response, np.where(from_bottom, response.upper, response.values))
+        return {
+            "y": y,
+            "upper": response.upper,
+            "censoring": np.where(from_bottom, LEFT, response.censoring) * 1.0,
+        }
+
+    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        how = data["censoring"]
+        return {} if self.walls else {"mu": 1.0 * (how == RIGHT) - (how == LEFT)}

@@ -1,0 +1,56 @@
+"""The gamma distribution."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Floats, Real
+from pmglm.families.at import At
+from pmglm.families.base import POSITIVES, MeanFamily, Parameter
+from pmglm.families.defaults import Default, Sample, precision
+from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
+from pmglm.numerics import ops
+
+
+class Gamma(MeanFamily):
+    """y ~ Gamma(shape, rate shape / mu), with mean mu and variance mu^2 / shape."""
+
+    name = "gamma"
+    links = POSITIVE_LINKS
+    support = POSITIVES
+    statement = "Gamma(shape, rate = shape / mu)"
+    advice: ClassVar = {"heavy tails": "lognormal or inverse_gaussian"}
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return Parameter.mean(POSITIVE, self.link, "mean ratio"), Parameter.other("shape", POSITIVE)
+
+    def log_density(self, at: At) -> Real:
+        shape, log_ratio = at["shape"], ops.log(at.y) - at["mu"].log
+        return (
+            shape.value * (shape.log + log_ratio - ops.exp(log_ratio))
+            - ops.gammaln(shape.value)
+            - ops.log(at.y)
+        )
+
+    def variance(self, at: At) -> Real:
+        return at["mu"].value ** 2 / at["shape"].value
+
+    def cdf(self, at: At) -> Real:
+        return special.gammainc(at["shape"].value, at["shape"].value * at.y / at["mu"].value)
+
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        return rng.standard_gamma(at["shape"].value, at.shape) * (at["mu"].value / at["shape"].value)
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.Gamma.dist(at["shape"].value, at["shape"].value / at["mu"].value)
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        return {"mu": sample.location(LINKS[self.link], sample.mean(sample.y)), "shape": precision()}
+
+    def dispersion(self, at: At) -> Real:
+        return 1 / at["shape"].value

@@ -1,0 +1,71 @@
+"""The negative binomial, as a gamma mixture of Poissons."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Floats, Real
+from pmglm.families.at import At, Linked
+from pmglm.families.base import Parameter
+from pmglm.families.defaults import Default, Sample, precision
+from pmglm.families.poisson import Poisson
+from pmglm.links import POSITIVE
+from pmglm.numerics import ops
+
+_LARGEST_M_IN_PYMC = (
+    1e8  # beyond it, rounding in PyMC's density outweighs what is left of the over-dispersion
+)
+
+
+class GammaPoisson(Poisson):
+    """e ~ Gamma(m, m) and y ~ Poisson(mu e), with mean mu and variance mu + mu^2 / m."""
+
+    name = "negative_binomial"
+    statement = "NegativeBinomial(mu, m), with variance mu + mu^2 / m"
+    advice: ClassVar = {
+        "excess zeros": "zero_inflated_negative_binomial",
+        "too few zeros": "hurdle_negative_binomial",
+        "over-dispersed": "a formula for m",
+    }
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return *super().parameters, Parameter.other("m", POSITIVE)
+
+    def log_density(self, at: At) -> Real:
+        y, m = at.y, at["m"].value
+        poisson_part = ops.times(y, at["mu"].log) - ops.gammaln(y + 1)
+        return poisson_part + ops.log_rising_ratio(m, y) - (m + y) * ops.softplus(at["mu"].log - at["m"].log)
+
+    def log_zero(self, at: At) -> Real:
+        return -at["m"].value * ops.softplus(at["mu"].log - at["m"].log)
+
+    def survival(self, at: At) -> Real:
+        return special.betainc(at.y + 1, at["m"].value, ops.sigmoid(at["mu"].log - at["m"].log))
+
+    def variance(self, at: At) -> Real:
+        return at["mu"].value + at["mu"].value ** 2 / at["m"].value
+
+    def cdf(self, at: At) -> Real:
+        return 1 - self.survival(at)
+
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        e = rng.standard_gamma(at["m"].value, at.shape) / at["m"].value
+        return super().simulate(at.having(mu=Linked(np.minimum(at["mu"].value, 1e300) * e)), rng)
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.NegativeBinomial.dist(at["mu"].value, pm.math.minimum(at["m"].value, _LARGEST_M_IN_PYMC))
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        return {**super().defaults(sample), "m": precision()}
+
+    def expected_counts(self, at: At) -> Floats | None:
+        return None
+
+    @property
+    def limits(self) -> Mapping[str, str]:
+        return {"m": "poisson"}

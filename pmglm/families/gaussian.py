@@ -1,0 +1,72 @@
+"""The normal distribution."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.errors import PmglmError
+from pmglm.families.at import At
+from pmglm.families.base import REALS, MeanFamily, Parameter
+from pmglm.families.defaults import Default, Sample, scale
+from pmglm.links import POSITIVE, REAL
+from pmglm.numerics import ops
+
+
+def standardised(at: At) -> Real:
+    """(y - mu) / sigma."""
+    return (at.y - at["mu"].value) * ops.exp(-at["sigma"].log)
+
+
+def location_and_scale(mu: Parameter, sample: Sample) -> dict[str, Default]:
+    """The defaults for `mu` and `sigma`, which need a response that varies."""
+    spread = sample.spread(mu.link)
+    if np.ptp(sample.y[sample.weights > 0]) == 0:
+        raise PmglmError("The response has the same value on every row, so its spread cannot be estimated.")
+    mean = sample.mean(sample.y)
+    if mean <= mu.link.values[0]:
+        mean = sample.mean(abs(sample.y))
+    return {"mu": sample.location(mu.link, mean), "sigma": scale(spread)}
+
+
+class Gaussian(MeanFamily):
+    """y ~ Normal(mu, sigma), with mean mu and variance sigma^2."""
+
+    name = "gaussian"
+    links = ("identity", "log", "sqrt", "inverse")
+    support = REALS
+    statement = "Normal(mu, sigma)"
+    least_squares = True
+    advice: ClassVar = {"heavy tails": "student_t"}
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return Parameter.mean(REAL, self.link, "mean ratio"), Parameter.other("sigma", POSITIVE)
+
+    def log_density(self, at: At) -> Real:
+        return -0.5 * standardised(at) ** 2 - at["sigma"].log - ops.LOG_ROOT_2PI
+
+    def log_tails(self, at: At) -> tuple[Real, Real]:
+        """log Pr(Y <= y) and log Pr(Y > y)."""
+        return ops.log_ndtr(standardised(at)), ops.log_ndtr(-standardised(at))
+
+    def variance(self, at: At) -> Real:
+        return at["sigma"].value ** 2
+
+    def cdf(self, at: At) -> Real:
+        return ops.ndtr(standardised(at))
+
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        return at["mu"].value + at["sigma"].value * rng.standard_normal(at.shape)
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.Normal.dist(at["mu"].value, at["sigma"].value)
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        return location_and_scale(self.parameters[0], sample)
+
+    def dispersion(self, at: At) -> Real:
+        return self.variance(at)

@@ -1,0 +1,84 @@
+"""Two-part models: whether y is above 0, and how large it is then."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.families.at import At
+from pmglm.families.base import POSITIVES, Family, Support
+from pmglm.families.defaults import Default, Sample, share
+from pmglm.families.gamma import Gamma
+from pmglm.families.gamma_poisson import GammaPoisson
+from pmglm.families.lognormal import LogNormal
+from pmglm.families.poisson import Poisson
+from pmglm.families.truncated import ZeroTruncated
+from pmglm.families.zero_inflated import ZeroMixture
+from pmglm.numerics import ops
+
+
+class Hurdle(ZeroMixture):
+    """y > 0 with probability pi, and then follows the base family, cut off at 0 if it is a count."""
+
+    prefix = "hurdle_"
+    wraps = ("poisson", "negative_binomial", "gamma", "lognormal")
+
+    @property
+    def part(self) -> Family:
+        return ZeroTruncated(base=self.base) if self.base.support.discrete else self.base
+
+    @property
+    def support(self) -> Support:  # type: ignore[override]
+        if self.base.support.discrete:
+            return self.base.support
+        return replace(POSITIVES, words="0 or more", closed=True, hint="")
+
+    def log_density(self, at: At) -> Real:
+        above = self.part.log_density(at.given(y=ops.where(at.y > 0, at.y, 1.0)))
+        return ops.where(at.y > 0, at["pi"].log + above, at["pi"].log1m)
+
+    def cdf_range(self, at: At) -> tuple[Real, Real]:
+        lower, upper = super().cdf_range(at)
+        return np.where(at.y > 0, lower, 0.0), upper
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+        from pymc.distributions.mixture import _Hurdle
+
+        weights = pm.math.stack([ops.exp(at["pi"].log1m), at["pi"].value], axis=-1)
+        part = self.part.distribution(at)
+        return _Hurdle.dist(weights, [pm.DiracDelta.dist(np.zeros((), part.dtype)), part])
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        positive = sample.where(sample.y > 0) if sample.y.any() else Sample(sample.y + 1, sample.weights)
+        return {**self.base.defaults(positive), "pi": share()}
+
+    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        signs = super().escapes(data)
+        return {**signs, "mu": np.where(data["y"] > 0, signs.get("mu", 0.0), np.nan)}
+
+
+class HurdlePoisson(Hurdle):
+    """Pr(y > 0) = pi, and then y is a zero-truncated Poisson."""
+
+    base_type = Poisson
+
+
+class HurdleNegativeBinomial(Hurdle):
+    """Pr(y > 0) = pi, and then y is a zero-truncated negative binomial."""
+
+    base_type = GammaPoisson
+
+
+class HurdleGamma(Hurdle):
+    """Pr(y > 0) = pi, and then y is gamma."""
+
+    base_type = Gamma
+
+
+class HurdleLogNormal(Hurdle):
+    """Pr(y > 0) = pi, and then y is lognormal."""
+
+    base_type = LogNormal

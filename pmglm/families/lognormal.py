@@ -1,0 +1,65 @@
+"""The lognormal distribution."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.families.at import At, Linked
+from pmglm.families.base import POSITIVES, MeanFamily, Parameter
+from pmglm.families.defaults import Default, Sample
+from pmglm.families.gaussian import Gaussian
+from pmglm.links import POSITIVE
+from pmglm.numerics import ops
+
+_NORMAL = Gaussian()
+
+
+def _logged(at: At) -> At:
+    return at.having(mu=Linked(at["mu"].log)).given(y=ops.log(at.y))
+
+
+class LogNormal(MeanFamily):
+    """log y ~ Normal(log mu, sigma). `mu` is the median; the mean is mu exp(sigma^2 / 2)."""
+
+    name = "lognormal"
+    links = ("log",)
+    support = POSITIVES
+    statement = "LogNormal(log(mu), sigma)"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return Parameter.mean(POSITIVE, self.link, "median ratio"), Parameter.other("sigma", POSITIVE)
+
+    def log_density(self, at: At) -> Real:
+        return _NORMAL.log_density(_logged(at)) - ops.log(at.y)
+
+    def log_tails(self, at: At) -> tuple[Real, Real]:
+        """log Pr(Y <= y) and log Pr(Y > y)."""
+        return _NORMAL.log_tails(_logged(at))
+
+    def mean(self, at: At) -> Real:
+        return ops.exp(at["mu"].log + at["sigma"].value ** 2 / 2)
+
+    def variance(self, at: At) -> Real:
+        return self.mean(at) ** 2 * ops.expm1(at["sigma"].value ** 2)
+
+    def cdf(self, at: At) -> Real:
+        return _NORMAL.cdf(_logged(at))
+
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        return np.exp(_NORMAL.simulate(at.having(mu=Linked(at["mu"].log)), rng))
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.LogNormal.dist(at["mu"].log, at["sigma"].value)
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        positive = sample.where(sample.y > 0)
+        logs = np.log(np.where(sample.y > 0, sample.y, 1.0))
+        return _NORMAL.defaults(Sample(logs, positive.weights, sample.offset))
+
+    def dispersion(self, at: At) -> Real:
+        return at["sigma"].value ** 2

@@ -1,0 +1,90 @@
+"""Ordered categories, as a latent variable cut at several points."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.design.records import Response
+from pmglm.errors import PmglmError, listing
+from pmglm.families.at import At, Linked
+from pmglm.families.base import Family, Kind, Parameter, Support, Wall, log_between
+from pmglm.families.categories import Categories
+from pmglm.families.defaults import Default, Sample
+from pmglm.links import IDENTITY, LINKS, REAL
+from pmglm.numerics import ops
+
+
+class Ordinal(Categories):
+    """The cumulative model: Pr(y <= k) = F(cutpoint[k] - mu), where the link names F.
+
+    The cutpoints take the place of an intercept. A positive coefficient moves y to higher categories.
+    """
+
+    name = "ordinal"
+    links = ("logit", "probit", "cloglog")
+    support = Support(Kind.ORDERED, "ordered categories")
+
+    @property
+    def statement(self) -> str:  # type: ignore[override]
+        return f"Ordinal, with {self.link}(Pr(y <= k)) = cutpoint[k] - mu"
+
+    @property
+    def cutpoints(self) -> list[str]:
+        return [f"cutpoint[{k}]" for k in range(max(len(self.levels) - 1, 1))]
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        mu = Parameter("mu", REAL, IDENTITY, main=True, ratio="odds ratio" if self.link == "logit" else None)
+        return mu, *(Parameter(name, REAL, IDENTITY, cutpoint=True) for name in self.cutpoints)
+
+    @property
+    def walls(self) -> tuple[Wall, ...]:
+        return tuple(Wall(0.0, ((upper, 1.0), (lower, -1.0))) for lower, upper in pairwise(self.cutpoints))
+
+    def around(self, at: At) -> tuple[Real, Real]:
+        """The cutpoints below and above y's category. The end categories' missing ones are stand-ins."""
+        cuts = [at[name].eta for name in self.cutpoints]
+        lower, upper = cuts[0] - 1, cuts[0]
+        for code, (below, above) in enumerate(pairwise([*cuts, cuts[-1] + 1]), 1):
+            lower, upper = ops.where(at.y >= code, below, lower), ops.where(at.y >= code, above, upper)
+        return lower, upper
+
+    def log_density(self, at: At) -> Real:
+        lower, upper = (Linked(cut - at["mu"].eta, LINKS[self.link]) for cut in self.around(at))
+        inner = log_between((lower.log, lower.log1m), (upper.log, upper.log1m))
+        return ops.where(at.y < 1, upper.log, ops.where(at.y >= len(self.cutpoints), lower.log1m, inner))
+
+    def probabilities(self, at: At) -> list[Real]:
+        below = [LINKS[self.link].inverse(at[name].eta - at["mu"].eta) for name in self.cutpoints]
+        return [upper - lower for lower, upper in pairwise([0.0, *below, 1.0])]
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        logs = [self.log_density(at.given(y=float(code))) for code in range(len(self.levels))]
+        return pm.Categorical.dist(logit_p=pm.math.stack(logs, axis=-1))
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        link = LINKS[self.link]
+        centres = link.forward(np.cumsum(self.shares(sample))[:-1]).tolist()
+        cuts = {
+            name: Default(centre, link.width) for name, centre in zip(self.cutpoints, centres, strict=True)
+        }
+        return {"mu": Default(0.0, link.width), **cuts}
+
+    def bind(self, response: Response) -> Family:
+        if response.levels not in (None, ("False", "True")) and not response.ordered:
+            raise PmglmError(
+                f"The categories of {response.name!r} ({listing(response.levels or ())}) have no declared order. "
+                "Give one, lowest first, with pd.Categorical(values, categories=[...], ordered=True)."
+            )
+        return super().bind(response)
+
+    def event(self, response: Response) -> str | None:
+        return f"{response.name} rises through {' < '.join(self.levels)}"
+
+    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        return {"mu": 1.0 * (data["y"] == len(self.cutpoints)) - (data["y"] == 0)}

@@ -1,0 +1,70 @@
+"""The Poisson distribution."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Floats, Real
+from pmglm.families.at import At
+from pmglm.families.base import COUNTS, MeanFamily, Parameter
+from pmglm.families.defaults import Default, Sample
+from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
+from pmglm.numerics import ops
+
+LARGEST_RATE = 1e15
+"""Simulation stops here, short of where counts overflow. Only draws from a very wide prior come so far."""
+
+
+class Poisson(MeanFamily):
+    """y ~ Poisson(mu), with mean and variance mu."""
+
+    name = "poisson"
+    links = POSITIVE_LINKS
+    support = COUNTS
+    statement = "Poisson(mu)"
+    advice: ClassVar = {
+        "over-dispersed": "negative_binomial",
+        "heavy tails": "negative_binomial",
+        "excess zeros": "zero_inflated_poisson or negative_binomial",
+        "too few zeros": "hurdle_poisson",
+    }
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (Parameter.mean(POSITIVE, self.link, "rate ratio"),)
+
+    def log_density(self, at: At) -> Real:
+        return ops.times(at.y, at["mu"].log) - at["mu"].value - ops.gammaln(at.y + 1)
+
+    def log_zero(self, at: At) -> Real:
+        """log Pr(Y = 0)."""
+        return -at["mu"].value
+
+    def survival(self, at: At) -> Real:
+        """Pr(Y > y)."""
+        return special.gammainc(at.y + 1, at["mu"].value)
+
+    def variance(self, at: At) -> Real:
+        return at["mu"].value
+
+    def cdf(self, at: At) -> Real:
+        return special.gammaincc(at.y + 1, at["mu"].value)
+
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        return rng.poisson(np.minimum(at["mu"].value, LARGEST_RATE), at.shape).astype(float)
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.Poisson.dist(at["mu"].value)
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        return {"mu": sample.location(LINKS[self.link], sample.mean(sample.y) + 0.5 / sample.size)}
+
+    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        return {"mu": {"log": -1.0, "inverse": 1.0}.get(self.link, 0.0) * (data["y"] == 0)}
+
+    def expected_counts(self, at: At) -> Floats | None:
+        return at["mu"].value[None]

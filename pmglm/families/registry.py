@@ -1,0 +1,75 @@
+"""Families by name."""
+
+from dataclasses import replace
+
+from pmglm.design.records import Response
+from pmglm.errors import PmglmError, did_you_mean
+from pmglm.families import hurdle, truncated, zero_inflated
+from pmglm.families.base import Family
+from pmglm.families.bernoulli import Bernoulli
+from pmglm.families.beta import Beta
+from pmglm.families.beta_binomial import BetaBinomial
+from pmglm.families.binomial import Binomial
+from pmglm.families.categorical import Categorical
+from pmglm.families.censored import Censored
+from pmglm.families.gamma import Gamma
+from pmglm.families.gamma_poisson import GammaPoisson
+from pmglm.families.gaussian import Gaussian
+from pmglm.families.inverse_gaussian import InverseGaussian
+from pmglm.families.lognormal import LogNormal
+from pmglm.families.ordinal import Ordinal
+from pmglm.families.poisson import Poisson
+from pmglm.families.student_t import StudentT
+from pmglm.families.weibull import Exponential, Weibull
+
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (
+        *(Gaussian(), StudentT(), LogNormal(), Gamma(), InverseGaussian(), Exponential(), Weibull(), Beta()),
+        *(Bernoulli(), Binomial(), BetaBinomial(), Poisson(), GammaPoisson(), Ordinal(), Categorical()),
+        *(kind() for kind in zero_inflated.ZeroInflated.__subclasses__()),
+        *(kind() for kind in hurdle.Hurdle.__subclasses__()),
+        *(kind() for kind in truncated.ZeroTruncated.__subclasses__()),
+    )
+}
+
+# What Bambi, brms and R call them.
+_ELSEWHERE = {
+    "negativebinomial": "negative_binomial",
+    "negbinomial": "negative_binomial",
+    "t": "student_t",
+    "student": "student_t",
+    "wald": "inverse_gaussian",
+    "cumulative": "ordinal",
+    "normal": "gaussian",
+    "logistic": "bernoulli",
+    "logit": "bernoulli",
+    "probit": "bernoulli",
+    "multinomial": "categorical",
+    "zip": "zero_inflated_poisson",
+    "zinb": "zero_inflated_negative_binomial",
+}
+
+
+def resolve(family: str | Family | type[Family], link: str | None = None) -> Family:
+    """The family object that a name, a class or an object stands for, with `link` if one is given."""
+    if isinstance(family, type) and issubclass(family, Family):
+        family = family()
+    if isinstance(family, str) and family in FAMILIES:
+        family = FAMILIES[family]
+    if not isinstance(family, Family):
+        ours = _ELSEWHERE.get(str(family).casefold())
+        hint = f" Did you mean {ours!r}?" if ours else did_you_mean(str(family), FAMILIES)
+        raise PmglmError(f"There is no family {family!r}.{hint} The families are {', '.join(FAMILIES)}.")
+    return family if link is None else replace(family, link=link)
+
+
+def bind(family: Family, response: Response) -> Family:
+    """The family as this response completes it: with its categories, or wrapped for censoring."""
+    if response.censoring is None:
+        if isinstance(family, Censored):
+            raise PmglmError(
+                "A censored family needs a response such as censored(y, status) or Surv(time, event)."
+            )
+        return family.bind(response)
+    return family if isinstance(family, Censored) else Censored(base=family)

@@ -1,0 +1,91 @@
+"""The Weibull distribution, and the exponential, which is its case of shape 1."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.families.at import At, Linked
+from pmglm.families.base import POSITIVES, Family, Parameter
+from pmglm.families.defaults import Default, Sample
+from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
+from pmglm.numerics import ops
+from pmglm.priors import Prior
+
+
+class Weibull(Family):
+    """Pr(Y > y) = exp(-(y / scale)^shape), where scale = mu / Gamma(1 + 1 / shape), so that mu is the mean."""
+
+    name = "weibull"
+    links = POSITIVE_LINKS
+    support = POSITIVES
+    statement = "Weibull(mean mu, shape)"
+    advice: ClassVar = {"heavy tails": "lognormal"}
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return Parameter.mean(POSITIVE, self.link, "mean ratio"), Parameter.other("shape", POSITIVE)
+
+    def _shape(self, at: At) -> Linked:
+        return at["shape"]
+
+    def _log_scale(self, at: At) -> Real:
+        return at["mu"].log - ops.gammaln(1 + 1 / self._shape(at).value)
+
+    def _log_cumulative_hazard(self, at: At) -> Real:
+        return self._shape(at).value * (ops.log(at.y) - self._log_scale(at))
+
+    def log_density(self, at: At) -> Real:
+        log_hazard = self._log_cumulative_hazard(at)
+        return self._shape(at).log - ops.log(at.y) + log_hazard - ops.exp(log_hazard)
+
+    def log_tails(self, at: At) -> tuple[Real, Real]:
+        """log Pr(Y <= y) and log Pr(Y > y)."""
+        tail = Linked(self._log_cumulative_hazard(at), LINKS["cloglog"])
+        return tail.log, tail.log1m
+
+    def variance(self, at: At) -> Real:
+        return (
+            ops.exp(2 * self._log_scale(at) + ops.gammaln(1 + 2 / self._shape(at).value)) - self.mean(at) ** 2
+        )
+
+    def cdf(self, at: At) -> Real:
+        return LINKS["cloglog"].inverse(self._log_cumulative_hazard(at))
+
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        return np.exp(
+            self._log_scale(at) + np.log(rng.standard_exponential(at.shape)) / self._shape(at).value
+        )
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.Weibull.dist(self._shape(at).value, ops.exp(self._log_scale(at)))
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        shape = Default(0.0, 0.6, Prior("LogNormal", mu=0, sigma=1.5))
+        return {"mu": sample.location(LINKS[self.link], sample.mean(sample.y)), "shape": shape}
+
+    def saturated(self, at: At) -> Real:
+        return self._shape(at).log - ops.log(at.y) - 1
+
+
+class Exponential(Weibull):
+    """y ~ Exponential(rate 1 / mu), with mean mu and variance mu^2."""
+
+    name = "exponential"
+    statement = "Exponential(mean mu)"
+    advice: ClassVar = dict.fromkeys(["over-dispersed", "under-dispersed", "heavy tails"], "weibull or gamma")
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return super().parameters[:1]
+
+    def _shape(self, at: At) -> Linked:
+        return Linked(1.0)
+
+    def distribution(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.Exponential.dist(scale=at["mu"].value)

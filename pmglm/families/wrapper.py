@@ -1,0 +1,77 @@
+"""What families that modify another family have in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+from pmglm.arrays import Floats
+from pmglm.design.records import Response
+from pmglm.errors import PmglmError
+from pmglm.families.base import Family, Parameter, Support
+from pmglm.families.defaults import Default, Sample
+
+
+@dataclass(frozen=True)
+class Wrapper(Family):
+    """A family built on `base`, from which it takes whatever it does not change.
+
+    A subclass may name its base, as `ZeroInflatedPoisson` does; otherwise pass `base=`.
+    """
+
+    base: Any = field(default=None, kw_only=True)
+
+    prefix: ClassVar[str]  # put before the base's name
+    wraps: ClassVar[tuple[str, ...]]  # the names of the bases that it suits
+    base_type: ClassVar[type[Family] | None] = None
+
+    def __post_init__(self) -> None:
+        base = self.base_type() if self.base is None and self.base_type else self.base
+        if not isinstance(base, Family) or base.name not in self.wraps:
+            raise PmglmError(
+                f"A {self.prefix.replace('_', ' ')}model needs one of these families as its base: "
+                f"{', '.join(self.wraps)}; not {getattr(base, 'name', base)}."
+            )
+        object.__setattr__(self, "base", replace(base, link=self.link or base.link))
+        object.__setattr__(self, "link", self.base.link)
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.prefix + self.base.name
+
+    @property
+    def links(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.base.links
+
+    @property
+    def support(self) -> Support:  # type: ignore[override]
+        return self.base.support
+
+    @property
+    def takes_trials(self) -> bool:  # type: ignore[override]
+        return self.base.takes_trials
+
+    @property
+    def advice(self) -> Mapping[str, str]:  # type: ignore[override]
+        wider = self.base.name == "poisson"
+        return (
+            dict.fromkeys(["over-dispersed", "heavy tails"], self.prefix + "negative_binomial")
+            if wider
+            else {}
+        )
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.base.parameters
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        return self.base.defaults(sample)
+
+    def event(self, response: Response) -> str | None:
+        return self.base.event(response)
+
+    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        return self.base.escapes(data)
+
+    @property
+    def limits(self) -> Mapping[str, str]:
+        return {name: self.prefix + simpler for name, simpler in self.base.limits.items()}

@@ -1,0 +1,182 @@
+"""Links between a parameter and its linear predictor, eta. Probabilities work in log space, unclipped."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Real
+from pmglm.numerics import ops
+
+type Interval = tuple[float, float]
+
+REAL: Interval = (-math.inf, math.inf)
+POSITIVE: Interval = (0.0, math.inf)
+PROBABILITY: Interval = (0.0, 1.0)
+
+
+def intersect(a: Interval, b: Interval) -> Interval:
+    """The part that two intervals share; its ends are reversed or equal if there is none."""
+    return max(a[0], b[0]), min(a[1], b[1])
+
+
+@dataclass(frozen=True)
+class Link(ABC):
+    """A one-to-one map from a parameter's value to eta."""
+
+    name: ClassVar[str]
+    values: ClassVar[Interval]  # the values that it can give
+    symmetric: ClassVar[bool] = False  # inverse(-eta) = 1 - inverse(eta)
+    width: ClassVar[float] = 1.0  # the change in eta that does about what 1 does on the logit or log scale
+
+    @abstractmethod
+    def forward(self, value: Real) -> Real:
+        """eta, from the value."""
+
+    @abstractmethod
+    def inverse(self, eta: Real) -> Real:
+        """The value, from eta."""
+
+    def log(self, eta: Real) -> Real:
+        """The log of the value."""
+        return ops.log(self.inverse(eta))
+
+    def log1m(self, eta: Real) -> Real:
+        """The log of 1 minus the value."""
+        return self.log(-eta) if self.symmetric else ops.log1p(-self.inverse(eta))
+
+    def unit(self, mean: float, sd: float) -> float:
+        """A substantial change in eta, for a response with this mean and sd."""
+        return self.width
+
+    def bounds(self, domain: Interval) -> Interval:
+        """The eta at which the value stays inside the domain."""
+        with np.errstate(divide="ignore"):
+            low, high = sorted(self.forward(np.array(intersect(domain, self.values))).tolist())
+        return low, high
+
+
+class Identity(Link):
+    name, values = "identity", REAL
+
+    def forward(self, value: Real) -> Real:
+        return value
+
+    def inverse(self, eta: Real) -> Real:
+        return eta
+
+    def unit(self, mean: float, sd: float) -> float:
+        return sd
+
+
+class Log(Link):
+    name, values = "log", POSITIVE
+
+    def forward(self, value: Real) -> Real:
+        return np.log(value)
+
+    def inverse(self, eta: Real) -> Real:
+        return ops.exp(eta)
+
+    def log(self, eta: Real) -> Real:
+        return eta
+
+    def log1m(self, eta: Real) -> Real:
+        return ops.log1mexp(eta)
+
+
+class Sqrt(Link):
+    name, values = "sqrt", POSITIVE
+
+    def forward(self, value: Real) -> Real:
+        return np.sqrt(value)
+
+    def inverse(self, eta: Real) -> Real:
+        return eta * eta
+
+    def unit(self, mean: float, sd: float) -> float:
+        return sd / (2 * math.sqrt(mean))
+
+
+class Inverse(Link):
+    name, values = "inverse", POSITIVE
+
+    def forward(self, value: Real) -> Real:
+        return 1 / value
+
+    def inverse(self, eta: Real) -> Real:
+        return 1 / eta
+
+    def unit(self, mean: float, sd: float) -> float:
+        return max(sd, mean) / mean**2
+
+
+class Logit(Link):
+    name, values, symmetric = "logit", PROBABILITY, True
+
+    def forward(self, value: Real) -> Real:
+        return special.logit(value)
+
+    def inverse(self, eta: Real) -> Real:
+        return ops.sigmoid(eta)
+
+    def log(self, eta: Real) -> Real:
+        return -ops.softplus(-eta)
+
+
+class Probit(Link):
+    name, values, symmetric, width = "probit", PROBABILITY, True, 1 / 1.6
+
+    def forward(self, value: Real) -> Real:
+        return special.ndtri(value)
+
+    def inverse(self, eta: Real) -> Real:
+        return ops.ndtr(eta)
+
+    def log(self, eta: Real) -> Real:
+        return ops.log_ndtr(eta)
+
+
+class Cloglog(Link):
+    name, values = "cloglog", PROBABILITY
+
+    def forward(self, value: Real) -> Real:
+        return np.log(-np.log1p(-value))
+
+    def inverse(self, eta: Real) -> Real:
+        return -ops.expm1(-ops.exp(eta))
+
+    def log(self, eta: Real) -> Real:
+        # Beyond these points the result is eta, or 0, to the last digit, and exp(eta) would soon leave the doubles.
+        inner = ops.where(eta < -40, -40.0, ops.where(eta > 7, 7.0, eta))
+        return ops.where(eta < -40, eta, ops.log1mexp(-ops.exp(inner)))
+
+    def log1m(self, eta: Real) -> Real:
+        return -ops.exp(eta)
+
+
+class Cauchit(Link):
+    name, values, symmetric = "cauchit", PROBABILITY, True
+
+    def forward(self, value: Real) -> Real:
+        with np.errstate(divide="ignore"):
+            tail = 1 / np.tan(np.pi * np.minimum(value, 1 - value))
+        return np.where(value < 0.5, -tail, tail)
+
+    def inverse(self, eta: Real) -> Real:
+        far = abs(eta) > 1  # there, arctan(1 / eta) keeps the digits that 1/2 + arctan(eta) / pi would lose
+        angle = ops.arctan(ops.where(far, -1 / ops.where(far, eta, 1.0), eta))
+        return ops.where(far, ops.where(eta > 0, 1.0, 0.0), 0.5) + angle / math.pi
+
+
+IDENTITY, LOG, LOGIT = Identity(), Log(), Logit()
+LINKS: dict[str, Link] = {
+    link.name: link for link in (IDENTITY, LOG, Sqrt(), Inverse(), LOGIT, Probit(), Cloglog(), Cauchit())
+}
+PROBABILITY_LINKS = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+POSITIVE_LINKS = ("log", "identity", "sqrt", "inverse")
+FREE_LINK: dict[Interval, Link] = {REAL: IDENTITY, POSITIVE: LOG, PROBABILITY: LOGIT}
+"""For each domain, the link that maps it onto the whole line."""

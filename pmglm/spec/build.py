@@ -1,0 +1,127 @@
+"""From the user's arguments to a specification. Every refusal of a model is made here or below."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pmglm import design as designs
+from pmglm.design import MAIN, Design
+from pmglm.errors import PmglmError, did_you_mean, listing
+from pmglm.families import registry
+from pmglm.families.base import Family
+from pmglm.families.defaults import Sample
+from pmglm.priors import Prior
+from pmglm.spec.choices import Choices
+from pmglm.spec.parts import constant_part, formula_part, typical_offset
+from pmglm.spec.records import Spec
+
+
+def specify(
+    formula: str,
+    data: Any,
+    family: str | Family,
+    link: str | None = None,
+    *,
+    formulas: Mapping[str, str] | None = None,
+    priors: Mapping[str, Any] | None = None,
+    weights: str | None = None,
+    missing: str = "raise",
+) -> Spec:
+    """The specification for `Model`'s arguments."""
+    family = registry.resolve(family, link)
+    _check_formulas(family, formulas)
+    design = designs.build(
+        formula,
+        data,
+        formulas=formulas,
+        weights=weights,
+        missing=missing,
+        absorb_intercept=_has_cutpoints(family),
+    )
+    return specify_design(design, family, priors)
+
+
+def specify_design(design: Design, family: Family, priors: Mapping[str, Any] | None = None) -> Spec:
+    """The specification for a design that is already built."""
+    rows, layouts = design.matrices, design.schema.layouts
+    family = registry.bind(family, rows.response)
+    data = family.observe(rows.response)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    trials = data.get("trials", 1.0)
+    units = weights * trials  # so that grouped and ungrouped rows get the same priors
+    if not units.any():
+        raise PmglmError(f"No row has any trials, so there is nothing to fit to {rows.response.name!r}.")
+    main = rows.predictors[MAIN]
+    defaults = family.defaults(
+        Sample(data["y"] / np.maximum(trials, 1), units, 0.0 if main.offset is None else main.offset)
+    )
+    choices, parts = Choices(priors), []
+    for parameter in family.parameters:
+        key, default = MAIN if parameter.main else parameter.name, defaults[parameter.name]
+        if key in layouts:
+            arguments = (layouts[key], rows.predictors[key], units, _has_cutpoints(family))
+            parts.append(formula_part(parameter, default, choices, *arguments))
+        else:
+            parts.append(
+                constant_part(parameter, default, choices, typical_offset(family.parameters[0], main, units))
+            )
+    choices.refuse_unknown()
+    spec = Spec(design, family, tuple(parts), data, weights)
+    _check_labels(spec)
+    _check_proper(spec)
+    return spec
+
+
+def _has_cutpoints(family: Family) -> bool:
+    return any(parameter.cutpoint for parameter in family.parameters)
+
+
+def _check_formulas(family: Family, formulas: Mapping[str, str] | None) -> None:
+    if not isinstance(formulas, Mapping | None):
+        raise PmglmError(
+            "formulas= must be a dict from parameters to formulas, as in formulas={'pi': '~ x'}."
+        )
+    valid = [parameter.name for parameter in family.parameters if not (parameter.main or parameter.cutpoint)]
+    for key in formulas or {}:
+        if key not in valid:
+            takes = f"It takes one for {listing(valid)}." if valid else "It takes only the main formula."
+            raise PmglmError(
+                f"The {family.name} family takes no formula for {key!r}. {takes}{did_you_mean(str(key), valid)}"
+            )
+
+
+def _check_labels(spec: Spec) -> None:
+    if not spec.variables:
+        raise PmglmError("The model has nothing to estimate. Give the formula an intercept or a predictor.")
+    labels = [label for variable in spec.variables if variable.summarised for label in variable.labels]
+    for names in (labels, [variable.name for variable in spec.variables]):
+        if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
+            raise PmglmError(f"Two parameters would both be called {listing(repeated)}. Rename that column.")
+
+
+def _check_proper(spec: Spec) -> None:
+    """Refuse flat priors where the likelihood is known not to fall away, so that there is no posterior."""
+    flat = [
+        (part, label)
+        for part in spec.parts
+        for label, prior in zip(part.labels, part.priors, strict=True)
+        if isinstance(prior, Prior) and not prior.proper
+    ]
+    if not flat:
+        return
+    unbounded = [label for _, label in flat if label in spec.separated]
+    for part, label in flat:
+        if part.name in spec.family.limits and not (
+            part.constant and math.isfinite(part.parameter.domain[1])
+        ):
+            unbounded.append(label)
+    if len(flat) > np.count_nonzero(spec.weights) * len(spec.parts):
+        unbounded = [label for _, label in flat]
+    if unbounded:
+        raise PmglmError(
+            f"The data do not bound {listing(dict.fromkeys(unbounded))}, so under a flat prior there is no "
+            "posterior. Use the default prior or another proper one."
+        )

@@ -1,0 +1,161 @@
+"""The specification and its parts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.design import Design, Layout, Matrices, Predictor, separated_columns
+from pmglm.errors import PmglmError
+from pmglm.families.at import At, Linked
+from pmglm.families.base import Family, Parameter
+from pmglm.families.defaults import Default
+from pmglm.priors import Prior
+from pmglm.spec.blocks import Block
+from pmglm.spec.variables import ROW, Variable, safe
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One parameter's linear predictor. A parameter with no formula has a single column of ones."""
+
+    parameter: Parameter
+    formula: str | None  # the key of its layout and its predictor; None if it is constant
+    labels: tuple[str, ...]  # by column
+    priors: tuple[
+        Prior | Any | None, ...
+    ]  # by column: None where a block gives it; in a plugin, maybe a tensor
+    variable: Variable  # the coefficients of the `shown` columns or, if constant, the parameter's own value
+    shown: tuple[int, ...]  # all columns but the smooths' penalised ones
+    default: Default
+    means: Floats  # of the columns, as the default priors weigh the rows
+    spreads: Floats  # their sds, or the size of one that is constant
+    absorbs: tuple[str, float] | None = (
+        None  # column 0 is `sign` times the intercept of this parameter's formula
+    )
+    anchored: bool = False  # column 0's prior is at the means of that formula's columns: see `Spec.anchor`
+    blocks: tuple[Block, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.parameter.name
+
+    @property
+    def constant(self) -> bool:
+        return self.formula is None
+
+    def predictor(self, rows: Matrices) -> Predictor:
+        """Its matrices on these rows."""
+        if self.formula is None:
+            return Predictor(np.broadcast_to(1.0, (len(rows), 1)))
+        return rows.predictors[self.formula]
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """Everything that defines a posterior."""
+
+    design: Design
+    family: Family
+    parts: tuple[Part, ...]
+    data: Mapping[str, Floats]  # the family's checked columns on the fitted rows
+    weights: Floats  # frequency weights, all 1 if none were given
+
+    @property
+    def rows(self) -> Matrices:
+        return self.design.matrices
+
+    def part(self, name: str) -> Part:
+        return next(part for part in self.parts if part.name == name)
+
+    def layout(self, part: Part) -> Layout:
+        assert part.formula is not None
+        return self.design.schema.layouts[part.formula]
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return tuple(block for part in self.parts for block in part.blocks)
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        """The variables of the posterior, in the order of the summary."""
+        found = [part.variable for part in self.parts]
+        for block in self.blocks:
+            found += [*(hyper.variable for hyper in block.hypers if hyper.reported), *block.derived]
+        found += [variable for block in self.blocks for variable in block.variables]
+        return tuple(variable for variable in found if variable.labels)
+
+    @property
+    def observed(self) -> str:
+        """The name of the observed variable: the response's, unless something else has that name."""
+        name = safe(self.rows.response.name)
+        taken = {"chain", "draw", ROW, *"uezwp", *(word for v in self.variables for word in (v.name, v.dim))}
+        return f"{name}_observed" if name in taken else name
+
+    @property
+    def ratio_kinds(self) -> dict[str, str]:
+        """By the label of each slope whose exponential is a ratio, what that ratio is called."""
+        return {
+            part.labels[j]: part.parameter.ratio
+            for part in self.parts
+            if part.parameter.ratio and not part.constant
+            for j in part.shown[part.absorbs is not None :]
+        }
+
+    def anchor(self, part: Part) -> tuple[Part, Floats]:
+        """For a part that `absorbs`: the formula's part, and weights such that column 0's coefficient plus
+        `weights @ that part's coefficients` is its value at the means of the columns."""
+        assert part.absorbs is not None
+        source = self.part(part.absorbs[0])
+        weights = part.absorbs[1] * source.means
+        if source is part:
+            weights[0] = 0.0
+        return source, weights
+
+    def at(self, etas: Mapping[str, Real], data: Mapping[str, Real]) -> At:
+        """The family's argument, from each part's linear predictor."""
+        return At({part.name: Linked(etas[part.name], part.parameter.link) for part in self.parts}, data)
+
+    def reweighted(self, weights: Floats) -> "Spec":
+        """The same priors with other weights on the rows. A weight of 0 leaves a row out of the likelihood."""
+        return replace(self, weights=weights)
+
+    def require_same_observations(self, other: "Spec", what: str) -> None:
+        """Refuse unless both likelihoods are of the same responses, with the same weights, on the same rows."""
+        if not self.rows.index.equals(other.rows.index):
+            raise PmglmError(
+                f"{what} needs models of the same rows in the same order, but these differ ({len(self.rows):,} and "
+                f"{len(other.rows):,} rows). Drop incomplete rows from the table first, and give it to each model."
+            )
+        ours, theirs = ({**spec.data, "weight": spec.weights} for spec in (self, other))
+        if ours.keys() != theirs.keys() or not all(np.array_equal(ours[name], theirs[name]) for name in ours):
+            raise PmglmError(
+                f"{what} needs models of the same response with the same weights, but {self.rows.response.name!r} "
+                f"and {other.rows.response.name!r} differ. For a response on the log scale, use family='lognormal'."
+            )
+        if self.family.support.discrete != other.family.support.discrete:
+            raise PmglmError(
+                f"{what} cannot weigh the probabilities of the one family against the densities of the other "
+                f"({self.family.name} and {other.family.name}). Use two discrete families or two continuous ones."
+            )
+
+    @cached_property
+    def separated(self) -> tuple[str, ...]:
+        """The labels of coefficients along which the likelihood rises for ever, so that only priors bound them."""
+        found: list[str] = []
+        for name, sign in self.family.escapes(self.data).items():
+            part = self.part(name)
+            free = [j for j, prior in enumerate(part.priors) if prior is not None]
+            if part.constant or not free:
+                continue
+            x = part.predictor(self.rows).x
+            x = x if len(free) == x.shape[1] else x[:, free]
+            used = ~np.isnan(sign) & (self.weights > 0)
+            if not used.all():
+                x, sign = x[used], sign[used]
+            if sign.any():
+                found += [part.labels[free[j]] for j in separated_columns(x, sign.astype(int))]
+        return tuple(found)
