@@ -1,0 +1,28 @@
+"""Bayesian generalized linear models for PyMC, with their latent variables in view."""
+
+from importlib.metadata import version
+
+from pmglm import datasets, families
+from pmglm.comparison import compare
+from pmglm.errors import PmglmError, PmglmWarning
+from pmglm.fit import Fit
+from pmglm.model import Model
+from pmglm.nesting import lrt
+from pmglm.plugin import regression
+from pmglm.priors import LKJ, Horseshoe, Prior
+
+__version__ = version("pmglm")
+__all__ = [
+    "LKJ",
+    "Fit",
+    "Horseshoe",
+    "Model",
+    "PmglmError",
+    "PmglmWarning",
+    "Prior",
+    "compare",
+    "datasets",
+    "families",
+    "lrt",
+    "regression",
+]

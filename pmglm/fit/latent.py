@@ -1,0 +1,5 @@
+from pmglm.fit.core import FitCore
+
+
+class Latents(FitCore):
+    pass

@@ -1,0 +1,1 @@
+"""From a specification to draws, or to the maximum of its likelihood."""

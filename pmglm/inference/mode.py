@@ -1,0 +1,118 @@
+"""The mode of a target and its curvature there, from which sampling takes its coordinates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmglm.arrays import Floats
+from pmglm.errors import PmglmError
+from pmglm.inference import centring, walls
+from pmglm.inference.climb import Peak, climb, summit
+from pmglm.inference.target import Target
+from pmglm.numerics.program import Density
+from pmglm.spec import Block
+
+type Guides = Mapping[Block, centring.Guide]
+
+_EXTRA_STARTS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    peak: Peak
+    guides: Guides
+    rival: Peak | None = None  # the largest other mode found
+
+
+def find_mode(target: Target, cores: int, precise: bool = False) -> Mode:
+    """The mode with the most mass or, if `precise`, the highest, to many digits."""
+    point, root = walls.inside(target, target.start), np.diag(target.steps)
+    guides = _first_guides(target, point)
+    density = target.density(guides)
+    if not np.isfinite(density(point)[0]):
+        raise PmglmError(
+            f"No starting values were found at which the {target.spec.family.link} link keeps every row inside the "
+            "family's range and every prior has mass. Add an intercept, widen bounded priors, check the size of "
+            "the offset, or use the family's default link."
+        )
+    if target.spec.family.walls:
+        point, root = _approach_walls(target, density, point, root, precise)
+    if target.spec.blocks:
+        point, guides = _settle_guides(target, guides, point, root, cores)
+        density = target.density(guides)
+    with density.threads(cores):
+        peak = summit(density, point, root, 1e-10 if precise else 1e-2, precise)
+        others = (
+            _other_peaks(target, density, peak, precise)
+            if target.spec.family.multimodal and not guides
+            else []
+        )
+    if target.spec.family.walls:
+        target.likelihood.set_barrier(0.0)
+    peaks = sorted([peak, *others], key=lambda peak: -peak.height if precise else -peak.log_mass)
+    return Mode(peaks[0], guides, peaks[1] if others else None)
+
+
+def _approach_walls(
+    target: Target, density: Density, point: Floats, root: Floats, precise: bool
+) -> tuple[Floats, Floats]:
+    """Lower a barrier at the walls until it costs about what a typical draw lies below the mode, or nothing."""
+    barrier = max(1.0, target.likelihood.rows.weights.sum() / 1e3 / len(target.likelihood.rows))
+    before = -np.inf
+    while True:
+        target.likelihood.set_barrier(barrier)
+        peak = summit(density, point, root)
+        point, root = peak.point, peak.root
+        target.likelihood.set_barrier(0.0)
+        height = density(point)[0]
+        target.likelihood.set_barrier(barrier)
+        if barrier < 2e-9 or height - before < (1e-7 if precise else target.head):
+            return point, root
+        before, barrier = height, barrier / (30 if precise else 4)
+
+
+def _first_guides(target: Target, point: Floats) -> Guides:
+    """Guides for the starting point, where every block's coefficients are 0."""
+    return _guides_at(target, centring.uninformed(target.likelihood), point) if target.spec.blocks else {}
+
+
+def _guides_at(target: Target, guides: Guides, point: Floats) -> Guides:
+    program, cells = target.program(guides)
+    values = program.finish(np.arange(program.cells)).report(point)
+    hypers = {block: [values[cells.hypers[hyper]] for hyper in block.hypers] for block in target.spec.blocks}
+    return centring.guides(target.likelihood, values[cells.coefficients], hypers)
+
+
+def _settle_guides(
+    target: Target, guides: Guides, point: Floats, root: Floats, cores: int
+) -> tuple[Floats, Guides]:
+    """Find the mode, and the guides at the mode, by turns. With the Jacobian it is Laplace's marginal mode."""
+    for _ in range(8):
+        density = target.density(guides)
+        with density.threads(cores):
+            before = density(point)[0]
+            peak = climb(density, point, root, 1e-3, steps=100)
+        guides, point = _guides_at(target, guides, peak.point), peak.point.copy()
+        for block in target.spec.blocks:
+            point[target.where[block]] = 0.0
+        if peak.height - before < 0.2:
+            break
+    return point, guides
+
+
+def _other_peaks(target: Target, density: Density, first: Peak, precise: bool) -> list[Peak]:
+    """The distinct modes reached from scattered starts. The starts are fixed: a model has one set of modes."""
+    rng, peaks = np.random.default_rng(0), [first]
+    for _ in range(_EXTRA_STARTS):
+        start = first.point + target.sizes * rng.standard_normal(target.head) * (3 / np.sqrt(target.head))
+        found = climb(density, start, first.root, 1e-2, steps=60)
+        if found.height > first.height - 50 and _is_new(found, peaks):
+            found = summit(density, found.point, found.root, 1e-10 if precise else 1e-2, precise)
+            if found.settled and _is_new(found, peaks):
+                peaks.append(found)
+    return peaks[1:]
+
+
+def _is_new(found: Peak, peaks: list[Peak]) -> bool:
+    return all(np.linalg.norm(np.linalg.solve(peak.root, found.point - peak.point)) > 2 for peak in peaks)

@@ -1,0 +1,89 @@
+"""The fewest rows that give the same likelihood."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pmglm.arrays import Floats, Ints
+from pmglm.design import Predictor
+from pmglm.links import IDENTITY
+from pmglm.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """What the likelihood reads."""
+
+    predictors: tuple[Predictor, ...]  # by part
+    data: Mapping[str, Floats]
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+
+def reduced_rows(spec: Spec) -> Rows:
+    """The rows that have any weight, with identical ones merged, or a least-squares problem's QR factor."""
+    rows = _take(spec, slice(None), spec.weights)
+    main, *others = spec.parts
+    if (
+        spec.family.least_squares
+        and main.parameter.link == IDENTITY
+        and all(part.constant for part in others)
+        and not rows.predictors[0].groups
+        and len(rows) > 2 * len(main.labels) + 2
+        and rows.weights.any()
+    ):
+        return _triangle(rows)
+    first, merged = _identical(rows)
+    weights = np.bincount(merged, spec.weights)
+    if len(first) == len(rows) and (weights.all() or not weights.any()):
+        return rows
+    kept = weights > 0 if weights.any() else slice(None)
+    return _take(spec, first[kept], weights[kept])
+
+
+def _take(spec: Spec, positions: slice | Ints, weights: Floats) -> Rows:
+    taken = spec.rows.take(positions)
+    data = {name: column[positions] for name, column in spec.data.items()}
+    return Rows(tuple(part.predictor(taken) for part in spec.parts), data, weights)
+
+
+def _identical(rows: Rows) -> tuple[Ints, Ints]:
+    """The first of each set of identical rows, and each row's set. Found by a hash, then checked in full."""
+    columns: list[np.ndarray] = list(rows.data.values())
+    for predictor in rows.predictors:
+        columns += [*predictor.x.T, *([] if predictor.offset is None else [predictor.offset])]
+        columns += [column for group in predictor.groups for column in (group.codes, *group.x.T)]
+    key, apart = np.zeros(len(rows), dtype=np.uint64), np.arange(len(rows))
+    for column in columns:
+        key ^= key >> np.uint64(29)
+        key += np.asarray(column, dtype=np.float64).view(np.uint64)
+        key *= np.uint64(0xBF58476D1CE4E5B9)
+    merged, keys = pd.factorize(key)
+    if len(keys) > 0.9 * len(rows):
+        return apart, apart
+    first = np.empty(len(keys), dtype=np.intp)
+    first[merged[::-1]] = apart[::-1]
+    twin = first[merged]
+    return (
+        (first, merged) if all(np.array_equal(column[twin], column) for column in columns) else (apart, apart)
+    )
+
+
+def _triangle(rows: Rows) -> Rows:
+    """As many rows as columns, with the same total weight and, at any coefficients, the same sum of squares."""
+    main, *others = rows.predictors
+    y = rows.data["y"] if main.offset is None else rows.data["y"] - main.offset
+    step = max(2048, 4 * main.x.shape[1])
+    factor = np.zeros((0, main.x.shape[1] + 1))
+    for start in range(0, len(rows), step):
+        block = slice(start, start + step)
+        weighted = np.column_stack([main.x[block], y[block]]) * np.sqrt(rows.weights[block])[:, None]
+        factor = np.linalg.qr(np.vstack([factor, weighted]), mode="r")
+    weight = rows.weights.sum() / len(factor)
+    factor /= np.sqrt(weight)
+    constants = (Predictor(np.ones((len(factor), 1))) for _ in others)
+    return Rows((Predictor(factor[:, :-1]), *constants), {"y": factor[:, -1]}, np.full(len(factor), weight))

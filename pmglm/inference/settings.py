@@ -1,0 +1,76 @@
+"""The settings that NUTS can run with, from quickest to safest. Every one targets the exact posterior."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pmglm.inference.options import Options
+from pmglm.inference.target import Frame, Target
+from pmglm.numerics.program import Density
+
+_WORTH_CURVING = 40_000  # below this many operations in a gradient, nutpie's own work outweighs any saving
+_NEAR_NORMAL = 0.25  # the most that the log density may stray from a normal's, as an sd over the probes
+_PROBES = 32
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`least_share` is the fraction of the draws that the ESS must reach for the result to be kept."""
+
+    name: str
+    tune: int
+    target_accept: float
+    curved: bool = False  # integrate the standard normal's part of the motion exactly
+    depth: int = 10
+    thin: int = 1
+    least_share: float = 0.0
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """nutpie's arguments. A curved step is an angle, and one near pi would only mirror the last draw."""
+        curved = {"exact_normal_trajectory": True, "max_step_size": 1.7} if self.curved else {}
+        return {
+            "tune": self.tune,
+            "thin": self.thin,
+            "target_accept": self.target_accept,
+            "maxdepth": self.depth,
+            **curved,
+        }
+
+
+# A quarter turn of a normal's orbit is an independent draw, for one gradient.
+ONE_STEP = Setting("one-step NUTS on normal orbits", 50, 0.3, curved=True, depth=1, least_share=0.4)
+CURVED = Setting("NUTS on normal orbits", 150, 0.8, curved=True, least_share=0.15)
+PLAIN = Setting("NUTS", 200, 0.8)
+CAREFUL = Setting("NUTS with short steps", 500, 0.95)
+SAFEST = Setting("NUTS with very short steps, thinned", 1000, 0.99, thin=3)
+
+
+def ladder(target: Target, density: Density, frame: Frame, options: Options) -> list[Setting]:
+    """The settings to try in turn. If the user has chosen any, there is one."""
+    if options.tune is not None or options.target_accept is not None:
+        return [replace(PLAIN, tune=options.tune or CAREFUL.tune, target_accept=options.target_accept or 0.8)]
+    rows, columns = len(target.likelihood.rows), target.likelihood.tiles.columns.shape[1]
+    if frame.walls is not None or rows * (columns + 20) < _WORTH_CURVING:
+        return [PLAIN, CAREFUL, SAFEST]
+    if target.spec.blocks:
+        return [replace(CURVED, tune=250, target_accept=0.85), CAREFUL, SAFEST]
+    return [*[ONE_STEP] * is_near_normal(density), CURVED, CAREFUL, SAFEST]
+
+
+def is_near_normal(density: Density) -> bool:
+    """Whether a whitened density follows the standard normal: in its bulk, and far out along every axis.
+
+    One step a draw would be slow to visit a tail that is heavier than the normal's, and could not tell.
+    """
+    rng = np.random.default_rng(0)
+
+    def excess(z: np.ndarray) -> float:
+        return density(z)[0] + z @ z / 2
+
+    with np.errstate(invalid="ignore"):
+        if not np.std([excess(z) for z in rng.standard_normal((_PROBES, density.size))]) < _NEAR_NORMAL:
+            return False
+    centre, axes = excess(np.zeros(density.size)), 4 * np.eye(density.size)
+    return all(abs(excess(z) - centre) < 1.5 for z in (*axes, *-axes))

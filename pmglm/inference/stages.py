@@ -1,0 +1,98 @@
+"""The elementwise stages of the log posterior: priors, and the changes of variable that free parameters."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Real
+from pmglm.links import IDENTITY, LOG, REAL, Interval, Link
+from pmglm.numerics import ops
+from pmglm.numerics.program import Map, traced
+from pmglm.numerics.tensors import tensor_kernel
+from pmglm.priors import Prior, from_pymc
+from pmglm.priors.common import COMMON
+
+
+@dataclass(frozen=True)
+class Freed:
+    """A bounded parameter as a function of a free one: x -> eta, inside `bounds` -> value, through `link`."""
+
+    link: Link = IDENTITY  # identity, log or logit
+    bounds: Interval = REAL
+
+    @property
+    def stage(self) -> Map:
+        """From x to eta and the value. Its term is the log Jacobian times the data column "jacobian"."""
+        return traced(_free, (self.link, *map(math.isfinite, self.bounds)), 1, ("low", "high", "jacobian"))
+
+    def start(self, eta: float, step: float) -> float:
+        """The x for this eta or, if that is out of bounds or nearly, for one about `step` inside them."""
+        low, high = self.bounds
+        margin = min(step, (high - low) / 4)
+        eta = min(max(eta, low + margin), high - margin)
+        if math.isfinite(low) and math.isfinite(high):
+            return float(special.logit((eta - low) / (high - low)))
+        return eta if self.bounds == REAL else math.log(min(eta - low, high - eta))
+
+
+def _free(
+    option: tuple[Link, bool, bool], inputs: Sequence[Real], data: Mapping[str, Real]
+) -> tuple[list[Real], Real]:
+    (link, has_low, has_high), (x,) = option, inputs
+    eta, jacobian = x, 0.0
+    if has_low and has_high:
+        eta, jacobian = (
+            data["low"] + (data["high"] - data["low"]) * ops.sigmoid(x),
+            -ops.softplus(x) - ops.softplus(-x),
+        )
+    elif has_low or has_high:
+        eta, jacobian = data["low"] + ops.exp(x) if has_low else data["high"] - ops.exp(x), x
+    if link != IDENTITY:
+        jacobian = jacobian + link.log(eta) + (0.0 if link == LOG else link.log1m(eta))
+    return [eta, link.inverse(eta)], data["jacobian"] * jacobian
+
+
+def _common(name: str, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    return [], COMMON[name].log_density(inputs[0], **data)
+
+
+@functools.cache
+def _from_pymc(name: str, arguments: tuple[str, ...]) -> Map:
+    def graph(inputs: Sequence[Real], data: Mapping[str, Real]) -> Real:
+        import pymc as pm
+
+        return pm.logp(from_pymc.find(name).dist(**data), inputs[0])
+
+    return Map(tensor_kernel(f"prior {name}", graph, 1, arguments), 0)
+
+
+def prior_stage(prior: Prior) -> Map:
+    """The stage whose term is the log density of any prior with this name and these arguments."""
+    arguments = tuple(sorted(prior.values))
+    return traced(_common, prior.name, 1, arguments) if prior.common else _from_pymc(prior.name, arguments)
+
+
+def _squeeze(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    z, reach = inputs
+    t = ops.where(reach > 1e-5, reach, 1e-5) * math.sqrt(math.pi / 2)
+    ratio = (2 * ops.ndtr(t) - 1) / t * math.sqrt(math.pi / 2)
+    return [z * ratio], ((data["size"] - 1) * ops.log(ratio) - 0.5 * t * t) / data["size"]
+
+
+def squeeze_stage() -> Map:
+    """Maps all of space onto a polytope around 0, so that a trajectory never meets a wall.
+
+    A point's reach is the fraction of the way from 0 to the walls at which it lies. Each point moves
+    along its ray from reach r to reach erf(r sqrt(pi) / 2), which leaves points near 0 where they are.
+    The inputs are a coordinate and the reach; the term is that coordinate's share of the log Jacobian.
+    """
+    return traced(_squeeze, None, 2, ("size",))
+
+
+def stacked(priors: Sequence[Prior]) -> dict[str, Real]:
+    """The arguments of priors that share a stage, as its data columns."""
+    return {key: np.array([prior.values[key] for prior in priors]) for key in priors[0].values}

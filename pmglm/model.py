@@ -1,0 +1,172 @@
+"""The model: a formula, a table and a family."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import xarray as xr
+
+from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
+from pmglm.families import Family
+from pmglm.fit import Fit
+from pmglm.inference.options import Options, as_seed, whole
+from pmglm.inference.sampling import sample
+from pmglm.mle import MLE
+from pmglm.numerics import ops
+from pmglm.posterior import trees
+from pmglm.posterior.prior import prior_draws
+from pmglm.spec import specify
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class Model:
+    """A Bayesian generalized linear model. It is immutable, and keeps its own copy of the columns it uses.
+
+    Parameters
+    ----------
+    formula
+        As in `"y ~ x + C(k) + offset(log(t)) + (1 | g)"` or `"prop(cases, n) ~ x"`.
+    data
+        A pandas or Polars table, or a dict of columns.
+    family
+        A name such as `"poisson"`, or an object from `pmglm.families`.
+    link
+        The link of the family's main parameter; by default the family's usual one.
+    formulas
+        A formula for any other parameter, as in `{"pi": "~ x"}`.
+    priors
+        A `Prior` by label, by term, or for all other `"coefficients"`. It applies to the coefficient as
+        reported. Print the model to see the defaults.
+    weights
+        A column of frequency weights.
+    latent
+        `"marginal"` integrates latent variables out and recovers them afterwards; `"explicit"` samples
+        them with the parameters. Both give the same joint posterior.
+    missing
+        `"raise"`, or `"drop"` to leave out the rows where a column in use is missing.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        family: str | Family = "gaussian",
+        link: str | None = None,
+        *,
+        formulas: Mapping[str, str] | None = None,
+        priors: Mapping[str, Any] | None = None,
+        weights: str | None = None,
+        latent: str = "marginal",
+        missing: str = "raise",
+    ) -> None:
+        if latent not in ("marginal", "explicit"):
+            raise PmglmError(f"latent must be 'marginal' or 'explicit', not {latent!r}.")
+        spec = specify(
+            formula, data, family, link, formulas=formulas, priors=priors, weights=weights, missing=missing
+        )
+        if symbolic := [
+            key for key, p in (priors or {}).items() if ops.is_tensor(p) or getattr(p, "symbolic", False)
+        ]:
+            raise PmglmError(
+                f"The prior for {listing(symbolic)} uses a PyMC variable, which works only inside that variable's "
+                "own model. There, call pmglm.regression(...)."
+            )
+        if latent == "explicit":
+            spec.family.require_latent()
+        self._spec = spec
+        self._arguments = {
+            "formula": formula,
+            "data": _snapshot(data),
+            "family": family,
+            "link": link,
+            "formulas": dict(formulas or {}),
+            "priors": dict(priors or {}),
+            "weights": weights,
+            "latent": latent,
+            "missing": missing,
+        }
+
+    @property
+    def formula(self) -> str:
+        """The main formula."""
+        return self._spec.design.schema.formula
+
+    @property
+    def family(self) -> Family:
+        """The family object, with its link."""
+        return self._spec.family
+
+    def replace(self, **changes: Any) -> "Model":
+        """A new model with some arguments changed, as in `model.replace(link="probit")`.
+
+        A new family takes its own usual link unless `link` is given too.
+        """
+        for key in changes.keys() - self._arguments.keys():
+            raise PmglmError(f"A model has no argument {key!r}.{did_you_mean(key, self._arguments)}")
+        return Model(**{**self._arguments, **({"link": None} if "family" in changes else {}), **changes})
+
+    def fit(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        tune: int | None = None,
+        cores: int | None = None,
+        target_accept: float | None = None,
+        random_seed: Any = None,
+        progressbar: bool = True,
+    ) -> Fit:
+        """Sample the posterior with NUTS, and diagnose the result.
+
+        With `tune` and `target_accept` left alone, the settings are chosen to suit the posterior, and a run
+        with a poor diagnosis is repeated with safer ones. Whatever is still wrong raises a `PmglmWarning`.
+
+        Parameters
+        ----------
+        draws, chains
+            The draws to keep in each chain, and the number of chains.
+        tune, target_accept
+            NUTS's tuning draws and acceptance rate. Giving either runs plain NUTS once, as asked.
+        cores
+            By default all of them. The draws do not depend on it.
+        random_seed
+            Fixes the draws and everything that the fit later simulates.
+        progressbar
+            Show each chain's progress.
+        """
+        options = Options.checked(draws, chains, tune, cores, target_accept, random_seed, progressbar)
+        if self._arguments["latent"] == "explicit":
+            from pmglm.inference.explicit import sample_explicit
+
+            run = sample_explicit(self._spec, options)
+        else:
+            run = sample(self._spec, options)
+        if problems := run.diagnosis.problems:
+            warnings.warn("\n".join(problems), PmglmWarning, stacklevel=2)
+        return Fit(self._spec, run, options)
+
+    def mle(self) -> MLE:
+        """The maximum-likelihood fit, which ignores the priors."""
+        return MLE(self._spec)
+
+    def to_pymc(self) -> "pm.Model":
+        """An ordinary PyMC model of the same posterior, with the latent variables in it if they are explicit."""
+        from pmglm.graph import to_pymc
+
+        return to_pymc(self._spec, explicit=self._arguments["latent"] == "explicit")
+
+    def prior_predictive(self, draws: int = 500, random_seed: Any = None) -> xr.DataTree:
+        """An ArviZ tree of parameters drawn from the `prior`, and responses from the `prior_predictive`."""
+        prior = prior_draws(self._spec, whole("draws", draws), as_seed(random_seed))
+        groups = {"prior": trees.parameters(prior), "prior_predictive": trees.replicates(prior)}
+        return xr.DataTree.from_dict({**groups, "observed_data": trees.observed(self._spec)})
+
+
+def _snapshot(data: Any) -> Any:
+    """The whole table as it is now, for `replace`. pandas 3 shares the memory until either side is changed."""
+    if isinstance(data, pd.DataFrame):
+        return data.copy(deep=False)
+    return copy.deepcopy(data)

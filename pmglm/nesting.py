@@ -1,0 +1,90 @@
+"""The likelihood-ratio test of one model inside another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from pmglm.errors import PmglmError
+from pmglm.model import Model
+from pmglm.spec import Part, Spec
+
+
+@dataclass(frozen=True)
+class LikelihoodRatioTest:
+    """Twice the gain in log-likelihood, the parameters added, and the p-value against the smaller model."""
+
+    statistic: float
+    df: int
+    p_value: float
+    boundary: bool  # the smaller model lies at the end of a parameter's range
+
+    def __repr__(self) -> str:
+        mixture = f"an even mixture of chi-squared({self.df - 1}) and " if self.boundary else ""
+        return f"Likelihood ratio {self.statistic:.4f} against {mixture}chi-squared({self.df}): p = {self.p_value:.3g}"
+
+
+def lrt(smaller: Model, larger: Model) -> LikelihoodRatioTest:
+    """Test a model against a larger one that contains it; the order of the two does not matter.
+
+    Nesting is judged by what the columns span, not by their names. Where the smaller family is the larger
+    one at the end of a parameter's range, as the Poisson is the negative binomial with infinite `m`, the
+    statistic is referred to an even mixture of chi-squared distributions with df - 1 and df degrees.
+    """
+    if not (isinstance(smaller, Model) and isinstance(larger, Model)):
+        raise PmglmError("lrt takes two models, as in lrt(model.replace(formula='y ~ 1'), model).")
+    smaller, larger = sorted([smaller, larger], key=lambda model: _size(model._spec))
+    small, large = smaller._spec, larger._spec
+    small.require_same_observations(large, "A likelihood-ratio test")
+    boundary = _boundary(small, large)
+    for part in small.parts:
+        _require_spanned(small, part, large, large.part(part.name))
+    df = _size(large) - _size(small)
+    if df == 0:
+        raise PmglmError("The two models are the same model, so there is nothing to test.")
+    statistic = max(2 * (larger.mle().loglik - smaller.mle().loglik), 0.0)
+    p_value = stats.chi2.sf(statistic, df)
+    if boundary:
+        p_value = (p_value + (stats.chi2.sf(statistic, df - 1) if df > 1 else statistic < 1e-6)) / 2
+    return LikelihoodRatioTest(statistic, df, float(p_value), boundary)
+
+
+def _size(spec: Spec) -> int:
+    return sum(len(part.labels) for part in spec.parts)
+
+
+def _not_nested(reason: str) -> PmglmError:
+    return PmglmError(
+        f"The models are not nested: {reason}. Compare them with pmglm.compare, or by their AIC."
+    )
+
+
+def _boundary(small: Spec, large: Spec) -> bool:
+    if small.family.link != large.family.link:
+        raise _not_nested(f"one has the {small.family.link} link and the other the {large.family.link}")
+    if small.family.name == large.family.name:
+        return False
+    for name, simpler in large.family.limits.items():
+        if simpler == small.family.name:
+            if not large.part(name).constant:
+                raise _not_nested(
+                    f"in the {simpler} family, the coefficients of the formula for {name} mean nothing"
+                )
+            return True
+    raise _not_nested(
+        f"the {small.family.name} family is not the {large.family.name} with one parameter at its limit"
+    )
+
+
+def _require_spanned(small: Spec, inner: Part, large: Spec, outer: Part) -> None:
+    """Refuse unless the outer part can give every predictor that the inner part can."""
+    own, other = inner.predictor(small.rows), outer.predictor(large.rows)
+    offsets = [np.zeros(len(own.x)) if offset is None else offset for offset in (own.offset, other.offset)]
+    wanted, names = np.column_stack([own.x, offsets[0] - offsets[1]]), [*inner.labels, "the offset"]
+    basis = other.x / outer.spreads
+    if any(part.absorbs and part.absorbs[0] == outer.name for part in large.parts):
+        basis = np.column_stack([np.ones(len(basis)), basis - basis.mean(axis=0)])
+    left = wanted - basis @ np.linalg.lstsq(basis, wanted, rcond=1e-12)[0]
+    allowed = 1e-6 * wanted.std(axis=0) + 1e-10 * abs(wanted).max(axis=0)
+    for k in np.flatnonzero(np.sqrt(np.mean(left**2, axis=0)) > allowed):
+        raise _not_nested(f"the larger one cannot reproduce {names[k]} of the other")

@@ -1,0 +1,1 @@
+"""From a specification and draws to quantities of interest, by blocks of rows."""

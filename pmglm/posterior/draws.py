@@ -1,0 +1,166 @@
+"""Draws of the parameters, and the family's argument that they give on any rows."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from pmglm.arrays import Floats
+from pmglm.design import Matrices, Predictor
+from pmglm.families.at import At
+from pmglm.inference.options import whole
+from pmglm.numerics.cores import in_parallel
+from pmglm.spec import Grouped, Part, Smooth, Spec, Variable
+
+BLOCK = 2**17
+"""Rows x draws in a block: small enough to stay in a core's cache, large enough to outweigh Python."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some consecutive rows, under every draw."""
+
+    positions: slice
+    rows: Matrices
+    at: At  # parameters are rows x draws, or 1 x draws if constant; data columns are rows x 1
+    rng: np.random.Generator  # this block's own
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Draws of every variable of a specification, from its posterior or from its prior."""
+
+    spec: Spec
+    values: Mapping[str, Floats]  # by variable: chains x draws, and x elements for a vector
+    seed: int
+    _cache: dict[object, Floats] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Chains and draws."""
+        chains, draws, *_ = self.values[self.spec.variables[0].name].shape
+        return chains, draws
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def flat(self, variable: Variable) -> Floats:
+        """Elements x all draws, chain after chain."""
+        if not variable.labels:
+            return np.zeros((0, self.size))
+        return self.values[variable.name].reshape(self.size, -1).T
+
+    @cached_property
+    def by_label(self) -> dict[str, Floats]:
+        """All draws of each element of each variable."""
+        return {
+            label: row for v in self.spec.variables for label, row in zip(v.labels, self.flat(v), strict=True)
+        }
+
+    def thinned(self, draws: int | None) -> "Posterior":
+        """This many evenly spaced draws, as one chain; all of them if None or more than there are."""
+        if draws is None or whole("draws", draws) >= self.size:
+            return self
+        chosen = np.divmod(np.arange(draws) * self.size // draws, self.shape[1])
+        return replace(self, values={name: values[chosen][None] for name, values in self.values.items()})
+
+    def rng(self, *purpose: object) -> np.random.Generator:
+        """A generator that the seed and the purpose, which may be any plain values, decide."""
+        return np.random.default_rng(
+            int.from_bytes(hashlib.sha256(repr((self.seed, purpose)).encode()).digest())
+        )
+
+    def coefficients(self, part: Part) -> Floats:
+        """Columns x draws. A constant parameter's one row is on its link's scale."""
+        if part not in self._cache:
+            found = np.empty((len(part.labels), self.size))
+            found[list(part.shown)] = self.flat(part.variable)
+            for block in part.blocks:
+                if isinstance(block, Smooth):
+                    found[list(block.columns)] = self.flat(block.variables[0])
+            with np.errstate(divide="ignore"):
+                self._cache[part] = part.parameter.link.forward(found) if part.constant else found
+        return self._cache[part]
+
+    def effects(self, variable: Variable) -> Floats:
+        """Levels x draws for one group effect, laid out so that a level is quick to look up."""
+        if variable not in self._cache:
+            self._cache[variable] = np.ascontiguousarray(self.flat(variable))
+        return self._cache[variable]
+
+    def correlation(self, block: Grouped) -> Floats:
+        """The correlation matrix of a group term's effects, for each draw."""
+        matrix = np.tile(np.eye(block.width), (self.size, 1, 1))
+        for i, j, variable in zip(*np.tril_indices(block.width, -1), block.correlations, strict=True):
+            matrix[:, i, j] = matrix[:, j, i] = self.flat(variable)[0]
+        return matrix
+
+    def population(self, block: Grouped, normals: Floats) -> Floats:
+        """Effects from each draw's population of groups, given standard normals that are ... x width x draws."""
+        if block not in self._cache:
+            matrix = self.correlation(block)
+            sds = np.concatenate([self.flat(hyper.variable) for hyper in block.hypers[: block.width]])
+            self._cache[block] = sds.T[:, :, None] * np.linalg.cholesky(matrix + 1e-14 * np.eye(block.width))
+        return np.einsum("sij,...js->...is", self._cache[block], normals)
+
+    def eta(self, part: Part, predictor: Predictor) -> Floats:
+        """Rows x draws. An unseen group's effects are drawn from the population, the same in every call.
+
+        A predictor without group terms gives the typical group, whose effects are 0.
+        """
+        if part.constant:
+            return self.coefficients(part)
+        eta = predictor.x @ self.coefficients(part)
+        for number, block in enumerate(part.blocks):
+            if isinstance(block, Grouped) and predictor.groups:
+                rows = predictor.groups[block.group]
+                effects = np.stack(
+                    [self.effects(v).take(rows.codes, axis=0, mode="clip") for v in block.variables], 1
+                )
+                for code in np.unique(rows.codes[rows.codes >= block.levels]):
+                    rng = self.rng("new group", part.name, number, rows.new_levels[code - block.levels])
+                    effects[rows.codes == code] = self.population(
+                        block, rng.standard_normal(effects.shape[1:])
+                    )
+                for k, effect in enumerate(block.effects):
+                    eta += rows.x[:, effect, None] * effects[:, k]
+        if predictor.offset is not None:
+            eta += predictor.offset[:, None]
+        return eta
+
+    def at(self, rows: Matrices, data: Mapping[str, Floats]) -> At:
+        """The family's argument on these rows, whose columns from `Family.observe` are `data`."""
+        etas = {part.name: self.eta(part, part.predictor(rows)) for part in self.spec.parts}
+        return self.spec.at(etas, {name: column[:, None] for name, column in data.items()})
+
+    def map[T](
+        self, function: Callable[[Block], T], rows: Matrices | None = None, purpose: object = ""
+    ) -> Iterator[T]:
+        """The function of each block of these rows, or of the fitted rows, in order and on all cores."""
+        data = self.spec.data if rows is None else self.spec.family.observe(rows.response)
+        whole_table, step = self.spec.rows if rows is None else rows, max(1, BLOCK // self.size)
+
+        def one(start: int) -> T:
+            positions = slice(start, min(start + step, len(whole_table)))
+            taken = whole_table.take(positions)
+            with np.errstate(all="ignore"):
+                at = self.at(taken, {name: column[positions] for name, column in data.items()})
+                return function(Block(positions, taken, at, self.rng(purpose, start)))
+
+        return in_parallel(one, range(0, len(whole_table), step))
+
+    def stack(
+        self, function: Callable[[Block], Floats], rows: Matrices | None = None, purpose: object = ""
+    ) -> Floats:
+        """The whole rows x draws array, for when that is what the user has asked for."""
+        found = np.empty((len(self.spec.rows if rows is None else rows), self.size))
+
+        def fill(block: Block) -> None:
+            found[block.positions] = function(block)
+
+        deque(self.map(fill, rows, purpose), maxlen=0)
+        return found

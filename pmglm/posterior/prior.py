@@ -1,0 +1,105 @@
+"""Draws from the prior, and the prior's density at any draws."""
+
+import numpy as np
+
+from pmglm.arrays import Floats
+from pmglm.errors import PmglmError
+from pmglm.inference.options import Options
+from pmglm.inference.sampling import sample
+from pmglm.links import REAL, Interval
+from pmglm.numerics.cores import available_cores
+from pmglm.posterior.draws import Posterior
+from pmglm.priors import Prior
+from pmglm.spec import Block, Grouped, Part, Spec
+from pmglm.spec.blocks import ColumnBlock
+
+
+def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
+    """One chain of draws. They are independent, unless the family has walls, inside which NUTS finds them."""
+    for part in spec.parts:
+        for label, prior in zip(part.labels, part.priors, strict=True):
+            if prior is not None and not prior.proper:
+                raise PmglmError(
+                    f"The prior on {label}, {prior!r}, is improper, so nothing can be drawn from it."
+                )
+    if spec.family.walls:
+        options = Options(draws, chains=1, cores=available_cores(), seed=seed)
+        return Posterior(spec, sample(spec.reweighted(0 * spec.weights), options).values, seed)
+    rng, values = np.random.default_rng(seed), {}
+    for part in spec.parts:
+        columns = np.zeros((draws, len(part.labels)))
+        for j, prior in enumerate(part.priors):
+            if prior is not None:
+                columns[:, j] = _within(prior, part.parameter.domain if part.constant else REAL, draws, rng)
+        for block in part.blocks:
+            coefficients = _block(block, draws, rng, values)
+            if isinstance(block, ColumnBlock):
+                columns[:, block.columns] = coefficients[0]
+        values[part.variable.name] = columns
+    for part in spec.parts:
+        if part.anchored:
+            source, weights = spec.anchor(part)
+            values[part.variable.name][:, 0] -= values[source.variable.name] @ weights
+    values |= {part.variable.name: values[part.variable.name][:, part.shown] for part in spec.parts}
+    return Posterior(
+        spec,
+        {v.name: values[v.name].reshape((1, draws, -1) if v.dim else (1, draws)) for v in spec.variables},
+        seed,
+    )
+
+
+def _within(prior: Prior, domain: Interval, size: int | tuple[int, int], rng: np.random.Generator) -> Floats:
+    """Draws from a prior cut down to the parameter's domain."""
+    wanted, kept = int(np.prod(size)), np.zeros(0)
+    for _ in range(200):
+        more = prior.draw(wanted, rng)
+        kept = np.concatenate([kept, more[(domain[0] <= more) & (more <= domain[1])]])
+        if len(kept) >= wanted:
+            return kept[:wanted].reshape(size)
+    raise PmglmError(
+        f"The prior {prior!r} has almost no mass in {domain}, where its parameter lies. Choose another."
+    )
+
+
+def _block(block: Block, draws: int, rng: np.random.Generator, values: dict[str, Floats]) -> list[Floats]:
+    """Draws x levels for each of the block's coefficients. Its variables are added to `values`."""
+    hypers = [_within(h.prior, h.link.values, (draws, len(h.variable.labels)), rng) for h in block.hypers]
+    u = rng.standard_normal((block.width, draws, block.levels))
+    coefficients = [
+        sum(entry * u[j] for j, entry in enumerate(row)) for row in block.factor(hypers, block.data)
+    ]
+    variables = [*(hyper.variable for hyper in block.hypers), *block.derived, *block.variables]
+    values |= {
+        v.name: x for v, x in zip(variables, [*hypers, *block.derive(hypers), *coefficients], strict=False)
+    }
+    return coefficients  # type: ignore[return-value]
+
+
+def log_priors(posterior: Posterior) -> dict[str, Floats]:
+    """By label, the log density of each top-level prior at every draw, up to a constant.
+
+    These are the priors that a user chooses, so the ones to vary in a check of sensitivity. The
+    distribution of group effects, given their sd, is part of the model and is left out.
+    """
+    found = {}
+    for part in posterior.spec.parts:
+        for j, (label, prior) in enumerate(zip(part.labels, part.priors, strict=True)):
+            if prior is not None:
+                found[label] = prior.log_density(
+                    posterior.by_label[label] + (j == 0) * _to_means(posterior, part)
+                )
+    for block in posterior.spec.blocks:
+        for hyper in block.hypers:
+            if hyper.reported:
+                found[hyper.variable.labels[0]] = hyper.prior.log_density(posterior.flat(hyper.variable)[0])
+        if isinstance(block, Grouped) and block.lkj:
+            log_determinant = np.linalg.slogdet(posterior.correlation(block))[1]
+            found[block.correlations[0].labels[0]] = (block.lkj.eta - 1) * log_determinant
+    return found
+
+
+def _to_means(posterior: Posterior, part: Part) -> Floats | float:
+    if not part.anchored:
+        return 0.0
+    source, weights = posterior.spec.anchor(part)
+    return weights @ posterior.coefficients(source)

@@ -1,0 +1,49 @@
+"""Draws as labelled arrays, in the layout that ArviZ reads."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from pmglm.posterior.draws import Posterior
+from pmglm.spec import ROW, Spec
+
+
+def by_draw(
+    shape: tuple[int, int], variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]], **coords: object
+) -> xr.Dataset:
+    """Arrays whose first dimensions are chain and draw. Each comes with the names of its other dimensions."""
+    data = {name: (("chain", "draw", *dims), values) for name, (dims, values) in variables.items()}
+    return xr.Dataset(data, {"chain": np.arange(shape[0]), "draw": np.arange(shape[1]), **coords})
+
+
+def parameters(posterior: Posterior, latents: Mapping[str, np.ndarray] | None = None) -> xr.Dataset:
+    """The `posterior` or `prior` group, with any latent variables that were sampled."""
+    variables = posterior.spec.variables
+    data = {v.name: ((v.dim,) if v.dim else (), posterior.values[v.name]) for v in variables}
+    coords: dict[str, object] = {v.dim: list(v.coords) for v in variables if v.dim}
+    for name, values in (latents or {}).items():
+        data[name], coords[ROW] = ((ROW,), values), np.arange(values.shape[2])
+    return by_draw(posterior.shape, data, **coords)
+
+
+def observed(spec: Spec) -> xr.Dataset:
+    """The `observed_data` group. Its rows are numbered from 0, since an index need not be unique or storable."""
+    y = spec.data["y"]
+    values = y.astype(np.int64) if spec.family.support.discrete else y.copy()
+    return xr.Dataset({spec.observed: (ROW, values)}, {ROW: np.arange(len(y))})
+
+
+def by_row(posterior: Posterior, name: str, values: np.ndarray) -> xr.Dataset:
+    """A group with one variable, from an array of rows x draws."""
+    shaped = values.T.reshape(*posterior.shape, len(values))
+    return by_draw(posterior.shape, {name: ((ROW,), shaped)}, **{ROW: np.arange(len(values))})
+
+
+def replicates(posterior: Posterior) -> xr.Dataset:
+    """The `posterior_predictive` or `prior_predictive` group."""
+    spec = posterior.spec
+    values = posterior.stack(lambda block: spec.family.simulate(block.at, block.rng), purpose="response")
+    return by_row(
+        posterior, spec.observed, values.astype(np.int64) if spec.family.support.discrete else values
+    )

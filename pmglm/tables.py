@@ -1,0 +1,36 @@
+"""Summaries of draws, as tables."""
+
+from collections.abc import Sequence
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from pmglm.arrays import Floats
+from pmglm.errors import PmglmError
+
+
+def tails(prob: float) -> tuple[float, float]:
+    """The probabilities at the ends of an equal-tailed interval."""
+    if not isinstance(prob, Real) or not 0 < float(prob) < 1:
+        raise PmglmError(f"prob must be between 0 and 1, as in prob=0.95, not {prob!r}.")
+    return (1 - prob) / 2, (1 + prob) / 2
+
+
+def quantiles(draws: Floats, probabilities: Sequence[float]) -> list[Floats]:
+    """`np.quantile` along the last axis, by one sort, which is several times quicker."""
+    ordered, last = np.sort(draws, axis=-1), draws.shape[-1] - 1
+    found = []
+    for p in probabilities:
+        below, share = divmod(p * last, 1)
+        low, high = ordered[..., int(below)], ordered[..., min(int(below) + 1, last)]
+        with np.errstate(invalid="ignore"):
+            found.append(np.where(low == high, low, low + share * (high - low)))
+    return found
+
+
+def summarise(draws: Floats, index: Sequence[object] | pd.Index, prob: float) -> pd.DataFrame:
+    """`mean`, `sd`, `lower` and `upper` for each row of an array of quantities x draws."""
+    lower, upper = quantiles(draws, tails(prob))
+    sd = draws.std(axis=1, ddof=1) if draws.shape[1] > 1 else np.nan
+    return pd.DataFrame({"mean": draws.mean(axis=1), "sd": sd, "lower": lower, "upper": upper}, index=index)
