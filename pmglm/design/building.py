@@ -77,6 +77,7 @@ def build(
     for name, value in values.items():
         values[name] = value = _cleaned(name, value if kept is None else value[kept], readings[name])
         columns[name] = _describe(value, roles[name])
+    table.check_not_total(values.values(), -1 if kept is None else int(np.flatnonzero(kept)[-1]))
     scope = Scope(values, index, {}, fitting=True)
     layouts, matrices = plan.run(scope)
     schema = Schema(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan)

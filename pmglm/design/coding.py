@@ -52,9 +52,9 @@ def numeric_block(text: str, values: Any) -> Block:
 class Coder:
     """Codes the terms of one matrix in turn, each with just the columns that earlier terms do not span.
 
-    The indicators of a:b span four orthogonal-in-principle parts: 1, the contrasts of a, those of b, and
-    their products. A term takes the parts that no earlier term with the same numeric variables took, and
-    joins two parts that differ by one factor into one, where that factor keeps all its levels.
+    The indicators of a:b span four parts: 1, the contrasts of a, those of b, and their products. A term
+    takes the parts that no earlier term with the same numeric variables took, and joins two parts that
+    differ by one factor into one, where that factor keeps all its levels.
     """
 
     def __init__(self, scope: Scope) -> None:

@@ -72,7 +72,7 @@ def numbers(node: Node, scope: Scope) -> Floats:
     return finite(_unchecked(node, scope), node.text, scope)
 
 
-def finite(values: Floats, text: str, scope: Scope) -> Floats:
+def finite[A: np.ndarray](values: A, text: str, scope: Scope) -> A:
     if values.size and not -limits.MAGNITUDE < values.min() <= values.max() < limits.MAGNITUDE:
         scope.refuse(
             ~(np.abs(values) < limits.MAGNITUDE).reshape(len(values), -1).all(axis=1),
@@ -138,7 +138,7 @@ def _code(factor: Factor, value: Any, node: Node) -> int:
 
 
 def _is_among(node: Node, values: list[Any], scope: Scope) -> Bools:
-    factor = as_factor(node, scope)
+    factor = as_factor(node, scope, allow_unseen=not isinstance(evaluate(node, scope), Factor))
     return np.isin(factor.codes, [_code(factor, value, node) for value in values])
 
 

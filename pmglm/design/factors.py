@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal, Self
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -76,14 +77,14 @@ def settled(factor: Factor) -> Factor:
         levels = stripped
     if factor.order == "text":
         levels.sort()
-        levels.sort(key=float if all(map(_PLAIN_NUMBER.fullmatch, levels)) else str.casefold)
+        levels.sort(key=float if all(map(PLAIN_NUMBER.fullmatch, levels)) else str.casefold)
     return factor.recoded(levels)
 
 
-_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # A number as people type it: with a sign, currency, separators, accountant's brackets or a unit.
 _NUMBER = re.compile(
-    r"""['(<>~\u2264\u2265]?\s?[-+\u2212\u2013]?\s?([$\u20ac\u00a3\u00a5]|[A-Z]{3}\s)?\s?-?
+    r"""['(<>~\u2264\u2265]?\s?[-+\u2212\u2013]?\s?([$\u20ac\u00a3\u00a5]|USD|EUR|GBP|CHF)?\s?-?
         [.,]?\d[\d.,'\u2019_\s]*([eE][-+]?\d+)?
         (?!st$|nd$|rd$|th$)(?P<unit>[%$\u20ac\u00a3\u00b0*]*[^\W\d]{0,12}(/\w+)?\.?)[-)]?""",
     re.VERBOSE,
@@ -91,17 +92,24 @@ _NUMBER = re.compile(
 _RANGE = re.compile(r"\d\s*(-|\u2013|\u2014|to)\s*\D?\d")
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\3(\d\d){1,2})([ T]\d.*)?")
 _MOST_LEVELS_READ = 2_000
+_INVISIBLE = re.compile(r"[\s\x00-\x1f\u200b-\u200f\ufeff]")
+_NO_VALUE = {"?", ".", "n/a", "#n/a", "n.a.", "nan", "<na>", "null", "#value!", "#div/0!", "#ref!"}
 
 
 def check_spelling(name: str, factor: Factor) -> None:
-    """Refuse levels that differ only by case or spaces."""
+    """Refuse levels that differ only by case or spaces, and those that stand for a missing value."""
     spellings: dict[str, str] = {}
     for level in factor.levels:
-        other = spellings.setdefault("".join(level.casefold().split()), level)
-        if other != level:
+        spelling = _INVISIBLE.sub("", normalize("NFKC", level).casefold())
+        if spelling in _NO_VALUE:
             raise PmglmError(
-                f"Column {name!r} has levels that differ only by case or spaces: {other!r} and {level!r}. "
-                f"If they are the same, mend them, as with data[{name!r}].str.strip().str.lower(). "
+                f"Column {name!r} has the level {level!r}, which looks like a missing value. Read the file "
+                f"with na_values=[{level!r}], or if it is a real level write C({quoted(name)})."
+            )
+        if (other := spellings.setdefault(spelling.rstrip("."), level)) != level:
+            raise PmglmError(
+                f"Column {name!r} has levels that differ only by case, spaces or a final stop: {other!r} and "
+                f"{level!r}. If they are the same, mend them: data[{name!r}].str.strip().str.lower(). "
                 f"If they really differ, write C({quoted(name)})."
             )
 
@@ -123,7 +131,7 @@ def check_not_numbers(name: str, factor: Factor) -> None:
     # Open ends such as "<25" belong with the ranges beside them; "1a", "1b", "2a" are codes.
     if not mostly(numbers) or 4 * ranges >= len(levels) or _are_codes(numbers):
         return
-    odd = [repr(level) for level in factor.levels if not _PLAIN_NUMBER.fullmatch(level)]
+    odd = [repr(level) for level in factor.levels if not PLAIN_NUMBER.fullmatch(level)]
     cause = f"because of {listing(odd, 5)}" if odd else f"such as {listing(map(repr, levels[:3]))}"
     raise PmglmError(
         f"Column {name!r} is mostly numbers but is stored as text, {cause}. Convert it with pd.to_numeric, "

@@ -1,7 +1,7 @@
 """All the formulas of a model, parsed, and their evaluation on one set of rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,6 @@ class Plan:
             for key, side in self.sides.items():
                 absorb = self.absorb_intercept and key == MAIN
                 layouts[key], predictors[key] = predictor(side, scope, absorb_intercept=absorb, groups=groups)
-        left = replace(left, levels=left.levels and tuple(left.levels))
         matrices = Matrices(scope.index, left, predictors, scope.weights)
         freeze(matrices)
         return layouts, matrices
@@ -107,7 +106,7 @@ def _check_response(plan: Plan) -> None:
 
 
 def uses(node: Node, how: str) -> Iterator[tuple[str, str]]:
-    """The columns in an expression, and how each is read: as `how` if bare, "declared" in C(), else "plain"."""
+    """An expression's columns, and how each is read: `how` if bare, "declared" in C(), else "plain"."""
     if node.kind == "name":
         yield node.value, how
     for position, arg in enumerate(node.args):

@@ -10,11 +10,12 @@ import numpy as np
 from pmglm.arrays import Floats
 from pmglm.design import limits, smooths
 from pmglm.design.coding import CodedTerm, Coder
-from pmglm.design.expressions import as_factor, finite, numbers
+from pmglm.design.expressions import FACTOR_FUNCTIONS, as_factor, finite, numbers
 from pmglm.design.factors import Factor, from_numbers, quoted
 from pmglm.design.rank import check_rank
 from pmglm.design.records import GroupRows, GroupTerm, Layout, Predictor, Term
 from pmglm.design.scope import Scope
+from pmglm.design.syntax import Node
 from pmglm.design.terms import Group, Product, Smooth, Terms, column_names, term_name
 from pmglm.errors import PmglmError, listing
 
@@ -84,9 +85,9 @@ def _checked_width(coded: Sequence[CodedTerm], rows: int) -> int:
     ):
         raise PmglmError(
             f"The design would have {rows:,} rows and {width:,} columns, {widest.width:,} of them for "
-            f"{widest.name}. The limits are {limits.TERM_COLUMNS:,} columns a term, {limits.COLUMNS:,} in all "
-            f"and {limits.CELLS:,} cells. Leave out a column that identifies rows, and give a factor with "
-            "many levels a group term, as in (1 | g)."
+            f"{widest.name}. The limits are {limits.TERM_COLUMNS:,} columns a term, {limits.COLUMNS:,} in "
+            f"all and {limits.CELLS:,} cells. Leave out a column that identifies rows, and give a factor "
+            "with many levels a group term, as in (1 | g)."
         )
     return width
 
@@ -95,7 +96,7 @@ def _check_labels(labels: Sequence[str], intercept: bool) -> None:
     for label, count in Counter(labels if intercept else ["Intercept", *labels]).items():
         if count > 1:
             raise PmglmError(
-                f"The label {label!r} would have two meanings. Rename the column, or remove the repeated term."
+                f"The label {label!r} would have two meanings. Rename the column, or remove the repeat."
             )
 
 
@@ -144,8 +145,8 @@ def _grouping_factor(product: Product, scope: Scope) -> Factor:
     """One factor, or the combinations of several that occur."""
     parts = [as_factor(node, scope, allow_unseen=True) for node in product]
     for node, part in zip(product, parts, strict=True):
-        if scope.fitting and part.order == "numbers" and node.kind == "name":
-            _check_discrete(node.value, part)
+        if scope.fitting and part.order == "numbers" and not node.calls(*FACTOR_FUNCTIONS):
+            _check_discrete(node, part)
     if len(parts) == 1:
         return parts[0]
     # Quotes keep ("a:b", "c") apart from ("a", "b:c").
@@ -159,11 +160,12 @@ def _grouping_factor(product: Product, scope: Scope) -> Factor:
     return Factor(codes, tuple(names), "declared").recoded(known)
 
 
-def _check_discrete(name: str, factor: Factor) -> None:
-    if fractions := [level for level in factor.levels if not level.lstrip("-").isdigit()]:
+def _check_discrete(node: Node, factor: Factor) -> None:
+    if fractions := [level for level in factor.levels if "." in level or "e-" in level]:
+        name = quoted(node.value) if node.kind == "name" else node.text
         raise PmglmError(
             f"{name} is continuous ({listing(fractions, 3)}), so it cannot be a grouping factor. The factor "
-            f"goes after the bar, as in (x | g). If each value is a group, write (1 | C({quoted(name)}))."
+            f"goes after the bar, as in (x | g). If each value is a group, write (1 | C({name}))."
         )
 
 

@@ -22,7 +22,12 @@ class RowSpace:
     vectors: Floats  # columns x rank
 
     def undetermined(self) -> list[int]:
-        """The columns that take part in some combination that is zero on every row."""
+        """The columns that take part in some combination that is zero on every row.
+
+        A column whose part in it is below 3e-7 of the others' is taken for rounding.
+        """
+        if len(self.sizes) == len(self.lengths):
+            return []
         return np.flatnonzero(1 - np.sum(self.vectors**2, axis=1) > 1e-13).tolist()
 
 
@@ -73,26 +78,15 @@ def check_rank(
     if x.shape[1] <= intercept:
         return
     rows = None if weights is None or weights.all() else weights > 0
-    wide = x.shape[1] > (len(x) if weights is None else weights.sum())
-    if not wide:
-        sample = spread_rows(*x.shape)
-        if (
-            sample is not None
-            and not row_space(x[sample], None if rows is None else rows[sample]).undetermined()
-        ):
-            return
-        if not (faulty := row_space(x, rows).undetermined()):
-            return
+    if x.shape[1] > (len(x) if weights is None else weights.sum()):  # the priors will have to decide
+        faulty, suspects = _duplicates(x if rows is None else x[rows]), list(range(x.shape[1]))
     else:
-        faulty = _duplicates(x if rows is None else x[rows])
-    constant = [
-        j for j in (range(x.shape[1]) if wide else faulty) if j >= intercept and _idle(x, j, rows, intercept)
-    ]
-    if constant:
+        faulty = suspects = _collinear(x, rows)
+    if constant := [j for j in suspects if j >= intercept and _idle(x, j, rows, intercept)]:
         raise PmglmError(
             explain(constant)
-            or f"{listing(labels[j] for j in constant)} {'is' if len(constant) == 1 else 'are'} constant on the "
-            "rows used, so no effect can be estimated. Remove the term from the formula."
+            or f"{listing(labels[j] for j in constant)}: constant on the rows used, so no effect can be "
+            "estimated. Remove the term from the formula."
         )
     if faulty:
         raise PmglmError(
@@ -100,6 +94,13 @@ def check_rank(
             or f"These columns are collinear: {listing([labels[j] for j in faulty], 12)}. One is an exact "
             "combination of the others, so their effects cannot be told apart. Remove one of the terms."
         )
+
+
+def _collinear(x: Floats, rows: Bools | None) -> list[int]:
+    sample = spread_rows(*x.shape)
+    if sample is not None and not row_space(x[sample], None if rows is None else rows[sample]).undetermined():
+        return []
+    return row_space(x, rows).undetermined()
 
 
 def _idle(x: Floats, j: int, rows: Bools | None, intercept: bool) -> bool:

@@ -68,16 +68,22 @@ def response(parts: Outcome, scope: Scope) -> Response:
     name = parts.value.text
     trials = counts(parts.trials, "trials", scope) if parts.trials and given(parts.trials) else None
     if not given(*parts.always_read()):
-        return Response(name, scope.index, None, *scope.learnt.get("response", (None, False)), trials=trials)
-    if parts.trials or parts.failures:
+        levels, ordered = scope.learnt.get("response", (None, False))
+        return Response(name, scope.index, None, levels and tuple(levels), ordered, trials)
+    if parts.failures:
         successes = counts(parts.value, "successes", scope)
-        if parts.failures:
-            trials = successes + counts(parts.failures, "failures", scope)
+        return Response(
+            name, scope.index, successes, trials=successes + counts(parts.failures, "failures", scope)
+        )
+    if trials is not None:
+        successes = counts(parts.value, "successes", scope)
         way_out = "Write prop(successes, trials), or cbind(successes, failures)."
-        scope.refuse(np.greater(successes, trials), f"{name} exceeds the number of trials", way_out)
+        scope.refuse(successes > trials, f"{name} exceeds the number of trials", way_out)
         return Response(name, scope.index, successes, trials=trials)
-    if parts.status or parts.event:
-        return _censored(parts, scope)
+    if parts.status:
+        return _censored(parts, _status(parts.status, scope), scope)
+    if parts.event:
+        return _censored(parts, _event_status(parts.event, scope), scope)
     value = evaluate(parts.value, scope)
     if isinstance(value, Factor):
         values, levels, ordered = value.codes.astype(np.float64), value.levels, value.order != "text"
@@ -114,9 +120,8 @@ def _status_codes(status: Values) -> Ints:
     return np.where(np.isin(status, (LEFT, EXACT, RIGHT, INTERVAL)), status, _UNKNOWN).astype(np.int64)
 
 
-def _censored(parts: Outcome, scope: Scope) -> Response:
+def _censored(parts: Outcome, censoring: Ints, scope: Scope) -> Response:
     values = numbers(parts.value, scope)
-    censoring = _status(parts.status, scope) if parts.status else _event_status(parts.event, scope)
     result = Response(parts.value.text, scope.index, values, censoring=censoring, upper=values)
     interval = censoring == INTERVAL
     if not interval.any():

@@ -120,8 +120,8 @@ class Schema:
         return cls(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan)
 
 
-def _restored(**saved: Any) -> Column:
-    column = Column(**saved | {"levels": tuple(saved["levels"])})
+def _restored(levels: list[Any], **others: Any) -> Column:
+    column = Column(levels=tuple(levels), **others)
     distinct = len({level for level in column.levels if isinstance(level, str)}) == len(column.levels)
     if column.kind != ("factor" if column.levels else "number") or not (distinct or column.boolean):
         raise ValueError("a column's levels are damaged")

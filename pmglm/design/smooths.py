@@ -1,5 +1,7 @@
 """Smooths in mixed-model form: an ordinary linear term, and for each curve a run of penalised columns."""
 
+from functools import cache
+
 import numpy as np
 
 from pmglm.arrays import Floats
@@ -34,7 +36,7 @@ def curves(smooth: Smooth, scope: Scope) -> list[CodedTerm]:
     factor = as_factor(smooth.by, scope)
     if len(factor.levels) > limits.BASIS_SIZE:
         raise PmglmError(
-            f"{smooth.call.text} asks for {len(factor.levels):,} curves and the limit is {limits.BASIS_SIZE}. "
+            f"{smooth.call.text} asks for {len(factor.levels):,} curves; the limit is {limits.BASIS_SIZE}. "
             f"Use one curve and a group term, as in (1 | {smooth.by.text})."
         )
     return [
@@ -54,13 +56,6 @@ def _curve(smooth: Smooth, name: str, x: Floats, by: np.ndarray, scope: Scope, l
         return bases.learn_wiggles(values, weights, k or min(DEFAULT_KNOTS, len(values)), rows)
 
     spline = np.array(scope.learn(f"{smooth.call.key} {level}", compute))
-    size = spline.shape[1] - 1
-    made: list[Floats] = []  # the basis, from its first column to its last: not before the size is checked
-
-    def column(j: int) -> Floats:
-        if not made:
-            made.append(bases.natural_splines(x, spline[:, 0], spline[:, 1:]))
-        return (made.pop() if j == size - 1 else made[0])[:, j] * by
-
-    block = Block([f"{name}[{j}]" for j in range(size)], column)
+    basis = cache(lambda: bases.natural_splines(x, spline[:, 0], spline[:, 1:]))
+    block = Block([f"{name}[{j}]" for j in range(spline.shape[1] - 1)], lambda j: basis()[:, j] * by)
     return CodedTerm(name, (smooth.x, smooth.by) if smooth.by else (smooth.x,), [[block]], penalised=True)

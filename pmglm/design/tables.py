@@ -1,5 +1,6 @@
 """Reading the user's table: each column becomes numbers, booleans or a factor. The table is not changed."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Floats
-from pmglm.design.factors import Factor, date_error, from_numbers, labelled, quoted
+from pmglm.design.factors import PLAIN_NUMBER, Factor, date_error, from_numbers, labelled, quoted
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 
 type Values = Floats | Bools | Factor
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_TOTAL = re.compile(r"(grand )?totals?|sum|all", re.IGNORECASE)
 _DATES = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
 
 
@@ -59,6 +61,19 @@ class Table:
 
     def is_empty(self, name: str) -> bool:
         return bool(_blank(self._at(self._names.index(name))).all())
+
+    def check_not_total(self, columns: Iterable[Values], position: int) -> None:
+        """Refuse a last row, at this position, that is called a total and holds a column's sum."""
+        numeric = (c for c in columns if not isinstance(c, Factor) and c.dtype != bool and len(c) > 2)
+        with np.errstate(all="ignore"):
+            adds_up = any(abs(c[:-1].sum() / c[-1] - 1) < 1e-3 for c in numeric)
+        if adds_up:
+            cells = [self.index[position], *(self._at(j).iloc[position] for j in range(len(self._names)))]
+            if any(isinstance(cell, str) and _TOTAL.fullmatch(cell.strip(" :")) for cell in cells):
+                raise PmglmError(
+                    f"The last row ({self.index[position]}) holds the totals of the rows above it. "
+                    "Remove it, as with data.iloc[:-1]."
+                )
 
     def _series(self, name: str) -> pd.Series:
         if isinstance(self._data, pd.DataFrame):
@@ -159,7 +174,14 @@ def _convert(name: str, series: pd.Series, as_factor: bool) -> tuple[Values, Any
 def _from_distinct(name: str, codes: Any, distinct: list[Any], as_factor: bool) -> tuple[Values, Any]:
     """A column of text or Python objects, judged by the values that it holds."""
     cells = [None if isinstance(cell, str) and not cell.strip() else cell for cell in distinct]
-    held = pd.api.types.infer_dtype([cell for cell in cells if cell is not None])
+    filled = [cell for cell in cells if cell is not None]
+    held = pd.api.types.infer_dtype(filled)
+    if held == "string" and len(filled) < len(cells) and not as_factor:
+        # A cell of spaces makes pandas read a whole column of numbers or booleans as text.
+        if all(map(PLAIN_NUMBER.fullmatch, filled)):
+            held = "floating"
+        elif all(cell.lower() in ("true", "false") for cell in filled):
+            held, cells = "boolean", [cell and cell.lower() == "true" for cell in cells]
     if held in _DATES:
         raise date_error(name, "dates or durations")
     if held == "complex":

@@ -71,7 +71,7 @@ def expand(right: Node, text: str, dot: Sequence[str], *, force_intercept: bool 
             if node.calls("offset"):
                 offsets.append(bind(node, "x")[0])
             elif node.calls("s"):
-                smooths.append(Smooth(node, *bind(node, "x", "k", "by")))
+                smooths.append(_smooth(node))
     for node in algebra.bars:
         effects = _by_degree(algebra.with_intercept(node.args[0]))
         factors = _by_degree(algebra.terms(node.args[1]))
@@ -83,6 +83,17 @@ def expand(right: Node, text: str, dot: Sequence[str], *, force_intercept: bool 
         if smooth.by is not None:  # the curves are centred, so their heights need a term
             terms.setdefault(frozenset([smooth.by]), (smooth.by,))
     return Terms(text, _by_degree(terms), tuple(smooths), tuple(offsets), tuple(groups))
+
+
+def _smooth(call: Node) -> Smooth:
+    smooth = Smooth(call, *bind(call, "x", "k", "by"))
+    if smooth.k is not None and smooth.k.kind == "name":
+        x, other = smooth.x.text, smooth.k.text
+        raise PmglmError(
+            f"In {call.text}, a smooth has one variable and k is a number. "
+            f"Write s({x}) + s({other}), s({x}, by={other}) or s({x}, k=10)."
+        )
+    return smooth
 
 
 class _Algebra:
