@@ -180,3 +180,10 @@ PROBABILITY_LINKS = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
 POSITIVE_LINKS = ("log", "identity", "sqrt", "inverse")
 FREE_LINK: dict[Interval, Link] = {REAL: IDENTITY, POSITIVE: LOG, PROBABILITY: LOGIT}
 """For each domain, the link that maps it onto the whole line."""
+
+
+def log_between(lower: tuple[Real, Real], upper: tuple[Real, Real]) -> Real:
+    """log[F(upper) - F(lower)], from each end's (log F, log(1 - F)), in whichever tail keeps its digits."""
+    left = upper[0] < lower[1]
+    large, small = ops.where(left, upper[0], lower[1]), ops.where(left, lower[0], upper[1])
+    return large + ops.log1mexp(small - large)

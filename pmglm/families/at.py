@@ -1,13 +1,15 @@
 """The argument of every family method: parameters and data on some rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from pmglm.arrays import Bools, Real
 from pmglm.links import IDENTITY, Link
+from pmglm.numerics import ops
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,10 @@ class At:
         return self.data["y"]
 
     @property
+    def observed(self) -> bool:
+        return "y" in self.data
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The shape that arrays broadcast to."""
         arrays = [*(parameter.eta for parameter in self.parameters.values()), *self.data.values()]
@@ -56,6 +62,17 @@ class At:
     def given(self, **data: Real) -> "At":
         """The same with other data, as in `at.given(y=0.0)`."""
         return At(self.parameters, {**self.data, **data})
+
+    def unobserved(self) -> "At":
+        """The same, of the same shape, without the response."""
+        return At(self.parameters, {"unread" if k == "y" else k: column for k, column in self.data.items()})
+
+    def between(self, ends: Sequence[Real]) -> tuple[Real, Real]:
+        """`ends[y]` and `ends[y + 1]`, where y is a category's code."""
+        low, high = ends[:2]
+        for code, (below, above) in enumerate(pairwise(ends[1:]), 1):
+            low, high = ops.where(self.y >= code, below, low), ops.where(self.y >= code, above, high)
+        return low, high
 
     def having(self, **parameters: Linked) -> "At":
         """The same with other parameters."""

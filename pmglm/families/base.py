@@ -14,6 +14,7 @@ from pmglm.design.records import Response
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.defaults import Default, Sample
+from pmglm.families.latents import Latent
 from pmglm.links import FREE_LINK, IDENTITY, LINKS, Interval, Link
 from pmglm.numerics import ops
 
@@ -192,6 +193,34 @@ class Family(ABC):
             if math.isfinite(end)
         )
 
+    def log_zero(self, at: At) -> Real:
+        """log Pr(Y = 0), for counts."""
+        return self.log_density(at.given(y=0.0))
+
+    # ---- latent variables
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        """The variables that the density has integrated out. The first is the one that is shown by default."""
+        return ()
+
+    def require_latent(self, name: str | None = None) -> Latent:
+        """The latent variable of this name, or else the first; an error if there is none."""
+        if not self.latents:
+            raise PmglmError(
+                f"The {self.name} family with the {self.link} link has no latent variable. These have one: "
+                "bernoulli, binomial and ordinal under the logit, probit, cloglog or cauchit link (u), "
+                "negative_binomial (e), the zero-inflated families (z), student_t (w), beta_binomial (p), "
+                "and any censored response (u)."
+            )
+        for latent in self.latents:
+            if name is None or name == latent.name:
+                return latent
+        raise PmglmError(
+            f"The {self.name} family has no latent variable {name!r}; it has "
+            f"{' and '.join(repr(latent.name) for latent in self.latents)}."
+        )
+
     # ---- the data
 
     def bind(self, response: Response) -> "Family":
@@ -275,10 +304,3 @@ class MeanFamily(Family):
 
     def saturated(self, at: At) -> Real:
         return self.log_density(at.having(mu=Linked(at.y)))
-
-
-def log_between(lower: tuple[Real, Real], upper: tuple[Real, Real]) -> Real:
-    """log[F(upper) - F(lower)], from each end's (log F, log(1 - F)), in whichever tail keeps its digits."""
-    left = upper[0] < lower[1]
-    large, small = ops.where(left, upper[0], lower[1]), ops.where(left, lower[0], upper[1])
-    return large + ops.log1mexp(small - large)

@@ -11,6 +11,8 @@ from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At
 from pmglm.families.base import Family, Kind, Parameter, Support
 from pmglm.families.defaults import Default, Sample
+from pmglm.families.latents import BinaryThreshold, Latent
+from pmglm.families.latents.noise import NOISES
 from pmglm.links import LINKS, LOGIT, PROBABILITY, PROBABILITY_LINKS
 from pmglm.numerics import ops
 
@@ -54,6 +56,10 @@ class Bernoulli(Family):
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
         return (rng.random(at.shape) < at["mu"].value).astype(float)
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        return (BinaryThreshold(NOISES[self.link]),) if self.link in NOISES else ()
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -7,16 +7,13 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import Family, Kind, Parameter, Support
 from pmglm.families.defaults import Default, Sample, precision
+from pmglm.families.latents.conjugate import beta_shapes as shapes
 from pmglm.links import LINKS, POSITIVE, PROBABILITY, PROBABILITY_LINKS
 from pmglm.numerics import ops
-
-
-def shapes(at: At) -> tuple[Real, Real]:
-    """The beta distribution's own parameters, mu phi and (1 - mu) phi."""
-    return ops.exp(at["mu"].log + at["phi"].log), ops.exp(at["mu"].log1m + at["phi"].log)
 
 
 class Beta(Family):
@@ -50,8 +47,7 @@ class Beta(Family):
         return special.betainc(*shapes(at), at.y)
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        a, b = (np.maximum(shape, 1e-300) for shape in shapes(at))
-        return rng.beta(a, b, at.shape)
+        return variates.beta(*shapes(at), at.shape, rng)
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -11,6 +11,7 @@ from pmglm.families.base import Family, Parameter
 from pmglm.families.beta import Beta, shapes
 from pmglm.families.binomial import Binomial
 from pmglm.families.defaults import Default, Sample, precision
+from pmglm.families.latents import Latent, RowProbability
 from pmglm.links import POSITIVE
 from pmglm.numerics import ops
 
@@ -35,6 +36,9 @@ class BetaBinomial(Binomial):
         )
         return super().log_density(at) + extra
 
+    def log_zero(self, at: At) -> Real:
+        return Family.log_zero(self, at)
+
     def variance(self, at: At) -> Real:
         return super().variance(at) * (at["phi"].value + at.data["trials"]) / (at["phi"].value + 1)
 
@@ -50,6 +54,10 @@ class BetaBinomial(Binomial):
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
         return super().simulate(at.having(mu=Linked(Beta().simulate(at, rng))), rng)
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        return (RowProbability(),)
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

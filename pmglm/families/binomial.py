@@ -12,6 +12,8 @@ from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Kind, Parameter, Support
 from pmglm.families.bernoulli import Bernoulli, log_odds
 from pmglm.families.defaults import Default, Sample
+from pmglm.families.latents import GroupedThreshold, Latent
+from pmglm.families.latents.noise import NOISES
 from pmglm.links import PROBABILITY_LINKS
 from pmglm.numerics import ops
 
@@ -35,6 +37,9 @@ class Binomial(Family):
         ways = ops.gammaln(n + 1) - ops.gammaln(y + 1) - ops.gammaln(n - y + 1)
         return ways + ops.times(y, at["mu"].log) + ops.times(n - y, at["mu"].log1m)
 
+    def log_zero(self, at: At) -> Real:
+        return ops.times(at.data["trials"], at["mu"].log1m)
+
     def mean(self, at: At) -> Real:
         return at.data["trials"] * at["mu"].value
 
@@ -49,6 +54,10 @@ class Binomial(Family):
         return rng.binomial(np.asarray(at.data["trials"], dtype=np.int64), at["mu"].value, at.shape).astype(
             float
         )
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        return (GroupedThreshold(NOISES[self.link]),) if self.link in NOISES else ()
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -9,8 +9,9 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.design.records import EXACT, INTERVAL, LEFT, RIGHT, Response
 from pmglm.families.at import At
-from pmglm.families.base import log_between
+from pmglm.families.latents import Latent, TrueValue
 from pmglm.families.wrapper import Wrapper
+from pmglm.links import log_between
 from pmglm.numerics import ops
 
 
@@ -54,6 +55,10 @@ class Censored(Wrapper):
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
         return self.base.simulate(at, rng)
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        return (TrueValue(self.base),)
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -10,6 +10,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Parameter
 from pmglm.families.defaults import Default, Sample, precision
+from pmglm.families.latents import GammaMixing, Latent
 from pmglm.families.poisson import Poisson
 from pmglm.links import POSITIVE
 from pmglm.numerics import ops
@@ -54,6 +55,10 @@ class GammaPoisson(Poisson):
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
         e = rng.standard_gamma(at["m"].value, at.shape) / at["m"].value
         return super().simulate(at.having(mu=Linked(np.minimum(at["mu"].value, 1e300) * e)), rng)
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        return (GammaMixing(),)
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

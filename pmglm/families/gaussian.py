@@ -10,6 +10,7 @@ from pmglm.errors import PmglmError
 from pmglm.families.at import At
 from pmglm.families.base import REALS, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, scale
+from pmglm.families.latents.noise import NOISES, Noise
 from pmglm.links import POSITIVE, REAL
 from pmglm.numerics import ops
 
@@ -46,6 +47,10 @@ class Gaussian(MeanFamily):
 
     def log_density(self, at: At) -> Real:
         return -0.5 * standardised(at) ** 2 - at["sigma"].log - ops.LOG_ROOT_2PI
+
+    def location_scale(self, at: At) -> tuple[Noise, Real, Real]:
+        """The noise, location and scale such that y is location + scale * noise."""
+        return NOISES["probit"], at["mu"].value, at["sigma"].value
 
     def log_tails(self, at: At) -> tuple[Real, Real]:
         """log Pr(Y <= y) and log Pr(Y > y)."""

@@ -12,6 +12,7 @@ from pmglm.families.base import POSITIVES, Family, Support
 from pmglm.families.defaults import Default, Sample, share
 from pmglm.families.gamma import Gamma
 from pmglm.families.gamma_poisson import GammaPoisson
+from pmglm.families.latents import Gated, Indicator, Latent
 from pmglm.families.lognormal import LogNormal
 from pmglm.families.poisson import Poisson
 from pmglm.families.truncated import ZeroTruncated
@@ -42,6 +43,10 @@ class Hurdle(ZeroMixture):
     def cdf_range(self, at: At) -> tuple[Real, Real]:
         lower, upper = super().cdf_range(at)
         return np.where(at.y > 0, lower, 0.0), upper
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        return tuple(Gated(e, Indicator(None)) for e in self.part.latents)
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

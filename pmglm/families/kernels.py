@@ -2,24 +2,29 @@
 
 import functools
 import math
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING
 
 from pmglm.arrays import Floats
 from pmglm.families.at import At, Linked
-from pmglm.families.base import Family
+from pmglm.links import Link
 from pmglm.numerics import ops
 from pmglm.numerics.derivatives import gradient
 from pmglm.numerics.expression import Expr, symbol
 from pmglm.numerics.kernel import Kernel, compile_kernel
 
+if TYPE_CHECKING:
+    from pmglm.families.base import Family
+
 
 @functools.cache
-def likelihood_kernel(family: Family, data: tuple[str, ...]) -> Kernel:
+def likelihood_kernel(family: "Family", data: tuple[str, ...]) -> Kernel:
     """The kernel from each parameter's eta to a row's log-likelihood and its derivative by each eta.
 
     Besides the family's own columns, named in `data`, it reads "weight", which multiplies the result,
     and "barrier", the weight of a log barrier at the family's walls. Beyond a wall the result is -inf.
     """
-    etas, at = _traced(family, data)
+    etas, at = _traced([(p.name, p.link) for p in family.parameters], data)
     total = symbol("weight") * family.log_density(at)
     if slacks := [wall.slack(at) for wall in family.walls]:
         total = total + symbol("barrier") * sum(map(ops.log, slacks))
@@ -28,19 +33,27 @@ def likelihood_kernel(family: Family, data: tuple[str, ...]) -> Kernel:
     return compile_kernel(etas, [total, *gradient(total, etas)])
 
 
-def compiled(family: Family, method: str, at: At) -> Floats:
+def compiled(owner: Hashable, method: str, at: At) -> Floats:
     """`family.log_density(at)` or another method that is written in `ops`, several times faster than NumPy."""
-    kernel = _method_kernel(family, method, tuple(at.data))
-    return kernel([at[parameter.name].eta for parameter in family.parameters], at.data)[0]
+    return evaluate(owner, method, at)[0]
+
+
+def evaluate(owner: Hashable, method: str, at: At) -> list[Floats]:
+    """As `compiled`, for a method that may return several values."""
+    links = tuple((name, parameter.link) for name, parameter in at.parameters.items())
+    kernel = _method_kernel(owner, method, links, tuple(at.data))
+    return kernel([parameter.eta for parameter in at.parameters.values()], at.data)
 
 
 @functools.cache
-def _method_kernel(family: Family, method: str, data: tuple[str, ...]) -> Kernel:
-    etas, at = _traced(family, data)
-    return compile_kernel(etas, [getattr(family, method)(at)])
+def _method_kernel(
+    owner: Hashable, method: str, links: tuple[tuple[str, Link], ...], data: tuple[str, ...]
+) -> Kernel:
+    etas, at = _traced(links, data)
+    found = getattr(owner, method)(at)
+    return compile_kernel(etas, found if isinstance(found, tuple | list) else [found])
 
 
-def _traced(family: Family, data: tuple[str, ...]) -> tuple[list[Expr], At]:
-    etas = [symbol(f"eta {k}") for k in range(len(family.parameters))]
-    linked = {p.name: Linked(eta, p.link) for p, eta in zip(family.parameters, etas, strict=True)}
-    return etas, At(linked, {name: symbol(name) for name in data})
+def _traced(links: Iterable[tuple[str, Link]], data: tuple[str, ...]) -> tuple[list[Expr], At]:
+    linked = {name: Linked(symbol(f"eta {k}"), link) for k, (name, link) in enumerate(links)}
+    return [parameter.eta for parameter in linked.values()], At(linked, {name: symbol(name) for name in data})

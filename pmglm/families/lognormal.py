@@ -10,6 +10,7 @@ from pmglm.families.at import At, Linked
 from pmglm.families.base import POSITIVES, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.gaussian import Gaussian
+from pmglm.families.latents.noise import NOISES, Noise
 from pmglm.links import POSITIVE
 from pmglm.numerics import ops
 
@@ -34,6 +35,10 @@ class LogNormal(MeanFamily):
 
     def log_density(self, at: At) -> Real:
         return _NORMAL.log_density(_logged(at)) - ops.log(at.y)
+
+    def location_scale(self, at: At) -> tuple[Noise, Real, Real]:
+        """The noise, location and scale such that log y is location + scale * noise."""
+        return NOISES["probit"], at["mu"].log, at["sigma"].value
 
     def log_tails(self, at: At) -> tuple[Real, Real]:
         """log Pr(Y <= y) and log Pr(Y > y)."""

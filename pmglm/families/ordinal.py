@@ -10,10 +10,12 @@ from pmglm.arrays import Floats, Real
 from pmglm.design.records import Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked
-from pmglm.families.base import Family, Kind, Parameter, Support, Wall, log_between
+from pmglm.families.base import Family, Kind, Parameter, Support, Wall
 from pmglm.families.categories import Categories
 from pmglm.families.defaults import Default, Sample
-from pmglm.links import IDENTITY, LINKS, REAL
+from pmglm.families.latents import Latent, OrdinalThreshold
+from pmglm.families.latents.noise import NOISES
+from pmglm.links import IDENTITY, LINKS, REAL, log_between
 from pmglm.numerics import ops
 
 
@@ -47,10 +49,7 @@ class Ordinal(Categories):
     def around(self, at: At) -> tuple[Real, Real]:
         """The cutpoints below and above y's category. The end categories' missing ones are stand-ins."""
         cuts = [at[name].eta for name in self.cutpoints]
-        lower, upper = cuts[0] - 1, cuts[0]
-        for code, (below, above) in enumerate(pairwise([*cuts, cuts[-1] + 1]), 1):
-            lower, upper = ops.where(at.y >= code, below, lower), ops.where(at.y >= code, above, upper)
-        return lower, upper
+        return at.between([cuts[0] - 1, *cuts, cuts[-1] + 1])
 
     def log_density(self, at: At) -> Real:
         lower, upper = (Linked(cut - at["mu"].eta, LINKS[self.link]) for cut in self.around(at))
@@ -60,6 +59,10 @@ class Ordinal(Categories):
     def probabilities(self, at: At) -> list[Real]:
         below = [LINKS[self.link].inverse(at[name].eta - at["mu"].eta) for name in self.cutpoints]
         return [upper - lower for lower, upper in pairwise([0.0, *below, 1.0])]
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        return (OrdinalThreshold(NOISES[self.link], tuple(self.cutpoints)),)
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

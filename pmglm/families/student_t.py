@@ -12,6 +12,7 @@ from pmglm.families.at import At
 from pmglm.families.base import REALS, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.gaussian import Gaussian, location_and_scale, standardised
+from pmglm.families.latents import Latent, StudentWeight
 from pmglm.links import POSITIVE
 from pmglm.priors import Prior
 from pmglm.priors.common import student_t
@@ -42,6 +43,10 @@ class StudentT(MeanFamily):
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
         return at["mu"].value + at["sigma"].value * rng.standard_t(at["nu"].value, at.shape)
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        return (StudentWeight(),)
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

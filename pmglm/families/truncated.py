@@ -10,6 +10,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.families.at import At
 from pmglm.families.base import COUNTS, Support
 from pmglm.families.gamma_poisson import GammaPoisson
+from pmglm.families.latents import Latent, Selected
 from pmglm.families.poisson import Poisson
 from pmglm.families.wrapper import Wrapper
 from pmglm.numerics import ops
@@ -64,6 +65,10 @@ class ZeroTruncated(Wrapper):
             low[unsettled] = np.where(short, trial, low[unsettled])
             high[unsettled] = np.where(short, high[unsettled], trial)
         return low + 1
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        return (Selected(self),) if self.base.latents else ()
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

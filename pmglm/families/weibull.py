@@ -9,6 +9,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.families.at import At, Linked
 from pmglm.families.base import POSITIVES, Family, Parameter
 from pmglm.families.defaults import Default, Sample
+from pmglm.families.latents.noise import NOISES, Noise
 from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
 from pmglm.numerics import ops
 from pmglm.priors import Prior
@@ -39,6 +40,10 @@ class Weibull(Family):
     def log_density(self, at: At) -> Real:
         log_hazard = self._log_cumulative_hazard(at)
         return self._shape(at).log - ops.log(at.y) + log_hazard - ops.exp(log_hazard)
+
+    def location_scale(self, at: At) -> tuple[Noise, Real, Real]:
+        """The noise, location and scale such that log y is location + scale * noise."""
+        return NOISES["cloglog"], self._log_scale(at), 1 / self._shape(at).value
 
     def log_tails(self, at: At) -> tuple[Real, Real]:
         """log Pr(Y <= y) and log Pr(Y > y)."""

@@ -11,6 +11,7 @@ from pmglm.families.base import Family, Parameter
 from pmglm.families.binomial import Binomial
 from pmglm.families.defaults import Default, Sample, share
 from pmglm.families.gamma_poisson import GammaPoisson
+from pmglm.families.latents import GammaMixing, Gated, Indicator, Latent
 from pmglm.families.poisson import Poisson
 from pmglm.families.wrapper import Wrapper
 from pmglm.links import PROBABILITY
@@ -67,6 +68,11 @@ class ZeroInflated(ZeroMixture):
     def log_density(self, at: At) -> Real:
         counted = at["pi"].log + self.base.log_density(at)
         return ops.where(at.y > 0, counted, ops.logaddexp(at["pi"].log1m, counted))
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        z = Indicator(self.base)
+        return z, *(Gated(e, z) for e in self.base.latents if isinstance(e, GammaMixing))
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -1,0 +1,70 @@
+"""Latent variables whose distribution given the response is of the same kind as their prior."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.families import variates
+from pmglm.families.at import At
+from pmglm.families.latents.base import Latent, Moments
+from pmglm.numerics import ops
+
+
+class GammaLatent(Latent):
+    """A gamma multiplier, whose prior has mean 1."""
+
+    @abstractmethod
+    def shape_and_rate(self, at: At) -> tuple[Real, Real]: ...
+
+    def formulas(self, at: At) -> Moments:
+        shape, rate = self.shape_and_rate(at)
+        return shape / rate, shape / rate / rate
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        shape, rate = self.shape_and_rate(at)
+        return variates.gamma(shape, at.shape, rng) / rate
+
+
+class GammaMixing(GammaLatent):
+    """e ~ Gamma(m, m) and y ~ Poisson(mu e), so that e | y ~ Gamma(m + y, m + mu)."""
+
+    name, title = "e", "rate multiplier"
+
+    def shape_and_rate(self, at: At) -> tuple[Real, Real]:
+        m = at["m"].value
+        return (m + at.y, m + at["mu"].value) if at.observed else (m, m)
+
+
+class StudentWeight(GammaLatent):
+    """w ~ Gamma(nu / 2, nu / 2) and y ~ Normal(mu, sigma / sqrt(w)). A small weight marks an outlier."""
+
+    name, title = "w", "weight"
+
+    def shape_and_rate(self, at: At) -> tuple[Real, Real]:
+        half = at["nu"].value / 2
+        if not at.observed:
+            return half, half
+        return half + 0.5, half + ((at.y - at["mu"].value) / at["sigma"].value) ** 2 / 2
+
+
+def beta_shapes(at: At) -> tuple[Real, Real]:
+    """The beta distribution's own parameters, mu phi and (1 - mu) phi."""
+    return ops.exp(at["mu"].log + at["phi"].log), ops.exp(at["mu"].log1m + at["phi"].log)
+
+
+class RowProbability(Latent):
+    """p ~ Beta(a, b) and y ~ Binomial(n, p), so that p | y ~ Beta(a + y, b + n - y)."""
+
+    name, title = "p", "row's own probability"
+
+    def _shapes(self, at: At) -> tuple[Real, Real]:
+        a, b = beta_shapes(at)
+        return (a + at.y, b + (at.data["trials"] - at.y)) if at.observed else (a, b)
+
+    def formulas(self, at: At) -> Moments:
+        a, b = self._shapes(at)
+        return a / (a + b), a / (a + b) * b / (a + b) / (a + b + 1)
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        return variates.beta(*self._shapes(at), at.shape, rng)

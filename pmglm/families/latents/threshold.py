@@ -1,0 +1,108 @@
+"""The continuous variable behind a binary or ordered response."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.families import variates
+from pmglm.families.at import At
+from pmglm.families.kernels import compiled
+from pmglm.families.latents.base import Latent, Moments, mixed
+from pmglm.families.latents.noise import Cut, Noise
+from pmglm.numerics import ops
+
+
+@dataclass(frozen=True)
+class Threshold(Latent):
+    """u = eta + sign * noise, of which the response tells only between which thresholds it lies."""
+
+    noise: Noise
+
+    name, title = "u", "latent propensity"
+    sign: ClassVar[float]
+
+    @abstractmethod
+    def thresholds(self, at: At) -> list[Real]:
+        """Where the response changes, lowest first."""
+
+    @abstractmethod
+    def cut(self, at: At) -> tuple[Real, Cut]:
+        """The range of the noise that the response leaves, and the threshold at that range's edge."""
+
+    @property
+    def has_mean(self) -> bool:
+        return math.isfinite(self.noise.mean)
+
+    def formulas(self, at: At) -> Moments:
+        if not at.observed:
+            return at["mu"].eta + self.sign * self.noise.mean, self.noise.variance
+        threshold, cut = self.cut(at)
+        distance, variance = cut.moments()
+        return threshold + self.sign * cut.side * distance, variance
+
+    def from_uniform(self, at: At) -> Real:
+        """u by inversion of the data column "uniform"."""
+        if not at.observed:
+            return at["mu"].eta + self.sign * self.noise.edge(ops.log(at.data["uniform"]), -1.0)
+        threshold, cut = self.cut(at)
+        return threshold + self.sign * cut.side * cut.distance(at.data["uniform"])
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        at = at.given(uniform=variates.uniform(at.shape, rng))
+        return compiled(self, "from_uniform", at) if self.has_mean else self.from_uniform(at)
+
+
+class BinaryThreshold(Threshold):
+    """y = 1 when u > 0. As Pr(y = 1) = F(eta), the noise is subtracted, which matters only under cloglog."""
+
+    sign = -1.0
+
+    def thresholds(self, at: At) -> list[Real]:
+        return [0.0]
+
+    def cut(self, at: At) -> tuple[Real, Cut]:
+        return 0.0, Cut(self.noise, at["mu"].eta, 1 - 2 * at.y)
+
+
+class GroupedThreshold(BinaryThreshold):
+    """A binomial row has a u for each trial. This is that of a trial taken at random; see also `sides`."""
+
+    def _share(self, at: At) -> Real:
+        return ops.where(at.data["trials"] > 0, at.y / at.data["trials"], at["mu"].value)
+
+    def formulas(self, at: At) -> Moments:
+        single = super().formulas
+        if not at.observed:
+            return single(at)
+        return mixed(self._share(at), single(at.given(y=1.0)), single(at.given(y=0.0)))
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        if at.observed:
+            at = at.given(y=variates.bernoulli(self._share(at), at.shape, rng))
+        return super().draw(at, rng)
+
+    def sides(self, at: At) -> Mapping[str, tuple[Latent, At]]:
+        single = BinaryThreshold(self.noise)
+        return {"cases": (single, at.given(y=1.0)), "rest": (single, at.given(y=0.0))}
+
+
+@dataclass(frozen=True)
+class OrdinalThreshold(Threshold):
+    """y = k when cutpoint[k - 1] < u <= cutpoint[k]."""
+
+    cutpoints: tuple[str, ...]
+
+    sign = 1.0
+
+    def thresholds(self, at: At) -> list[Real]:
+        return [at[name].eta for name in self.cutpoints]
+
+    def cut(self, at: At) -> tuple[Real, Cut]:
+        low, high = at.between([-math.inf, *self.thresholds(at), math.inf])
+        cut = Cut.between(self.noise, low - at["mu"].eta, high - at["mu"].eta)
+        return ops.where(cut.side > 0, low, high), cut

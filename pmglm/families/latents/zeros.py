@@ -1,0 +1,78 @@
+"""Latent variables of the families that add zeros or remove them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pmglm.arrays import Floats
+from pmglm.families import variates
+from pmglm.families.at import At
+from pmglm.families.latents.base import Latent, Moments, mixed
+from pmglm.families.latents.conjugate import GammaMixing
+from pmglm.numerics import ops
+
+if TYPE_CHECKING:
+    from pmglm.families.base import Family
+
+
+@dataclass(frozen=True)
+class Indicator(Latent):
+    """z ~ Bernoulli(pi), and y is 0 when z is. A zero multiplies the odds of z = 1 by the base's Pr(y = 0)."""
+
+    base: "Family | None"  # None in a hurdle model, whose count part gives no zeros
+
+    name, title = "z", "in the count part"
+
+    def formulas(self, at: At) -> Moments:
+        log_odds = at["pi"].log - at["pi"].log1m
+        if not at.observed:
+            return ops.sigmoid(log_odds), ops.sigmoid(log_odds) * ops.sigmoid(-log_odds)
+        log_odds = log_odds + (self.base.log_zero(at) if self.base else -np.inf)
+        p = ops.sigmoid(log_odds)
+        return ops.where(at.y > 0, 1.0, p), ops.where(at.y > 0, 0.0, p * ops.sigmoid(-log_odds))
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        return variates.bernoulli(self.mean(at), at.shape, rng)
+
+
+@dataclass(frozen=True)
+class Selected(GammaMixing):
+    """e on the rows that truncation lets through.
+
+    Given y it is the negative binomial's. Its own distribution is that averaged over the truncated y, with
+    density proportional to Gamma(e | m, m) (1 - exp(-mu e)): rows with a larger e are more often seen.
+    """
+
+    truncated: "Family"
+
+    def formulas(self, at: At) -> Moments:
+        if at.observed:
+            return super().formulas(at)
+        shape, rate = self.shape_and_rate(at.given(y=self.truncated.mean(at)))
+        return shape / rate, (shape + self.truncated.variance(at)) / rate**2
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        return super().draw(at if at.observed else at.given(y=self.truncated.simulate(at, rng)), rng)
+
+
+@dataclass(frozen=True)
+class Gated(Latent):
+    """e beside z. Where z = 0 the response says nothing of e, which keeps its own distribution."""
+
+    inner: Latent
+    gate: Indicator
+
+    name, title = GammaMixing.name, GammaMixing.title
+
+    def formulas(self, at: At) -> Moments:
+        own = self.inner.formulas(at.unobserved())
+        return mixed(self.gate.formulas(at)[0], self.inner.formulas(at), own) if at.observed else own
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        """z is drawn first, as `gate` itself would draw it, unless `at` holds it as data."""
+        counted = (at.data["z"] if "z" in at.data else self.gate.draw(at, rng)) > 0
+        e = np.empty(at.shape)
+        e[counted] = self.inner.draw(at.select(counted), rng)
+        e[~counted] = self.inner.draw(at.unobserved().select(~counted), rng)
+        return e
