@@ -14,15 +14,25 @@ The nearer they are to the truth, the nearer z is to a standard normal that is i
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from scipy import sparse
 
-from pmglm.arrays import Floats, Real
-from pmglm.inference.likelihood import Likelihood
+from pmglm.arrays import Floats, Ints, Real
 from pmglm.numerics import ops
-from pmglm.numerics.program import Map, traced
-from pmglm.spec import Block, Part
+from pmglm.numerics.program import Program, traced
+from pmglm.spec import Block
 from pmglm.spec.blocks import ColumnBlock, Triangle
+
+
+class Wide(ColumnBlock):
+    """Ordinary coefficients that are so many, for the rows, that they form a funnel with the dispersion.
+
+    They keep their own priors. They are treated as a block only in a basis that makes both their prior
+    and their information diagonal.
+    """
+
+    @classmethod
+    def factor(cls, hypers: Sequence[Real], data: Mapping[str, Real]) -> Triangle:
+        return [[1.0]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,45 +42,53 @@ class Guide:
     information: Floats  # levels x width x width
     shift: Floats
     cross: sparse.csr_array  # over the whole vector of coefficients
-
-    @property
-    def data(self) -> dict[str, Floats]:
-        width = self.information.shape[1]
-        return {f"information {i} {j}": self.information[:, i, j] for i in range(width) for j in range(i + 1)}
+    power: float = 0.0  # all three grow as exp(power * (dispersion - reference))
+    reference: float = 0.0
+    basis: tuple[Floats, Floats] | None = None  # for a wide block: coefficients = basis[0] @ b + basis[1]
 
 
-def in_order(part: Part) -> list[Block]:
-    """A part's blocks, each of which is conditioned on those before it: columns, then groups by size."""
-    return sorted(part.blocks, key=lambda block: 0 if isinstance(block, ColumnBlock) else block.levels)
-
-
-def block_stage(block: Block, guide: Guide) -> Map:
-    """From the hyperparameters, r and z to the coefficients and what the block derives."""
-    data = (*block.data, *guide.data)
-    return traced(_conditional, (type(block), block.width), len(block.hypers) + 2 * block.width, data)
+def add_block(
+    program: Program,
+    block: Block,
+    guide: Guide,
+    hypers: Sequence[Ints],
+    z: Ints,
+    coefficients: Ints,
+    dispersion: int,
+) -> Ints:
+    """Add the stages from z to a block. Returns a row of cells for each effect, and then for each derived value."""
+    r = program.sparse(-guide.cross, coefficients, guide.shift)
+    data = {**block.data, "power": guide.power, "reference": guide.reference}
+    data |= {f"I {i} {j}": guide.information[:, i, j] for i in range(block.width) for j in range(i + 1)}
+    inputs = [dispersion, *hypers, *r.reshape(block.width, -1), *z.reshape(block.width, -1)]
+    outputs = program.map(
+        traced(_conditional, (type(block), block.width), len(inputs), tuple(data)), inputs, data
+    )
+    return outputs if guide.basis is None else program.dense(guide.basis[0], outputs[0], guide.basis[1])[None]
 
 
 def _conditional(
     option: tuple[type[Block], int], inputs: Sequence[Real], data: Mapping[str, Real]
 ) -> tuple[list[Real], Real]:
     kind, width = option
-    hypers, r, z, span = inputs[: -2 * width], inputs[-2 * width : -width], inputs[-width:], range(width)
-    factor = kind.factor(hypers, data)
+    hypers, r, z, span = inputs[1 : -2 * width], inputs[-2 * width : -width], inputs[-width:], range(width)
+    factor, gain = kind.factor(hypers, data), ops.exp(data["power"] * (inputs[0] - data["reference"]))
 
     def transposed_times(vector: Sequence[Real]) -> list[Real]:
         return [sum(factor[i][j] * vector[i] for i in span[j:]) for j in span]
 
-    product = [transposed_times([data[f"information {max(i, j)} {min(i, j)}"] for i in span]) for j in span]
+    product = [transposed_times([data[f"I {max(i, j)} {min(i, j)}"] for i in span]) for j in span]
     precision = [transposed_times([product[j][i] for j in span]) for i in span]
-    root = _cholesky([[precision[i][j] + float(i == j) for j in range(i + 1)] for i in span])
+    root = _cholesky([[gain * precision[i][j] + float(i == j) for j in range(i + 1)] for i in span])
     t: list[Real] = []
     for i, value in enumerate(transposed_times(r)):
-        t.append((value - sum(root[i][j] * t[j] for j in range(i))) / root[i][i])
+        t.append((gain * value - sum(root[i][j] * t[j] for j in range(i))) / root[i][i])
     u: dict[int, Real] = {}
     for i in reversed(span):
         u[i] = (t[i] + z[i] - sum(root[j][i] * u[j] for j in span[i + 1 :])) / root[i][i]
     coefficients = [sum(factor[i][j] * u[j] for j in range(i + 1)) for i in span]
-    return [*coefficients, *kind.derive(hypers)], sum(-0.5 * u[i] ** 2 - ops.log(root[i][i]) for i in span)
+    prior = 0.0 if kind is Wide else sum(-0.5 * u[i] ** 2 for i in span)
+    return [*coefficients, *kind.derive(hypers)], prior - sum(ops.log(root[i][i]) for i in span)
 
 
 def _cholesky(matrix: Triangle) -> Triangle:
@@ -81,63 +99,3 @@ def _cholesky(matrix: Triangle) -> Triangle:
             row.append((given[j] - sum(row[k] * root[j][k] for k in range(j))) / root[j][j])
         root.append([*row, ops.sqrt(given[i] - sum(entry * entry for entry in row))])
     return root
-
-
-def _prior_precision(block: Block, hypers: Sequence[Real]) -> Floats:
-    factor = np.zeros((block.levels, block.width, block.width))
-    for i, row in enumerate(block.factor(hypers, block.data)):
-        for j, entry in enumerate(row):
-            factor[:, i, j] = entry
-    inverse = np.linalg.inv(factor)
-    return inverse.mT @ inverse
-
-
-def guides(
-    likelihood: Likelihood, coefficients: Floats, hypers: Mapping[Block, Sequence[Real]]
-) -> dict[Block, Guide]:
-    """Guides that put z = 0 at these coefficients and hyperparameters.
-
-    Each block's information is what is left once the blocks after it are integrated out.
-    """
-    found = {}
-    for part in likelihood.spec.parts:
-        if not part.blocks:
-            continue
-        start = likelihood.spans[part.name].start
-        information = likelihood.information(part, coefficients)
-        earlier = np.ones(information.shape[0])
-        for block in reversed(in_order(part)):
-            own, (levels, width) = likelihood.positions(part, block) - start, (block.levels, block.width)
-            earlier[own] = 0
-            rows, columns = np.broadcast_arrays(own[:, :, None], own[:, None, :])
-            sizes, axes = np.linalg.eigh(information[rows.ravel(), columns.ravel()].reshape(rows.shape))
-            within = (axes * np.maximum(sizes, 0)[:, None, :]) @ axes.mT
-            precision = within + _prior_precision(block, hypers[block])
-            cross = sparse.csr_array(information[own.ravel()] @ sparse.diags_array(earlier))
-            cross.eliminate_zeros()
-            if block is not in_order(part)[0]:
-                covariance = sparse.bsr_array(
-                    (np.linalg.inv(precision), np.arange(levels), np.arange(levels + 1))
-                )
-                information = sparse.csr_array(information - cross.T @ (covariance @ cross))
-            cross = cross[np.arange(own.size).reshape(own.shape).T.ravel()]
-            cross = sparse.csr_array(
-                (cross.data, cross.indices + start, cross.indptr), (own.size, likelihood.size)
-            )
-            shift = (precision @ coefficients[own + start][:, :, None])[
-                :, :, 0
-            ].T.ravel() + cross @ coefficients
-            found[block] = Guide(within, shift, cross)
-    return found
-
-
-def uninformed(likelihood: Likelihood) -> dict[Block, Guide]:
-    """Guides that know nothing of the data, which make every block non-centred."""
-    return {
-        block: Guide(
-            np.zeros((block.levels, block.width, block.width)),
-            np.zeros(block.levels * block.width),
-            sparse.csr_array((block.levels * block.width, likelihood.size)),
-        )
-        for block in likelihood.spec.blocks
-    }

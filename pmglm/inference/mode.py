@@ -1,19 +1,16 @@
 """The mode of a target and its curvature there, from which sampling takes its coordinates."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
-from pmglm.inference import centring, walls
+from pmglm.inference import walls
 from pmglm.inference.climb import Peak, climb, summit
+from pmglm.inference.guiding import Guides, first_guides, guides_at
 from pmglm.inference.target import Target
 from pmglm.numerics.program import Density
-from pmglm.spec import Block
-
-type Guides = Mapping[Block, centring.Guide]
 
 _EXTRA_STARTS = 4
 
@@ -28,7 +25,7 @@ class Mode:
 def find_mode(target: Target, cores: int, precise: bool = False) -> Mode:
     """The mode with the most mass or, if `precise`, the highest, to many digits."""
     point, root = walls.inside(target, target.start), np.diag(target.steps)
-    guides = _first_guides(target, point)
+    guides = first_guides(target, point)
     density = target.density(guides)
     if not np.isfinite(density(point)[0]):
         raise PmglmError(
@@ -38,7 +35,7 @@ def find_mode(target: Target, cores: int, precise: bool = False) -> Mode:
         )
     if target.spec.family.walls:
         point, root = _approach_walls(target, density, point, root, precise)
-    if target.spec.blocks:
+    if guides:
         point, guides = _settle_guides(target, guides, point, root, cores)
         density = target.density(guides)
     with density.threads(cores):
@@ -72,18 +69,6 @@ def _approach_walls(
         before, barrier = height, barrier / (30 if precise else 4)
 
 
-def _first_guides(target: Target, point: Floats) -> Guides:
-    """Guides for the starting point, where every block's coefficients are 0."""
-    return _guides_at(target, centring.uninformed(target.likelihood), point) if target.spec.blocks else {}
-
-
-def _guides_at(target: Target, guides: Guides, point: Floats) -> Guides:
-    program, cells = target.program(guides)
-    values = program.finish(np.arange(program.cells)).report(point)
-    hypers = {block: [values[cells.hypers[hyper]] for hyper in block.hypers] for block in target.spec.blocks}
-    return centring.guides(target.likelihood, values[cells.coefficients], hypers)
-
-
 def _settle_guides(
     target: Target, guides: Guides, point: Floats, root: Floats, cores: int
 ) -> tuple[Floats, Guides]:
@@ -93,8 +78,8 @@ def _settle_guides(
         with density.threads(cores):
             before = density(point)[0]
             peak = climb(density, point, root, 1e-3, steps=100)
-        guides, point = _guides_at(target, guides, peak.point), peak.point.copy()
-        for block in target.spec.blocks:
+        guides, point = guides_at(target, guides, peak.point), peak.point.copy()
+        for block in guides:
             point[target.where[block]] = 0.0
         if peak.height - before < 0.2:
             break

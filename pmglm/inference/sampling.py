@@ -1,7 +1,8 @@
 """Draws from the marginal posterior: whiten at the mode, run NUTS, diagnose, and retry if need be."""
 
-import functools
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from pmglm.errors import listing
 from pmglm.inference import nuts, settings, walls
 from pmglm.inference.climb import triangular
 from pmglm.inference.diagnosis import LEAST_ESS, MOST_R_HAT, Diagnosis, Run, by_variable, diagnose
+from pmglm.inference.frames import Frame, find_bends
+from pmglm.inference.guiding import Guides
 from pmglm.inference.mode import Mode, find_mode
 from pmglm.inference.options import Options
 from pmglm.inference.settings import Setting
-from pmglm.inference.target import Frame, Target
+from pmglm.inference.target import Target
 from pmglm.numerics.cores import serial_blas
-from pmglm.numerics.program import Density
 from pmglm.spec import Spec
 
 _REAL_MASS = 0.01
@@ -26,35 +28,78 @@ def sample(spec: Spec, options: Options, ladder: list[Setting] | None = None) ->
     with serial_blas():
         target = Target(spec)
         mode = find_mode(target, options.cores)
-        frame = walls.framed(target, mode.peak.point, mode.peak.root)
-        density = target.density(mode.guides, frame)
-        with density.threads(options.cores):
-            ladder = ladder or settings.ladder(target, density, frame, options)
-        for attempt, setting in enumerate(ladder):
-            seed = int(np.random.SeedSequence([options.seed, attempt]).generate_state(1)[0])
-            with density.threads(options.cores, callers=options.chains):
-                cells, statistics = nuts.run_chains(
-                    density,
-                    functools.partial(_start, density, frame),
-                    draws=options.draws * setting.thin,
-                    chains=options.chains,
-                    cores=min(options.cores, options.chains),
-                    seed=seed,
-                    progress_bar=options.progressbar,
-                    **setting.arguments,
-                )
-            cells, head = np.split(cells, [density.reported - target.head], axis=2)
+        chains = _Chains(target, mode.guides, options)
+        chains.set_frame(mode.peak.point, mode.peak.root)
+        if chains.frame.walls is not None:  # a mode by a wall says little of where the mass is
+            for _ in range(2):
+                head = chains.run(settings.PILOT, replace(options, draws=100, progressbar=False))[1]
+                chains.refit(head, ess=head.size / target.head / 4)
+        with chains.density.threads(options.cores):
+            ladder = ladder or settings.ladder(target, chains.density, chains.frame, options)
+        for setting in ladder:
+            cells, head, statistics = chains.run(setting, options)
             diagnosis = diagnose(
                 spec, cells, statistics["diverging"], setting.name, _remarks(target, mode), options.cores
             )
-            if setting is ladder[-1] or is_good_enough(diagnosis, setting.least_share):
+            # Where most trajectories are already cut short, shorter steps would take long and do no better.
+            hopeless = setting.depth > 1 and statistics["reached_max_treedepth"].mean() > 0.5
+            if setting is ladder[-1] or hopeless or is_good_enough(diagnosis, setting.least_share):
                 break
-            frame = _refitted(
-                target, frame, head.reshape(-1, target.head), float(np.nanmin(diagnosis.ess, initial=1e9))
-            )
-            density = target.density(mode.guides, frame)
-            del cells, head
+            chains.refit(head, float(np.nanmin(diagnosis.ess, initial=1e9)))
     return Run(by_variable(spec, cells), statistics, diagnosis)
+
+
+class _Chains:
+    """Runs of NUTS on one target, in a frame that each run can improve."""
+
+    def __init__(self, target: Target, guides: Guides, options: Options) -> None:
+        self.target, self.guides, self.cores = target, guides, options.cores
+        self.seeds = np.random.default_rng(options.seed)
+
+    def set_frame(self, centre: Floats, root: Floats) -> None:
+        self.frame = Frame(centre, root, walls.near(self.target, centre, root))
+        self.density = self.target.density(self.guides, self.frame)
+        with self.density.threads(self.cores):
+            bends = find_bends(self.density, self.frame, self.target.named)
+        if bends is not None:
+            self.frame = replace(self.frame, bends=bends)
+            self.density = self.target.density(self.guides, self.frame)
+
+    def refit(self, head: Floats, ess: float) -> None:
+        """Move the frame to the draws' mean and covariance, as far as there were enough of them to say."""
+        head = head.reshape(-1, self.target.head)
+        trust, mean = ess / (ess + 2 * self.target.head), head.mean(axis=0)
+        deviations = (head - mean) * math.sqrt(trust / len(head))
+        root = triangular(np.hstack([deviations.T, self.frame.root * math.sqrt(1 - trust)]))
+        self.set_frame(np.concatenate([mean, self.frame.centre[self.target.head :]]), root)
+
+    def run(self, setting: Setting, options: Options) -> tuple[Floats, Floats, Mapping[str, np.ndarray]]:
+        """Draws of the specification's variables and of the head of x, and their statistics."""
+        with self.density.threads(self.cores, callers=options.chains):
+            cells, statistics = nuts.run_chains(
+                self.density,
+                self._start,
+                draws=options.draws * setting.thin,
+                chains=options.chains,
+                cores=min(self.cores, options.chains),
+                seed=int(self.seeds.integers(2**62)),
+                progress_bar=options.progressbar,
+                **setting.arguments,
+            )
+        return cells[:, :, : -self.target.head], cells[:, :, -self.target.head :], statistics
+
+    def _start(self, seed: int) -> Floats:
+        """A point spread wider than the posterior, so that R-hat can tell; nearer if that is out of bounds."""
+        origin, spread = (
+            self.frame.origin,
+            1.5 * np.random.default_rng(seed).standard_normal(self.density.size),
+        )
+        floor = self.density(origin)[0] - 10 * self.density.size - 20
+        for _ in range(30):
+            if self.density(origin + spread)[0] > floor:
+                break
+            spread /= 2
+        return origin + spread
 
 
 def is_good_enough(diagnosis: Diagnosis, least_share: float = 0.0) -> bool:
@@ -66,26 +111,6 @@ def is_good_enough(diagnosis: Diagnosis, least_share: float = 0.0) -> bool:
     return bool(
         diagnosis.ess.min() >= enough and diagnosis.r_hat.max() < max(MOST_R_HAT, 1 + 10 / diagnosis.draws)
     )
-
-
-def _start(density: Density, frame: Frame, seed: int) -> Floats:
-    """A point spread wider than the posterior, so that R-hat can tell; nearer if that is out of bounds."""
-    centre = np.concatenate([np.zeros(len(frame.root)), frame.centre[len(frame.root) :]])
-    spread = 1.5 * np.random.default_rng(seed).standard_normal(density.size)
-    floor = density(centre)[0] - 10 * density.size - 20
-    for _ in range(30):
-        if density(centre + spread)[0] > floor:
-            break
-        spread /= 2
-    return centre + spread
-
-
-def _refitted(target: Target, frame: Frame, head: Floats, ess: float) -> Frame:
-    """The frame moved to the draws' mean and covariance, as far as there were enough of them to say."""
-    trust, mean = ess / (ess + 2 * target.head), head.mean(axis=0)
-    deviations = (head - mean) * math.sqrt(trust / len(head))
-    root = triangular(np.hstack([deviations.T, frame.root * math.sqrt(1 - trust)]))
-    return walls.framed(target, np.concatenate([mean, frame.centre[target.head :]]), root)
 
 
 def _remarks(target: Target, mode: Mode) -> list[str]:

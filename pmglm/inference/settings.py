@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pmglm.inference.frames import Frame
 from pmglm.inference.options import Options
-from pmglm.inference.target import Frame, Target
+from pmglm.inference.target import Target
 from pmglm.numerics.program import Density
 
 _WORTH_CURVING = 40_000  # below this many operations in a gradient, nutpie's own work outweighs any saving
@@ -43,6 +44,7 @@ class Setting:
 ONE_STEP = Setting("one-step NUTS on normal orbits", 50, 0.3, curved=True, depth=1, least_share=0.4)
 CURVED = Setting("NUTS on normal orbits", 150, 0.8, curved=True, least_share=0.15)
 PLAIN = Setting("NUTS", 200, 0.8)
+PILOT = Setting("a pilot", 100, 0.8, depth=6)
 CAREFUL = Setting("NUTS with short steps", 500, 0.95)
 SAFEST = Setting("NUTS with very short steps, thinned", 1000, 0.99, thin=3)
 
@@ -54,7 +56,7 @@ def ladder(target: Target, density: Density, frame: Frame, options: Options) -> 
     rows, columns = len(target.likelihood.rows), target.likelihood.tiles.columns.shape[1]
     if frame.walls is not None or rows * (columns + 20) < _WORTH_CURVING:
         return [PLAIN, CAREFUL, SAFEST]
-    if target.spec.blocks:
+    if target.blocks:
         return [replace(CURVED, tune=250, target_accept=0.85), CAREFUL, SAFEST]
     return [*[ONE_STEP] * is_near_normal(density), CURVED, CAREFUL, SAFEST]
 

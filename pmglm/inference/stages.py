@@ -76,23 +76,6 @@ def prior_stage(prior: Prior) -> Map:
     return traced(_common, prior.name, 1, arguments) if prior.common else _from_pymc(prior.name, arguments)
 
 
-def _squeeze(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
-    z, reach = inputs
-    t = ops.where(reach > 1e-5, reach, 1e-5) * math.sqrt(math.pi / 2)
-    ratio = (2 * ops.ndtr(t) - 1) / t * math.sqrt(math.pi / 2)
-    return [z * ratio], ((data["size"] - 1) * ops.log(ratio) - 0.5 * t * t) / data["size"]
-
-
-def squeeze_stage() -> Map:
-    """Maps all of space onto a polytope around 0, so that a trajectory never meets a wall.
-
-    A point's reach is the fraction of the way from 0 to the walls at which it lies. Each point moves
-    along its ray from reach r to reach erf(r sqrt(pi) / 2), which leaves points near 0 where they are.
-    The inputs are a coordinate and the reach; the term is that coordinate's share of the log Jacobian.
-    """
-    return traced(_squeeze, None, 2, ("size",))
-
-
 def stacked(priors: Sequence[Prior]) -> dict[str, Real]:
     """The arguments of priors that share a stage, as its data columns."""
     return {key: np.array([prior.values[key] for prior in priors]) for key in priors[0].values}

@@ -1,32 +1,24 @@
 """The log posterior, or the log-likelihood alone, as a program over free coordinates."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from pmglm.arrays import Floats, Ints
-from pmglm.inference import centring
+from pmglm.arrays import Ints
+from pmglm.inference.centring import Guide, Wide, add_block
+from pmglm.inference.frames import Frame
 from pmglm.inference.likelihood import Likelihood
-from pmglm.inference.stages import Freed, prior_stage, squeeze_stage, stacked
-from pmglm.links import IDENTITY, REAL, Link, intersect
+from pmglm.inference.stages import Freed, prior_stage, stacked
+from pmglm.links import IDENTITY, LOG, REAL, Link, intersect
 from pmglm.numerics.program import Density, Map, Program
 from pmglm.priors import Prior
-from pmglm.spec import Block, Hyper, Part, Spec
+from pmglm.spec import Block, Grouped, Hyper, Part, Spec
 
-_DENSE_BLOCKS = (
-    64  # blocks join the whitened head, smallest first, while they add no more coordinates than this
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """Whitened coordinates z: x = centre + root @ z in the head of x. In its tail, z is x."""
-
-    centre: Floats
-    root: Floats
-    walls: Floats | None = None  # rows w such that w @ z < 1 must hold in the head; z is then squeezed inside
+_DENSE_BLOCKS = 64  # small blocks are whitened with the head while they add no more coordinates than this
+_WIDE_FROM = 0.25  # coefficients per row
 
 
 @dataclass(frozen=True)
@@ -62,24 +54,46 @@ class Target:
         self.likelihood = Likelihood(spec)
         self.slots: list[Slot] = []
         self.where: dict[Hyper | Block | tuple[Part, int], Ints] = {}
+        wide = _wide(spec) if priors else []
+        self.dispersion, self.dispersion_power = self._dispersion() if wide or spec.blocks else (0, 0.0)
+        wide = wide if self.dispersion_power else []
+        # Each block is conditioned on those before it: columns first, and then groups by their number.
+        self.blocks: dict[Part, list[Block]] = {}
+        for part in spec.parts:
+            ordered = sorted(part.blocks, key=lambda block: block.levels * isinstance(block, Grouped))
+            if blocks := [*(wide if part is spec.parts[0] else []), *ordered]:
+                self.blocks[part] = blocks
         hypers = [(block, hyper) for block in spec.blocks for hyper in block.hypers]
         for _, hyper in hypers:
             if hyper.variable.dim is None:
                 self._add_hyper(hyper)
         for part in sorted(spec.parts, key=lambda part: not part.constant):
             for j, prior in enumerate(part.priors):
-                if prior is not None:
+                if prior is not None and not (wide and part is spec.parts[0]):
                     self._add_column(part, j, prior)
-        self.head = fixed = len(self.slots)
-        for block in sorted(spec.blocks, key=lambda block: block.levels * block.width):
+        self.head = self.named = len(self.slots)
+        for block in sorted([*wide, *spec.blocks], key=lambda block: block.levels * block.width):
             self.where[block] = self._add(Slot("", Freed(), 0.0, 1.0), block.levels * block.width)
-            self.head = len(self.slots) if len(self.slots) <= fixed + _DENSE_BLOCKS else self.head
+            self.head = len(self.slots) if len(self.slots) <= self.named + _DENSE_BLOCKS else self.head
         for block, hyper in hypers:
             if hyper.variable.dim is not None:
                 self._add_hyper(hyper, block.levels)
         self.start = np.array([slot.start for slot in self.slots])
         self.sizes = np.array([slot.size for slot in self.slots[: self.head]])
         self.steps = np.array([slot.step for slot in self.slots[: self.head]])
+
+    def _dispersion(self) -> tuple[int, float]:
+        """Where the coefficient is that can take the response's variance to 0, and the precision's power of it."""
+        centres = {part.name: np.float64(part.default.centre) for part in self.spec.parts}
+        for part in () if self.spec.family.support.discrete else self.spec.parts[1:]:
+            if part.parameter.link == LOG and (part.constant or part.absorbs):
+                with np.errstate(all="ignore"):
+                    at = self.spec.at({**centres, part.name: np.array([-7.0, -6, 6, 7])}, {})
+                    logs = np.log(np.broadcast_to(self.spec.family.variance(at), 4))
+                    slope = logs[1] - logs[0] if logs[0] < logs[3] else logs[3] - logs[2]
+                if math.isfinite(slope) and round(slope):
+                    return self.likelihood.spans[part.name].start, -float(round(slope))
+        return 0, 0.0
 
     def _add(self, slot: Slot, count: int = 1) -> Ints:
         self.slots += [slot] * count
@@ -97,24 +111,16 @@ class Target:
         freed = self._freed(part.parameter.link if part.constant else IDENTITY, prior)
         size = part.default.unit / part.spreads[j]
         level = j == 0 and (part.constant or part.absorbs is not None)
-        eta = part.default.centre if level else 0.0
-        step = size / np.sqrt(1 + self.spec.weights.sum()) if freed.bounds == REAL else 0.1
-        self.where[part, j] = self._add(
-            Slot(
-                part.labels[j],
-                freed,
-                freed.start(eta, 0.01 * size),
-                step,
-                size if freed.bounds == REAL else 1.0,
-            )
+        start = freed.start(part.default.centre if level else 0.0, 0.01 * size)
+        step, size = (
+            (size / np.sqrt(1 + self.spec.weights.sum()), size) if freed.bounds == REAL else (0.1, 1.0)
         )
+        self.where[part, j] = self._add(Slot(part.labels[j], freed, start, step, size))
 
-    def program(
-        self, guides: Mapping[Block, centring.Guide], frame: Frame | None = None
-    ) -> tuple[Program, Cells]:
+    def program(self, guides: Mapping[Block, Guide], frame: Frame | None = None) -> tuple[Program, Cells]:
         """The log density over x or, given a frame, over its z."""
         program = Program(len(self.slots))
-        point = np.arange(program.size) if frame is None else _whiten(program, frame)
+        point = np.arange(program.size) if frame is None else frame.add_to(program)
         etas, values = self._free(program, point)
         coefficients = np.zeros(self.likelihood.size, dtype=np.int64)
         variables: dict[str, Ints] = {}
@@ -123,23 +129,20 @@ class Target:
         for hyper, cells in hypers.items():
             priors.append((hyper.prior, cells))
             variables[hyper.variable.name] = cells
-        for part in self.spec.parts:
-            for j, prior in enumerate(part.priors):
-                if prior is not None:
-                    coefficients[self.likelihood.spans[part.name][j]] = etas[self.where[part, j][0]]
-            for block in centring.in_order(part):
-                guide = guides[block]
-                r = program.sparse(-guide.cross, coefficients, guide.shift).reshape(block.width, -1)
-                z = point[self.where[block]].reshape(block.width, -1)
-                inputs = [*(hypers[hyper] for hyper in block.hypers), *r, *z]
-                outputs = program.map(
-                    centring.block_stage(block, guide), inputs, {**block.data, **guide.data}
+        for key, slots in self.where.items():
+            if isinstance(key, tuple):
+                coefficients[self.likelihood.spans[key[0].name][key[1]]] = etas[slots[0]]
+        for part, blocks in reversed(
+            self.blocks.items()
+        ):  # the main part last, since it reads the dispersion
+            for block in blocks:
+                own, z = [hypers[hyper] for hyper in block.hypers], point[self.where[block]]
+                outputs = add_block(
+                    program, block, guides[block], own, z, coefficients, coefficients[self.dispersion]
                 )
                 coefficients[self.likelihood.positions(part, block)] = outputs[: block.width].T
                 variables |= {v.name: cells for v, cells in zip(block.variables, outputs, strict=False)}
-                variables |= {
-                    v.name: cells[:1] for v, cells in zip(block.derived, outputs[block.width :], strict=True)
-                }
+                variables |= {v.name: outputs[block.width + k, :1] for k, v in enumerate(block.derived)}
         program.rows(self.likelihood.tiles, program.gather(coefficients))
         for part in self.spec.parts:
             reported, under_prior = self._reported(program, part, coefficients, values)
@@ -174,27 +177,24 @@ class Target:
         under_prior = reported.copy()
         if part.absorbs:
             source, at_means = self.spec.anchor(part)
-            cells, shift = (
-                np.append(reported[0], columns(source)),
-                -part.absorbs[1] * self.likelihood.centres[source.name],
-            )
+            cells = np.append(reported[0], columns(source))
+            shift = -part.absorbs[1] * self.likelihood.centres[source.name]
             (reported[0],) = program.combine(cells, np.append(1.0, shift))
             (under_prior[0],) = program.combine(cells, np.append(1.0, shift + part.anchored * at_means))
         return reported, under_prior
 
-    def density(self, guides: Mapping[Block, centring.Guide], frame: Frame | None = None) -> Density:
+    def density(self, guides: Mapping[Block, Guide], frame: Frame | None = None) -> Density:
         """The density that reports the specification's variables, in order, and then the head of x."""
         program, cells = self.program(guides, frame)
         return program.finish(np.concatenate([*cells.variables.values(), cells.point[: self.head]]))
 
 
-def _whiten(program: Program, frame: Frame) -> Ints:
-    z, head = np.arange(program.size), len(frame.root)
-    inner = z[:head]
-    if frame.walls is not None:
-        reach = program.largest(program.dense(frame.walls, inner))
-        (inner,) = program.map(squeeze_stage(), [inner, reach], {"size": float(head)})
-    return np.concatenate([program.dense(frame.root, inner, frame.centre[:head]), z[head:]])
+def _wide(spec: Spec) -> list[Wide]:
+    main = spec.parts[0]
+    priors = {j: prior for j, prior in enumerate(main.priors) if prior is not None}
+    many = len(priors) >= _WIDE_FROM * spec.weights.sum() > 0
+    free = not spec.family.walls and all(prior.support == REAL for prior in priors.values())
+    return [Wide((), (), tuple(priors))] if many and free else []
 
 
 def _add_priors(program: Program, priors: list[tuple[Prior, Ints]]) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize
 
 from pmglm.arrays import Floats
-from pmglm.inference.target import Frame, Target
+from pmglm.inference.target import Target
 from pmglm.links import REAL
 
 _OUT_OF_REACH = (
@@ -18,7 +18,7 @@ def limits(target: Target) -> tuple[Floats, Floats]:
     matrices, constants = [np.zeros((0, target.head))], [np.zeros(0)]
     for wall in spec.family.walls:
         parts = [(spec.part(name), weight) for name, weight in wall.weights]
-        if any(part.blocks for part, _ in parts):
+        if any(part in target.blocks for part, _ in parts):
             continue
         slots = {part: [target.where[part, j][0] for j in range(len(part.labels))] for part, _ in parts}
         if any(target.slots[k].freed.bounds != REAL for chosen in slots.values() for k in chosen):
@@ -51,9 +51,12 @@ def inside(target: Target, point: Floats) -> Floats:
     return np.concatenate([point[: target.head] + step, point[target.head :]])
 
 
-def framed(target: Target, centre: Floats, root: Floats) -> Frame:
-    """The frame at this centre, with the walls that the posterior can come near."""
+def near(target: Target, centre: Floats, root: Floats) -> Floats | None:
+    """The walls that the posterior can come near, as `Frame.walls`."""
     matrix, constant = limits(target)
     walls = -(matrix @ root) / (matrix @ centre[: target.head] + constant)[:, None]
-    near = np.unique(walls[np.linalg.norm(walls, axis=1) > 1 / _OUT_OF_REACH], axis=0)
-    return Frame(centre, root, near if len(near) else None)
+    closeness = np.linalg.norm(walls, axis=1)
+    if not np.any(closeness > 1 / _OUT_OF_REACH):
+        return None
+    # By one wall the posterior is far from normal, and its curvature understates how far it reaches to others.
+    return np.unique(walls[closeness > 0.1 / _OUT_OF_REACH], axis=0)

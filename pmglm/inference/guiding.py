@@ -1,0 +1,133 @@
+"""Guides for the blocks' parameterisation, from the likelihood's curvature at a point."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from pmglm.arrays import Floats, Ints, Real
+from pmglm.inference.centring import Guide, Wide
+from pmglm.inference.target import Target
+from pmglm.spec import Block, Part
+from pmglm.spec.parts import WIDTH
+
+type Guides = Mapping[Block, Guide]
+
+_MOST_SOLVED = 2000  # the largest block whose levels' joint response to earlier coefficients is worked out
+
+
+def first_guides(target: Target, point: Floats) -> Guides:
+    """Guides for the starting point, where every block's z is 0."""
+    blank = {}
+    for part, blocks in target.blocks.items():
+        for block in blocks:
+            size, information = block.levels * block.width, np.zeros((block.levels, block.width, block.width))
+            basis = (np.eye(size), _prior_normal(part, block)[0]) if isinstance(block, Wide) else None
+            blank[block] = Guide(
+                information, np.zeros(size), sparse.csr_array((size, target.likelihood.size)), basis=basis
+            )
+    return guides_at(target, blank, point) if blank else {}
+
+
+def guides_at(target: Target, current: Guides, point: Floats) -> Guides:
+    """Guides that put z = 0 at the coefficients which this point has under the current guides."""
+    program, cells = target.program(current)
+    values = program.finish(np.arange(program.cells)).report(point)
+    hypers = {block: [values[cells.hypers[hyper]] for hyper in block.hypers] for block in current}
+    found: dict[Block, Guide] = {}
+    for part in target.blocks:
+        power = target.dispersion_power if part.parameter.main else 0.0
+        for block, guide in _eliminated(target, part, values[cells.coefficients], hypers).items():
+            found[block] = replace(
+                guide, power=power, reference=values[cells.coefficients[target.dispersion]]
+            )
+    return found
+
+
+def _eliminated(
+    target: Target, part: Part, coefficients: Floats, hypers: Mapping[Block, Sequence[Real]]
+) -> Guides:
+    """A part's guides, last block first. Each has the information left once those after it are integrated out."""
+    likelihood, found = target.likelihood, {}
+    start = likelihood.spans[part.name].start
+    information = likelihood.information(part, coefficients)
+    earlier = np.ones(information.shape[0])
+    for block in reversed(target.blocks[part]):
+        own = likelihood.positions(part, block) - start
+        earlier[own] = 0
+        rows = information[own.ravel()]
+        if isinstance(block, Wide):
+            found[block] = _wide(
+                part, block, rows[:, own.ravel()].toarray(), coefficients[own[:, 0] + start], likelihood.size
+            )
+            continue
+        within, prior = _diagonal_blocks(information, own), _prior_precision(block, hypers[block])
+        cross = sparse.csr_array(rows @ sparse.diags_array(earlier))
+        cross.eliminate_zeros()
+        response = _joint_response(rows[:, own.ravel()], prior, within, cross)
+        if block is not target.blocks[part][0]:
+            information = sparse.csr_array(information - cross.T @ response)
+        cross = sparse.csr_array(_block_diagonal(within + prior) @ response)[
+            np.arange(own.size).reshape(own.shape).T.ravel()
+        ]
+        cross = sparse.csr_array(
+            (cross.data, cross.indices + start, cross.indptr), (own.size, likelihood.size)
+        )
+        shift = (
+            np.einsum("lij,lj->il", within + prior, coefficients[own + start]).ravel() + cross @ coefficients
+        )
+        found[block] = Guide(within, shift, cross)
+    return found
+
+
+def _diagonal_blocks(matrix: sparse.csr_array, own: Ints) -> Floats:
+    rows, columns = np.broadcast_arrays(own[:, :, None], own[:, None, :])
+    sizes, axes = np.linalg.eigh(matrix[rows.ravel(), columns.ravel()].reshape(rows.shape))
+    return (axes * np.maximum(sizes, 0)[:, None, :]) @ axes.mT
+
+
+def _block_diagonal(blocks: Floats) -> sparse.csr_array:
+    return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
+
+
+def _joint_response(
+    own: sparse.csr_array, prior: Floats, within: Floats, cross: sparse.csr_array
+) -> sparse.csr_array:
+    """How far the block's mode falls as each earlier coefficient rises. Crossed terms couple its levels."""
+    used = np.unique(cross.indices)
+    if own.nnz <= within.size or max(own.shape[0], len(used)) > _MOST_SOLVED:
+        return _block_diagonal(np.linalg.inv(within + prior)) @ cross
+    response = np.linalg.solve((own + _block_diagonal(prior)).toarray(), cross[:, used].toarray())
+    starts = np.arange(len(response) + 1) * len(used)
+    return sparse.csr_array((response.ravel(), np.tile(used, len(response)), starts), cross.shape)
+
+
+def _prior_precision(block: Block, hypers: Sequence[Real]) -> Floats:
+    factor = np.zeros((block.levels, block.width, block.width))
+    for i, row in enumerate(block.factor(hypers, block.data)):
+        for j, entry in enumerate(row):
+            factor[:, i, j] = entry
+    inverse = np.linalg.inv(factor)
+    return inverse.mT @ inverse
+
+
+def _prior_normal(part: Part, block: Wide) -> tuple[Floats, Floats]:
+    """Means and sds of normals that stand in for the columns' priors."""
+    means, sds = np.zeros(len(part.labels)), WIDTH * part.default.unit / part.spreads
+    for j in block.columns:
+        arguments = getattr(part.priors[j], "values", {})
+        means[j], sds[j] = arguments.get("mu", 0.0), arguments.get("sigma", sds[j])
+    if part.absorbs:
+        means[0] = part.default.centre
+    return means[list(block.columns)], sds[list(block.columns)]
+
+
+def _wide(part: Part, block: Wide, information: Floats, coefficients: Floats, size: int) -> Guide:
+    means, sds = _prior_normal(part, block)
+    sizes, axes = np.linalg.eigh(information * np.outer(sds, sds))
+    sizes = np.where(sizes > 1e-13 * sizes[-1], sizes, 0.0)
+    shift = (sizes + 1) * (axes.T @ ((coefficients - means) / sds)) * (sizes > 0)
+    return Guide(
+        sizes[:, None, None], shift, sparse.csr_array((len(sds), size)), basis=(sds[:, None] * axes, means)
+    )
