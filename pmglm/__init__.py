@@ -6,6 +6,7 @@ from pmglm import datasets, families
 from pmglm.comparison import compare
 from pmglm.errors import PmglmError, PmglmWarning
 from pmglm.fit import Fit
+from pmglm.loading import load
 from pmglm.model import Model
 from pmglm.nesting import lrt
 from pmglm.plugin import regression
@@ -23,6 +24,7 @@ __all__ = [
     "compare",
     "datasets",
     "families",
+    "load",
     "lrt",
     "regression",
 ]

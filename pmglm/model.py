@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import xarray as xr
 
+from pmglm.display import Displayed, Report, model_report
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
 from pmglm.families import Family
 from pmglm.fit import Fit
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-class Model:
+class Model(Displayed):
     """A Bayesian generalized linear model. It is immutable, and keeps its own copy of the columns it uses.
 
     Parameters
@@ -99,6 +100,14 @@ class Model:
     def family(self) -> Family:
         """The family object, with its link."""
         return self._spec.family
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """Every prior by its key, defaults included. A default intercept's is at the predictors' means."""
+        return self._spec.priors
+
+    def _report(self) -> Report:
+        return model_report(self._spec, self._arguments["latent"] == "explicit")
 
     def replace(self, **changes: Any) -> "Model":
         """A new model with some arguments changed, as in `model.replace(link="probit")`.

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,14 @@ class Design:
             for name, value in self._columns.items()
         }
         return pd.DataFrame(columns, index=self.matrices.index, copy=True)
+
+    @classmethod
+    def restored(
+        cls, schema: Schema, table: pd.DataFrame, dropped: pd.Index, missing_counts: Mapping[str, int]
+    ) -> Self:
+        """The design whose `table` this was. Nothing is learnt again."""
+        index, columns = schema.read(table)
+        return cls(schema, schema.code(index, columns), dropped, missing_counts, columns)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

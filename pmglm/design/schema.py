@@ -54,6 +54,14 @@ class Schema:
         An unseen level of a grouping factor gets a code of its own. With `groups=False` there are no
         group terms, and their columns need not be there.
         """
+        return self.code(*self.read(data, groups=groups), groups=groups)
+
+    def code(self, index: pd.Index, columns: Mapping[str, Values], *, groups: bool = True) -> Matrices:
+        """The matrices for columns that `read` gave."""
+        return self.plan.run(Scope(dict(columns), index, self.learnt, fitting=False), groups=groups)[1]
+
+    def read(self, data: Any, *, groups: bool = True) -> tuple[pd.Index, dict[str, Values]]:
+        """The index of new rows, and their columns in the form that the fitted ones had."""
         table = Table(data)
         roles = list(self.plan.variables(groups=groups))
         needed = column_names(node for node, role in roles if role in ("predictor", "group"))
@@ -81,7 +89,7 @@ class Schema:
             for name, value in values.items()
             if name in upper or not missing[name].any()
         }
-        return self.plan.run(Scope(columns, index, self.learnt, fitting=False), groups=groups)[1]
+        return index, columns
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data."""

@@ -36,6 +36,9 @@ class FitCore:
     @cached_property
     def idata(self) -> xr.DataTree:
         """The ArviZ tree: `posterior`, `sample_stats` and `observed_data`. Adding to it does not change the fit."""
+        return self._tree()
+
+    def _tree(self) -> xr.DataTree:
         statistics = {name: ((), values) for name, values in self._run.statistics.items()}
         groups = {
             "posterior": trees.parameters(self._posterior, self._run.latents),

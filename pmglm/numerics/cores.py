@@ -4,8 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from typing import Any
+from contextlib import contextmanager
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
@@ -18,9 +17,11 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def serial_blas() -> AbstractContextManager[Any]:
-    """A context in which BLAS uses only the thread that calls it."""
-    return _CONTROLLER.limit(limits=1, user_api="blas")
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """A context in which BLAS uses only the thread that calls it, so that its sums do not depend on the cores."""
+    with _CONTROLLER.limit(limits=1, user_api="blas"):
+        yield
 
 
 def in_parallel[A, B](

@@ -13,12 +13,14 @@ from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.families import registry
 from pmglm.families.base import Family
 from pmglm.families.defaults import Sample
+from pmglm.numerics.cores import serial_blas
 from pmglm.priors import Prior
 from pmglm.spec.choices import Choices
 from pmglm.spec.parts import constant_part, formula_part, typical_offset
 from pmglm.spec.records import Spec
 
 
+@serial_blas()
 def specify(
     formula: str,
     data: Any,
@@ -44,6 +46,7 @@ def specify(
     return specify_design(design, family, priors)
 
 
+@serial_blas()
 def specify_design(design: Design, family: Family, priors: Mapping[str, Any] | None = None) -> Spec:
     """The specification for a design that is already built."""
     rows, layouts = design.matrices, design.schema.layouts

@@ -97,7 +97,7 @@ def formula_part(
                 priors[j], anchored = given, anchored and slope
     for number, (horseshoe, chosen) in enumerate(shrunk.items()):
         name = f"{prefix}horseshoe{number + 1 if number else ''}"
-        blocks.append(_shrunk(name, horseshoe, chosen, labels, spreads, unit, float(weights.sum())))
+        blocks.append(_shrunk(name, horseshoe, chosen, labels, spreads, unit, float(weights.sum()), choices))
     for number, (group, group_rows) in enumerate(zip(layout.groups, rows.groups, strict=True)):
         blocks += _grouped(prefix, number, group, group_rows, weights, unit, choices)
     shown = tuple(j for term in layout.terms if not term.penalised for j in range(term.start, term.stop))
@@ -140,11 +140,13 @@ def _default_priors(
     return [Prior("Normal", mu=mu, sigma=sigma) for mu, sigma in pairs]
 
 
-def _sd(label: str, size: float, choices: Choices) -> Hyper:
+def _scale(label: str, default: Prior, start: float, choices: Choices) -> Hyper:
     given = choices.find(label, domain=POSITIVE)
-    return Hyper(
-        Variable.scalar(label), Prior("Exponential", lam=1 / size) if given is None else given, size / 2
-    )
+    return Hyper(Variable.scalar(label), default if given is None else given, start)
+
+
+def _sd(label: str, size: float, choices: Choices) -> Hyper:
+    return _scale(label, Prior("Exponential", lam=1 / size), size / 2, choices)
 
 
 def _smooth(name: str, columns: tuple[int, ...], unit: float, choices: Choices) -> Smooth:
@@ -160,6 +162,7 @@ def _shrunk(
     spreads: Floats,
     unit: float,
     size: float,
+    choices: Choices,
 ) -> Shrunk:
     count = len(columns)
     expected = horseshoe.expected or min(max(count / 10, 1), count / 2)
@@ -171,8 +174,8 @@ def _shrunk(
     half = horseshoe.slab_df / 2
     local = Variable.by_level(f"{name}_lambda", f"{name}_coef", tuple(labels[j] for j in columns))
     hypers = (
-        Hyper(Variable.scalar(f"{name}_tau"), Prior("HalfCauchy", beta=tau), tau),
-        Hyper(Variable.scalar(f"{name}_c2"), Prior("InverseGamma", alpha=half, beta=half * slab), slab),
+        _scale(f"{name}_tau", Prior("HalfCauchy", beta=tau), tau, choices),
+        _scale(f"{name}_c2", Prior("InverseGamma", alpha=half, beta=half * slab), slab, choices),
         Hyper(local, Prior("HalfCauchy", beta=1), 1.0, reported=False),
     )
     return Shrunk(hypers, (), tuple(columns), horseshoe, spreads[columns])

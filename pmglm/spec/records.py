@@ -14,7 +14,7 @@ from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default
 from pmglm.priors import Prior
-from pmglm.spec.blocks import Block
+from pmglm.spec.blocks import Block, Grouped, Shrunk
 from pmglm.spec.variables import ROW, Variable, safe
 
 
@@ -104,6 +104,24 @@ class Spec:
             if part.parameter.ratio and not part.constant
             for j in part.shown[part.absorbs is not None :]
         }
+
+    def correlation_key(self, part: Part, block: Grouped) -> str:
+        """The key of a group term's LKJ prior."""
+        return f"{part.parameter.prefix}cor({self.layout(part).groups[block.group].factor})"
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """Every prior, under the key that would set it."""
+        found: dict[str, Any] = {}
+        for part in self.parts:
+            found |= {label: p for label, p in zip(part.labels, part.priors, strict=True) if p is not None}
+            for block in part.blocks:
+                if isinstance(block, Shrunk):
+                    found |= {part.labels[j]: block.horseshoe for j in block.columns}
+                found |= {hyper.variable.labels[0]: hyper.prior for hyper in block.hypers if hyper.reported}
+                if isinstance(block, Grouped) and block.lkj:
+                    found[self.correlation_key(part, block)] = block.lkj
+        return found
 
     def anchor(self, part: Part) -> tuple[Part, Floats]:
         """For a part that `absorbs`: the formula's part, and weights such that column 0's coefficient plus

@@ -1,0 +1,92 @@
+"""The report of a model: its equations, its priors, and what it made of the table."""
+
+from collections.abc import Iterator
+
+from pmglm.display.report import Report, Section
+from pmglm.errors import listing
+from pmglm.links import IDENTITY, REAL, intersect
+from pmglm.spec import Grouped, Part, Shrunk, Spec
+
+
+def model_report(spec: Spec, explicit: bool) -> Report:
+    priors = Section(
+        "Priors", [row for part in spec.parts for row in _priors(spec, part)], more="See model.priors."
+    )
+    return Report(title(spec), [equations(spec, explicit), priors, data(spec)])
+
+
+def title(spec: Spec) -> str:
+    return f"{spec.design.schema.formula}   ({spec.family.name}, {spec.family.link} link)"
+
+
+def equations(spec: Spec, explicit: bool) -> Section:
+    lines = [f"{spec.rows.response.name} ~ {spec.family.statement}"]
+    for part in spec.parts:
+        if not part.constant:
+            link = part.parameter.link
+            lines.append(
+                f"{part.name if link == IDENTITY else f'{link.name}({part.name})'} = {_sum(spec, part)}"
+            )
+    if names := [latent.name for latent in spec.family.latents]:
+        route = "sampled with the parameters" if explicit else "integrated out, and recovered by fit.latent()"
+        lines.append(f"Latent {' and '.join(names)}: {route}")
+    return Section("Model", [[line] for line in lines])
+
+
+def _sum(spec: Spec, part: Part) -> str:
+    layout, prefix = spec.layout(part), part.parameter.prefix
+    terms = [
+        term.name
+        if term.penalised
+        else prefix + "Intercept"
+        if layout.intercept and not term.start
+        else f"b {term.name}"
+        for term in layout.terms
+        if term.stop > term.start
+    ]
+    groups = [f"({' + '.join(g.effects)} {'|' if g.correlated else '||'} {g.factor})" for g in layout.groups]
+    terms = [*terms[:20], f"{len(terms) - 20} more terms"] if len(terms) > 24 else terms
+    return " + ".join([*terms, *groups, *layout.offsets]) or "0"
+
+
+def _priors(spec: Spec, part: Part) -> Iterator[list[str]]:
+    for j, (label, prior) in enumerate(zip(part.labels, part.priors, strict=True)):
+        if prior is None:
+            continue
+        domain, note = part.parameter.domain if part.constant else REAL, ""
+        if j == 0 and part.anchored and spec.anchor(part)[1].any():
+            note = ", at the predictors' means"
+        elif intersect(prior.support, domain) != prior.support:
+            note = f", cut to ({domain[0]:g}, {domain[1]:g})"
+        yield [label, f"~ {prior!r}{note}"]
+    for block in part.blocks:
+        if isinstance(block, Shrunk):
+            yield [listing([part.labels[j] for j in block.columns], 3), f"~ {block.horseshoe!r}"]
+        yield from (
+            [hyper.variable.labels[0], f"~ {hyper.prior!r}"] for hyper in block.hypers if hyper.reported
+        )
+        if isinstance(block, Grouped) and block.lkj:
+            yield [spec.correlation_key(part, block), f"~ {block.lkj!r}"]
+
+
+def data(spec: Spec) -> Section:
+    design, rows = spec.design, f"{len(spec.rows):,}"
+    if design.schema.weights is not None:
+        rows += f", standing for {spec.weights.sum():,.0f} by the weights in {design.schema.weights}"
+    if "trials" in spec.data:
+        rows += f", with {spec.weights @ spec.data['trials']:,.0f} trials"
+    lines = [["Rows used", rows]]
+    if len(design.dropped):
+        counts = listing([f"{name} ({count:,})" for name, count in design.missing_counts.items()])
+        lines.append(["Rows dropped", f"{len(design.dropped):,}, for missing values in {counts}"])
+    if event := spec.family.event(spec.rows.response):
+        lines.append(["Event modelled", event])
+    lines += [[f"Reference of {factor}", level] for factor, level in design.schema.references.items()]
+    groups = {
+        group.factor: len(group.levels)
+        for layout in design.schema.layouts.values()
+        for group in layout.groups
+    }
+    return Section(
+        "Data", lines + [[f"Groups in {factor}", f"{count:,}"] for factor, count in groups.items()]
+    )

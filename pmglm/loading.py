@@ -1,0 +1,15 @@
+"""Opening a saved fit."""
+
+import os
+
+from pmglm import storage
+from pmglm.families import Family
+from pmglm.fit import Fit
+
+
+def load(path: str | os.PathLike[str], family: Family | None = None) -> Fit:
+    """The fit that `Fit.save` wrote, with the same draws, seed and results. No code in the file is run.
+
+    Pass `family` only if the fit has a family of your own making.
+    """
+    return Fit(*storage.read(path, family))

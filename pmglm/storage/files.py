@@ -1,0 +1,98 @@
+"""Writing and reading the file as a whole."""
+
+import json
+import os
+import shutil
+import uuid
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from pmglm.errors import PmglmError
+from pmglm.families import Family
+from pmglm.inference.diagnosis import Diagnosis, Run
+from pmglm.inference.options import Options
+from pmglm.spec import Spec
+from pmglm.storage import specs
+
+FORMAT = 1
+_MIXING = ("ess_bulk", "ess_tail", "r_hat")
+
+
+def write(path: str | os.PathLike[str], tree: xr.DataTree, spec: Spec, run: Run, options: Options) -> None:
+    """Write the ArviZ tree and all else beside it. Any file already there stays whole until the new one is."""
+    description, groups = specs.encode(spec)
+    diagnosis = {key: getattr(run.diagnosis, key) for key in ("divergences", "method", "remarks")}
+    header = {"format": FORMAT, "version": version("pmglm"), **description}
+    header |= {"options": asdict(options), "diagnosis": diagnosis, "latents": list(run.latents)}
+    groups["diagnosis"] = xr.Dataset({name: ("element", getattr(run.diagnosis, name)) for name in _MIXING})
+    groups |= {name: node.to_dataset() for name, node in tree.children.items()}
+    checked = {
+        f"/{name}": {variable: {"fletcher32": True} for variable in group.data_vars if group[variable].size}
+        for name, group in groups.items()
+    }
+    whole = xr.DataTree.from_dict({"/": xr.Dataset(attrs={"pmglm": json.dumps(header)}), **groups})
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir() or target.is_dir():
+        raise PmglmError(f"Cannot save to {str(path)!r}: give a file's name, in a folder that exists.")
+    temporary = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        temporary.touch()
+        if target.exists():
+            shutil.copymode(target, temporary)
+        whole.to_netcdf(temporary, engine="h5netcdf", encoding=checked)
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike[str], family: Family | None) -> tuple[Spec, Run, Options]:
+    """What `write` was given."""
+    name, file = repr(str(path)), Path(path).expanduser()
+    file.open("rb").close()  # a missing or forbidden file raises the usual error
+    try:
+        tree = xr.load_datatree(file, engine="h5netcdf")
+    except Exception as error:  # HDF5 reports damage in many ways
+        raise PmglmError(
+            f"{name} is not a whole netCDF file: it is cut short, damaged, or of another kind."
+        ) from error
+    if "pmglm" not in tree.attrs:
+        raise PmglmError(
+            f"{name} was not written by fit.save(). If it is ArviZ's, open it with arviz.from_netcdf."
+        )
+    try:
+        header = json.loads(tree.attrs["pmglm"])
+        if header["format"] > FORMAT:
+            raise PmglmError(
+                f"{name} was saved by pmglm {header['version']} in format {header['format']}, and this version "
+                f"reads up to format {FORMAT}. Upgrade pmglm."
+            )
+        spec = specs.decode(header, tree, family)
+        return spec, _run(spec, header, tree), Options(**header["options"])
+    except PmglmError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, OSError) as error:
+        raise PmglmError(f"{name} is damaged: its contents do not fit together ({error!r}).") from error
+
+
+def _run(spec: Spec, header: dict[str, Any], tree: xr.DataTree) -> Run:
+    posterior, saved = tree["posterior"], header["diagnosis"]
+    for variable in spec.variables:
+        if variable.dim and tuple(posterior[variable.dim].values) != variable.coords:
+            raise ValueError(f"the coordinates of {variable.name} are not those of the formula")
+    labels = tuple(label for variable in spec.variables for label in variable.labels)
+    bulk, tail, r_hat = (tree["diagnosis"][name].values.reshape(len(labels)) for name in _MIXING)
+    shape = posterior.sizes["chain"], posterior.sizes["draw"]
+    return Run(
+        {variable.name: posterior[variable.name].values for variable in spec.variables},
+        {str(name): values.values for name, values in tree["sample_stats"].data_vars.items()},
+        Diagnosis(
+            labels, bulk, tail, r_hat, saved["divergences"], *shape, saved["method"], tuple(saved["remarks"])
+        ),
+        {name: posterior[name].values for name in header["latents"]},
+    )

@@ -1,0 +1,73 @@
+"""A specification as JSON and arrays. Every prior is written out, so later defaults cannot change a saved fit."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import xarray as xr
+
+from pmglm.design import Design, Schema
+from pmglm.errors import PmglmError
+from pmglm.families import Family, registry
+from pmglm.families.censored import Censored
+from pmglm.priors import LKJ, Horseshoe, Prior
+from pmglm.spec import Spec
+from pmglm.spec.build import specify_design
+from pmglm.storage import tables
+
+_JOINT = {"Horseshoe": Horseshoe, "LKJ": LKJ}
+
+
+def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
+    """The JSON data, and the groups that hold the table."""
+    design, family = spec.design, spec.family
+    name = family.name.removeprefix(Censored.prefix)  # the response asks for censoring again
+    built_in = name in registry.FAMILIES and type(family).__module__.startswith(f"{registry.__package__}.")
+    description = {
+        "schema": design.schema.to_dict(),
+        "missing_counts": dict(design.missing_counts),
+        "family": {"name": name, "link": family.link, "built_in": built_in},
+        "priors": {key: _plain(prior) for key, prior in spec.priors.items()},
+        "at_means": [part.name for part in spec.parts if part.anchored],
+    }
+    groups = {
+        "table": tables.encode_columns(design.table, design.schema),
+        "index": tables.encode_index(design.matrices.index),
+        "dropped": tables.encode_index(design.dropped),
+    }
+    return description, groups
+
+
+def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | None) -> Spec:
+    """The inverse of `encode`. A family that is not built in has to be given."""
+    saved = description["family"]
+    if family is None and not saved["built_in"]:
+        raise PmglmError(
+            f"This fit has a family of your own, {saved['name']!r}, and a file holds no code. "
+            "Define the family again, and pass it: pmglm.load(path, family=...)."
+        )
+    family = registry.resolve(saved["name"] if family is None else family, saved["link"])
+    if family.name != saved["name"]:
+        raise PmglmError(f"This fit has the {saved['name']} family, not {family.name}.")
+    schema = Schema.from_dict(description["schema"])
+    table = tables.decode_columns(
+        tree["table"].to_dataset(), schema, tables.decode_index(tree["index"].to_dataset())
+    )
+    dropped = tables.decode_index(tree["dropped"].to_dataset())
+    design = Design.restored(schema, table, dropped, description["missing_counts"])
+    priors = {key: _prior(**prior) for key, prior in description["priors"].items()}
+    spec = specify_design(design, family, priors)
+    return replace(
+        spec, parts=tuple(replace(part, anchored=part.name in description["at_means"]) for part in spec.parts)
+    )
+
+
+def _plain(prior: Prior | Horseshoe | LKJ) -> dict[str, Any]:
+    if isinstance(prior, Prior):
+        return {"name": prior.name, "arguments": dict(prior.arguments)}
+    arguments = {key: None if value is None else float(value) for key, value in asdict(prior).items()}
+    return {"name": type(prior).__name__, "arguments": arguments}
+
+
+def _prior(name: str, arguments: Mapping[str, Any]) -> Any:
+    return _JOINT[name](**arguments) if name in _JOINT else Prior(name, **arguments)
