@@ -1,15 +1,19 @@
 """Draws of the parameters, and the family's argument that they give on any rows."""
 
 import hashlib
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from pmglm.arrays import Floats
 from pmglm.design import Matrices, Predictor
+from pmglm.errors import PmglmError
 from pmglm.families.at import At
 from pmglm.inference.options import whole
 from pmglm.numerics.cores import in_parallel
@@ -17,6 +21,14 @@ from pmglm.spec import Grouped, Part, Smooth, Spec, Variable
 
 BLOCK = 2**17
 """Rows x draws in a block: small enough to stay in a core's cache, large enough to outweigh Python."""
+
+
+def memory() -> int:
+    """The bytes of memory that the machine, or this container, has; 16 GB where the system does not say."""
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**34
+    with suppress(OSError, ValueError):
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,13 +111,17 @@ class Posterior:
             matrix[:, i, j] = matrix[:, j, i] = self.flat(variable)[0]
         return matrix
 
-    def population(self, block: Grouped, normals: Floats) -> Floats:
-        """Effects from each draw's population of groups, given standard normals that are ... x width x draws."""
+    def factor(self, block: Grouped) -> Floats:
+        """For each draw, the Cholesky factor of the covariance of a group term's effects."""
         if block not in self._cache:
             matrix = self.correlation(block)
             sds = np.concatenate([self.flat(hyper.variable) for hyper in block.hypers[: block.width]])
             self._cache[block] = sds.T[:, :, None] * np.linalg.cholesky(matrix + 1e-14 * np.eye(block.width))
-        return np.einsum("sij,...js->...is", self._cache[block], normals)
+        return self._cache[block]
+
+    def population(self, block: Grouped, normals: Floats) -> Floats:
+        """Effects from each draw's population of groups, given standard normals that are ... x width x draws."""
+        return np.einsum("sij,...js->...is", self.factor(block), normals)
 
     def eta(self, part: Part, predictor: Predictor) -> Floats:
         """Rows x draws. An unseen group's effects are drawn from the population, the same in every call.
@@ -118,16 +134,14 @@ class Posterior:
         for number, block in enumerate(part.blocks):
             if isinstance(block, Grouped) and predictor.groups:
                 rows = predictor.groups[block.group]
-                effects = np.stack(
-                    [self.effects(v).take(rows.codes, axis=0, mode="clip") for v in block.variables], 1
-                )
-                for code in np.unique(rows.codes[rows.codes >= block.levels]):
+                effects = [self.effects(v).take(rows.codes, axis=0, mode="clip") for v in block.variables]
+                for code in set(rows.codes[rows.codes >= block.levels].tolist()):
                     rng = self.rng("new group", part.name, number, rows.new_levels[code - block.levels])
-                    effects[rows.codes == code] = self.population(
-                        block, rng.standard_normal(effects.shape[1:])
-                    )
-                for k, effect in enumerate(block.effects):
-                    eta += rows.x[:, effect, None] * effects[:, k]
+                    drawn = self.population(block, rng.standard_normal((block.width, self.size)))
+                    for effect, values in zip(effects, drawn, strict=True):
+                        effect[rows.codes == code] = values
+                for effect, x in zip(effects, rows.x.T[list(block.effects)], strict=True):
+                    eta += effect if (x == 1).all() else np.multiply(effect, x[:, None], out=effect)
         if predictor.offset is not None:
             eta += predictor.offset[:, None]
         return eta
@@ -153,11 +167,20 @@ class Posterior:
 
         return in_parallel(one, range(0, len(whole_table), step))
 
+    def room_for(self, rows: int, way_out: str = "or fewer rows") -> Floats:
+        """An empty array of rows x draws, unless it would take more than half of the memory."""
+        if (needed := 8 * rows * self.size) > (limit := memory() / 2):
+            raise PmglmError(
+                f"{rows:,} x {self.size:,} draws would take {needed / 1e9:,.1f} GB, more than half of the "
+                f"memory. Ask for draws={max(1, int(limit / 8 / rows)):,} or fewer, {way_out}."
+            )
+        return np.empty((rows, self.size))
+
     def stack(
         self, function: Callable[[Block], Floats], rows: Matrices | None = None, purpose: object = ""
     ) -> Floats:
         """The whole rows x draws array, for when that is what the user has asked for."""
-        found = np.empty((len(self.spec.rows if rows is None else rows), self.size))
+        found = self.room_for(len(self.spec.rows if rows is None else rows))
 
         def fill(block: Block) -> None:
             found[block.positions] = function(block)

@@ -1,0 +1,125 @@
+"""Fitted curves with their bands: over the data, or for a smooth, over a rug."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pmglm.design.factors import label as level_name
+from pmglm.errors import PmglmError
+from pmglm.plots.style import DATA, REFERENCE, axes, panels, plain
+from pmglm.posterior.curves import Curves, Series
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CURVE = "pmglm curve"
+"""Marks our curves, so that a later call on the same axes takes the next colour."""
+
+
+def _drawn(ax: "Axes") -> int:
+    return sum(line.get_gid() == _CURVE for line in ax.lines)
+
+
+def _draw_curve(ax: "Axes", curve: pd.DataFrame, name: str, shift: float | None) -> str:
+    """A line in a band, or for levels, points with bars moved sideways by `shift`. Returns the colour."""
+    colour = f"C{_drawn(ax)}"
+    if shift is None:
+        ax.fill_between(curve.index, curve["lower"], curve["upper"], color=colour, alpha=0.2, linewidth=0)
+        ax.plot(curve.index, curve["mean"], color=colour, label=plain(name), gid=_CURVE, zorder=3)
+    else:
+        x = np.arange(len(curve)) + shift
+        ax.vlines(x, curve["lower"], curve["upper"], color=colour)
+        ax.plot(x, curve["mean"], "o", color=colour, label=plain(name), gid=_CURVE)
+        names = [plain(level_name(level)) for level in curve.index]
+        step, long = math.ceil(len(names) / 40), sum(map(len, names)) > 50
+        ax.set_xticks(range(0, len(names), step), names[::step], rotation=90 if long else 0)
+        ax.set_xlim(-0.5, len(names) - 0.5)
+    return colour
+
+
+def _draw_points(ax: "Axes", curves: Curves, series: Series, colour: str, shift: float | None) -> None:
+    """The observations, unless an earlier fit has drawn the same ones."""
+    points = series.points
+    if shift is not None:
+        places = series.curve.index.get_indexer(points["x"])
+        points = points.assign(x=places + shift)[places >= 0]
+    mark = f"pmglm data {pd.util.hash_pandas_object(series.points, index=False).sum()}"
+    if points.empty or any(artist.get_gid() == mark for artist in ax.collections):
+        return
+    raw = curves.points == "observed"
+    alpha = float(np.clip(8 / np.sqrt(len(points)), 0.2, 0.7)) if raw else 1.0
+    for censored, some in points.groupby("censored"):
+        name = "censored" if censored else curves.points
+        area = 10 if raw else 15 + 35 * np.sqrt(some["size"] / points["size"].max())
+        hollow = shift is not None and not censored
+        ax.scatter(
+            some["x"], some["y"], area * (2 if hollow or censored else 1), marker="x" if censored else "D" if hollow else "o",
+            facecolors="none" if hollow else colour, edgecolors=colour if hollow else None,
+            linewidths=1 if hollow or censored else 0, alpha=alpha, gid=mark, zorder=2 if raw else 4,
+            label=None if name in ax.get_legend_handles_labels()[1] else name,
+        )  # fmt: skip
+
+
+def _finish(ax: "Axes", curves: Curves, title: str) -> None:
+    ax.set(xlabel=plain(curves.variable), ylabel=plain(curves.quantity))
+    entries = sorted(
+        zip(*ax.get_legend_handles_labels(), strict=True), key=lambda e: e[0].get_gid() != _CURVE
+    )
+    legend = ax.legend(*zip(*entries, strict=True), title=title, fontsize="small", title_fontsize="small")
+    for handle, (artist, _) in zip(legend.legend_handles, entries, strict=True):
+        if handle is not None and (artist.get_gid() or "").startswith("pmglm data"):
+            handle.set(edgecolor=DATA, facecolor=DATA if len(artist.get_facecolor()) else "none", alpha=1)  # type: ignore[attr-defined]
+
+
+def _name(curves: Curves, label: str | None, *parts: str) -> str:
+    level, *rest = parts
+    return ", ".join(filter(None, [label, level and f"{curves.by} = {level}", *rest])) or "fitted"
+
+
+def _grid_of(count: int, ax: "Axes | None", way_out: str, **options: bool) -> list["Axes"]:
+    if count == 1:
+        return [axes(ax)]
+    if ax is not None:
+        raise PmglmError(f"This plot has {count} panels, so it cannot go on one ax. {way_out}")
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
+    found = panels(rows, columns, (4.2 * columns, 3.4 * rows), **options)
+    for spare in found[count:]:
+        spare.remove()
+    return found[:count]
+
+
+def plot_effect(curves: Curves, prob: float, ax: "Axes | None", label: str | None) -> "Axes | list[Axes]":
+    """One panel, unless there are both categories and `by`: then one for each level."""
+    split = curves.by is not None and bool(curves.series[0].category)
+    levels = list(dict.fromkeys(series.level for series in curves.series)) if split else [None]
+    found = _grid_of(len(levels), ax, "Leave out ax=, or replace by= with at=.", sharey=True)
+    for panel, level in zip(found, levels, strict=True):
+        shown = [series for series in curves.series if level in (None, series.level)]
+        gap = min(0.12, 0.7 / len(shown))
+        for series in shown:
+            shift = gap * (_drawn(panel) - (len(shown) - 1) / 2) if curves.discrete else None
+            name = _name(curves, label, "" if split else series.level, series.category)
+            colour = _draw_curve(panel, series.curve, name, shift)
+            _draw_points(panel, curves, series, colour if len(shown) > 1 else DATA, shift)
+        if split:
+            panel.set_title(plain(f"{curves.by} = {level}"))
+        _finish(panel, curves, f"mean, {100 * prob:g}% interval")
+    return found if split else found[0]
+
+
+def plot_smooths(smooths: list[Curves], prob: float, ax: "Axes | None") -> "Axes | list[Axes]":
+    """A panel for each smooth."""
+    found = _grid_of(len(smooths), ax, "Choose one smooth with variable= and by=, or leave out ax=.")
+    for panel, curves in zip(found, smooths, strict=True):
+        panel.axhline(0, color=REFERENCE, linewidth=0.8, linestyle=":")
+        for series in curves.series:
+            colour = _draw_curve(panel, series.curve, _name(curves, None, series.level), None)
+            rug, edge = series.points["x"], panel.get_xaxis_transform()
+            panel.vlines(
+                rug, 0, 0.025, colour if series.level else DATA, transform=edge, alpha=0.3, linewidth=0.6
+            )
+        _finish(panel, curves, f"mean, {100 * prob:g}% interval")
+    return found if len(found) > 1 else found[0]

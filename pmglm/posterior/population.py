@@ -1,0 +1,86 @@
+"""Averages over the population of groups.
+
+On one row, under one draw, all the group effects of a predictor add up to one normal variable. So an
+average over groups is an integral with a dimension for each parameter that has group terms.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Floats
+from pmglm.design import Predictor
+from pmglm.families.at import At, Linked
+from pmglm.posterior.draws import Posterior
+from pmglm.spec import Grouped, Part
+
+SIZES = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0)
+"""The sds for which there is a rule. Each element takes the first that is at least its own."""
+
+SOBOL_POINTS = 256
+
+
+def spreads(posterior: Posterior, part: Part, predictor: Predictor) -> Floats:
+    """The sd of eta among groups, as rows x draws, or as 1 x draws if the rows share it."""
+    variance = np.zeros((1, posterior.size))
+    for block in part.blocks:
+        if isinstance(block, Grouped):
+            x = predictor.groups[block.group].x[:, block.effects]
+            x = x[:1] if (x == x[0]).all() else x
+            for column in posterior.factor(block).transpose(2, 1, 0):
+                variance = variance + (x @ column) ** 2
+    return np.sqrt(variance)
+
+
+def shifted(at: At, shifts: Mapping[str, Floats]) -> At:
+    """The same with something added to some of the predictors."""
+    return at.having(**{name: Linked(at[name].eta + by, at[name].link) for name, by in shifts.items()})
+
+
+@functools.cache
+def _rule(sd: float, dimensions: int) -> tuple[Floats, Floats]:
+    """Points and weights for the expectation over independent standard normals z of a function of sd z.
+
+    The trapezoid rule converges faster than Gauss-Hermite for a steep logistic curve. Its step follows
+    the sd, and its reach allows for exp(sd z), which moves the mass out to z = sd. The relative error
+    is about 1e-4 or less. In three dimensions and more, Sobol's points give about 1e-2 or less.
+    """
+    if dimensions > 2:
+        from scipy.stats import qmc
+
+        uniform = qmc.Sobol(dimensions, scramble=False).random(SOBOL_POINTS) + 0.5 / SOBOL_POINTS
+        return special.ndtri(uniform), np.full(SOBOL_POINTS, 1 / SOBOL_POINTS)
+    step, reach = 1.1 / np.hypot(1, sd), 4.5 + min(sd, 10)
+    line = step * np.arange(-(reach // step), reach // step + 1)
+    points = np.stack(np.meshgrid(*[line] * dimensions), axis=-1).reshape(-1, dimensions)
+    points = points[np.linalg.norm(points, axis=1) <= reach]
+    weights = np.exp(-0.5 * (points**2).sum(axis=1))
+    return points, weights / weights.sum()
+
+
+def integrate(function: Callable[[At], list[Floats]], at: At, sds: Mapping[str, Floats]) -> list[Floats]:
+    """The expectation of each of the function's arrays, when normals with these sds are added to the etas."""
+    typical = function(at)
+    sds = {
+        name: sd
+        for name, sd in sds.items()
+        if not all(map(np.array_equal, typical, function(shifted(at, {name: sd}))))  # as sigma leaves E[y]
+    }
+    if not sds:
+        return typical
+    sizes = np.searchsorted(SIZES[:-1], functools.reduce(np.maximum, sds.values()))
+    found = [np.empty(at.shape) for _ in typical]
+    for size in np.unique(sizes):
+        chosen = np.broadcast_to(sizes == size, at.shape)
+        some = at.select(chosen)
+        some_sds = {name: np.broadcast_to(sd, at.shape)[chosen] for name, sd in sds.items()}
+        totals = np.zeros((len(found), *some.shape))
+        for point, weight in zip(*_rule(SIZES[size], len(sds)), strict=True):
+            shifts = {name: z * sd for z, (name, sd) in zip(point, some_sds.items(), strict=True)}
+            for total, value in zip(totals, function(shifted(some, shifts)), strict=True):
+                total += weight * value
+        for array, total in zip(found, totals, strict=True):
+            array[chosen] = total
+    return found

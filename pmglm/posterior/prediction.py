@@ -1,0 +1,172 @@
+"""Each row's expected response and predictive interval, and draws of any quantity on some rows."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pmglm.arrays import Bools, Floats
+from pmglm.families.at import At
+from pmglm.families.base import Kind
+from pmglm.families.kernels import compiled
+from pmglm.numerics.cores import in_parallel
+from pmglm.posterior import predictive
+from pmglm.posterior.draws import Posterior
+from pmglm.posterior.population import shifted
+from pmglm.posterior.scenario import Scenario, Slab, beyond_walls, warn_of_walls
+from pmglm.spec import ROW
+from pmglm.tables import tails
+
+SLABS = 64
+"""Slabs whose predictive intervals are sought together, to spread the cost of Python over many rows."""
+
+CATEGORY = "category"
+
+
+def _mean_and_interval(draws: Floats, ends: tuple[float, float]) -> list[Floats]:
+    """Each row's mean, and its quantiles as `np.quantile` has them, by selection. The draws are reordered."""
+    size = draws.shape[1]
+    found = [draws @ np.full(size, 1 / size)]
+    if size == 1:
+        return found * 3
+    rank, share = divmod(ends[0] * (size - 1), 1)
+    near, far = int(rank) + 1, size - 2 - int(rank)
+    draws.partition(near, axis=1)
+    found.append((1 - share) * draws[:, :near].max(axis=1) + share * draws[:, near])
+    draws.partition(far, axis=1)
+    return [*found, (1 - share) * draws[:, far + 1 :].min(axis=1) + share * draws[:, far]]
+
+
+def _predict_rows(scenario: Scenario, ends: tuple[float, float]) -> Floats:
+    """Statistics x categories x rows. Rows beyond a wall are NaN."""
+    family = scenario.posterior.spec.family
+    searched = not family.categories and family.support.kind is not Kind.BINARY
+    found = np.empty((3 if family.categories else 5, len(family.categories) or 1, len(scenario)))
+    beyond, few, counts = np.empty(len(scenario), bool), [], []
+    for positions in scenario.slices():
+        slab = scenario.slab(positions)
+        beyond[positions] = slab.rows_beyond()
+        if searched:
+            few.append(predictive.components(slab.member, min(predictive.STAGES)))
+            counts.append(slab.at.shape[0])
+        for k, mean in enumerate(slab.means()):
+            found[:3, k, positions] = _mean_and_interval(mean, ends)
+    if searched:
+        found[3:, 0] = _predictive_interval(scenario, predictive.joined(few, counts), ends, ~beyond)
+    elif not family.categories:
+        found[3:, 0] = [1 - found[0, 0] < p for p in ends]
+    found[..., beyond] = np.nan
+    return found
+
+
+def _predictive_interval(scenario: Scenario, few: At, ends: tuple[float, float], wanted: Bools) -> Floats:
+    """Both ends for each row, from more and more of the draws for the rows that need them."""
+    posterior = scenario.posterior
+    (_, limit), *later = predictive.STAGES.items()
+    found, settled = predictive.from_components(posterior, few, ends, limit, None)
+    left = np.flatnonzero(wanted & ~settled)
+    for count, limit in later:
+        if len(left):
+            rest = scenario.take(left)
+            ats = [predictive.components(rest.slab(positions).member, count) for positions in rest.slices()]
+            more = predictive.joined(ats, [at.shape[0] for at in ats])
+            found[:, left], settled = predictive.from_components(posterior, more, ends, limit, found[:, left])
+            left = left[~settled]
+    rest = scenario.take(left)
+    for positions in rest.slices():
+        rows = left[positions]
+        found[:, rows] = predictive.from_all_draws(
+            posterior, rest.slab(positions).member, ends, found[:, rows]
+        )
+    return found
+
+
+def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
+    """The table of `Fit.predict`."""
+    ends, family, index = tails(prob), scenario.posterior.spec.family, scenario.rows.index
+    names = ["mean", "lower", "upper", *([] if family.categories else ["y_lower", "y_upper"])]
+    columns = pd.Index(names)
+    if family.categories:
+        columns = pd.MultiIndex.from_product([names, family.categories], names=[None, CATEGORY])
+    if not len(scenario):
+        return pd.DataFrame(index=index, columns=columns, dtype=float)
+    first, which = scenario.distinct()
+    scenario = scenario if len(first) == len(scenario) else scenario.take(first)
+
+    @np.errstate(all="ignore")
+    def run(positions: slice) -> Floats:
+        return _predict_rows(scenario.take(positions), ends).reshape(len(columns), -1)
+
+    runs = list(scenario.slices(SLABS if len(scenario) > 4096 else SLABS // 4))
+    found = np.concatenate(list(in_parallel(run, runs)), axis=1).T[which]
+    if family.walls:
+        warn_of_walls(family, index[np.isnan(found[:, 0])], "Their predictions are NaN.")
+    return pd.DataFrame(found, index=index, columns=columns)
+
+
+def _simulated(slab: Slab, rng: np.random.Generator) -> Floats:
+    """A new response. Where groups are averaged over, each comes from a group of its own."""
+    family = slab.posterior.spec.family
+    at = shifted(
+        slab.at, {name: sd * rng.standard_normal(slab.at.shape) for name, sd in slab.spreads.items()}
+    )
+    beyond = beyond_walls(family, at)
+    if not beyond.any():
+        return family.simulate(at, rng)
+    found, inside = np.full(at.shape, np.nan), np.broadcast_to(~beyond, at.shape)
+    found[inside] = family.simulate(at.select(inside), rng)
+    return found
+
+
+def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
+    """Draws of "eta", "mean", "response", "log_likelihood" or a parameter, on every row."""
+    posterior, family = scenario.posterior, scenario.posterior.spec.family
+    main = [parameter.name for parameter in family.parameters if parameter.main]
+    functions: dict[str, Callable[[Slab, int], Sequence[Floats]]] = {
+        "eta": lambda slab, _: [slab.at[name].eta for name in main],
+        "mean": lambda slab, _: slab.means(),
+        "response": lambda slab, start: [_simulated(slab, posterior.rng("response", start))],
+        "log_likelihood": lambda slab, _: [compiled(family, "log_density", slab.at)],
+    }
+    function = functions.get(quantity, lambda slab, _: [slab.value(quantity)])
+    categories = {"mean": family.categories, "eta": family.categories[1:] if main != ["mu"] else ()}.get(
+        quantity, ()
+    )
+    width, count = len(categories) or 1, len(scenario)
+    found = posterior.room_for(width * count).reshape(width, count, posterior.size)
+    # The predictors of a family whose walls involve only constants, as cutpoints are, never cross them.
+    walled = quantity != "eta" and any(name in main for wall in family.walls for name, _ in wall.weights)
+    if quantity == "response" and family.support.discrete and not walled:
+        found = found.view(np.int64)
+    beyond = np.zeros(count, bool)
+
+    @np.errstate(all="ignore")
+    def fill(positions: slice) -> None:
+        slab = scenario.slab(positions)
+        for array, values in zip(found, function(slab, positions.start), strict=True):
+            array[positions] = values
+            if walled:
+                if quantity != "response":
+                    array[positions][slab.beyond()] = np.nan
+                beyond[positions] = np.isnan(array[positions]).any(axis=1)
+
+    deque(in_parallel(fill, list(scenario.slices())), maxlen=0)
+    warn_of_walls(family, scenario.rows.index[beyond], "Those draws are NaN.")
+    array = labelled(posterior, quantity, found if categories else found[0], scenario.rows.index)
+    if quantity == "response" and family.categories:
+        return array.assign_attrs(categories=list(family.categories))
+    return array.assign_coords({CATEGORY: list(categories)}) if categories else array
+
+
+def labelled(
+    posterior: Posterior, name: str, values: np.ndarray, index: pd.Index | None = None
+) -> xr.DataArray:
+    """Draws, rows x draws or categories x rows x draws, as chain x draw x rows x categories. Nothing is copied."""
+    chains, draws = posterior.shape
+    coords: dict[str, object] = {"chain": np.arange(chains), "draw": np.arange(draws)}
+    if index is not None:
+        coords[ROW] = index.to_flat_index().rename(None)
+    dims = ("chain", "draw", ROW, CATEGORY)[: values.ndim + 1]
+    return xr.DataArray(values.T.reshape(chains, draws, *values.T.shape[1:]), coords, dims, name)

@@ -1,0 +1,189 @@
+"""Quantiles of the posterior predictive distribution, which is a mixture with a component for each draw.
+
+Where the posterior is narrow beside the noise, a few components give the mixture's CDF more precisely
+than a simulation from all of them would. Each row takes as many as it needs, whatever the other rows are.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Bools, Floats, Ints
+from pmglm.design import EXACT
+from pmglm.families.at import At, Linked
+from pmglm.families.base import Family
+from pmglm.families.kernels import compiled
+from pmglm.links import FREE_LINK, IDENTITY
+from pmglm.posterior.draws import Posterior
+from pmglm.posterior.scenario import beyond_walls
+
+STAGES = {16: 0.6, 128: 1.6}
+"""For a number of components: the largest sd among their tail probabilities, relative to the tail asked
+for, at which they are enough. The error in the tail is then about half that of simulating 4,000 draws."""
+
+LEAST_SIMULATED = 50
+"""Simulation stands in for the CDF of all the draws only if this many are expected in the tail."""
+
+
+def components(at: At, count: int) -> At:
+    """Evenly spaced draws, moved and stretched so that each eta keeps its mean and sd over all the draws."""
+    size = at.shape[1]
+    if count >= size:
+        return at
+    parameters = {}
+    for name, parameter in at.parameters.items():
+        eta = parameter.eta
+        centre = (eta @ np.full(size, 1 / size))[:, None]
+        many = eta[:, :: 1 + size // 600] - centre
+        few = eta[:, (2 * np.arange(count) + 1) * size // (2 * count)]
+        few -= few.sum(axis=1, keepdims=True) / count
+        stretch = np.sqrt(np.vecdot(many, many) / many.shape[1] * count / (np.vecdot(few, few) + 1e-300))
+        parameters[name] = Linked(centre + few * stretch[:, None], parameter.link)
+    return At(parameters, at.data)
+
+
+def joined(ats: list[At], counts: list[int]) -> At:
+    """Arguments for runs of rows, with these lengths, as one."""
+
+    def join(arrays: list[Floats]) -> Floats:
+        return np.concatenate(
+            [a if len(a) == n else a.repeat(n, 0) for a, n in zip(arrays, counts, strict=True)]
+        )
+
+    first = ats[0]
+    parameters = {n: Linked(join([at[n].eta for at in ats]), p.link) for n, p in first.parameters.items()}
+    return At(parameters, {name: join([at.data[name] for at in ats]) for name in first.data})
+
+
+def _rows(at: At, chosen: Ints) -> At:
+    return at.map(lambda array: array if len(array) == 1 else array[chosen])
+
+
+class Mixtures:
+    """For each row, the mixture in equal parts of the family under some draws."""
+
+    def __init__(self, posterior: Posterior, at: At) -> None:
+        self.family, self.at = posterior.spec.family, at
+        self.censored = "censoring" in posterior.spec.data
+        support = self.family.support
+        # The search is on a scale that has no ends: log y, say, for a positive response.
+        self.scale = IDENTITY if support.discrete else FREE_LINK[support.low, support.high]
+
+    def _evaluate(self, rows: Ints, y: Floats) -> tuple[Floats, Floats]:
+        """Each component's CDF and density at y."""
+        exact: Mapping = {"upper": y[:, None], "censoring": float(EXACT)} if self.censored else {}
+        at = _rows(self.at, rows).given(y=y[:, None], **exact)
+        return self.family.cdf(at), np.exp(compiled(self.family, "log_density", at))
+
+    def guess(self, p: float) -> Floats:
+        """The quantile of a normal, or for a skewed response a lognormal, with the first component's moments."""
+        at, support = self.at.map(lambda array: array[:, :1]), self.family.support
+        mean, variance = (
+            np.broadcast_to(f(at), at.shape)[:, 0] for f in (self.family.mean, self.family.variance)
+        )
+        if support.low < 0:
+            return mean + special.ndtri(p) * np.sqrt(np.where(np.isfinite(variance), variance, 0.0))
+        spread = np.log1p(variance / mean**2)
+        guess = mean * np.exp(special.ndtri(p) * np.sqrt(spread) - spread / 2)
+        return np.where(support.holds(guess) | support.discrete, guess, mean)
+
+    def quantile(self, p: float, start: Floats) -> tuple[Floats, Floats]:
+        """The least y with F(y) >= p, and how far the components disagree there, as `STAGES` measures it.
+
+        Newton's method on the normal score of F, inside a bracket that is halved when a step leaves it.
+        """
+        support, tail, (count, width) = self.family.support, min(p, 1 - p), self.at.shape
+        found, doubt, rows = np.full(count, np.nan), np.full(count, np.inf), np.arange(count)
+        t = np.nan_to_num(self.scale.forward(start), posinf=0.0, neginf=0.0)
+        low, high = np.full(count, support.low - 1 if support.discrete else -np.inf), np.full(count, np.inf)
+        if support.discrete:
+            high = np.minimum(high, self.at.data.get("trials", np.full((1, 1), support.high))[:, 0]) + 1
+            t = np.clip(np.rint(t), low + 1, high - 1)
+        elif support.closed:  # there is an atom at the bottom
+            cdf = self._evaluate(rows, np.full(count, support.low))[0]
+            done = cdf.mean(axis=1) >= p
+            found[done], doubt[done] = support.low, _doubt(cdf, p)[done]
+            rows, t, low, high = (array[~done] for array in (rows, t, low, high))
+        reach = np.ones(len(rows))
+        for step in range(200):
+            if not len(rows):
+                break
+            y = self.scale.inverse(t)
+            cdf, density = self._evaluate(rows, y)
+            total, slope = cdf.sum(axis=1) / width, density.sum(axis=1) / width
+            low, high = np.where(total < p, t, low), np.where(total < p, high, t)
+            if support.discrete:
+                # Once t is known to be too high, `high` is t itself; t - 1 is then still a candidate.
+                done = (total >= p) & ((total - slope < p) | (t == low + 1)) | (high - low <= 1)
+                score = special.ndtri(total - slope / 2)
+            else:
+                slope = (
+                    slope * (y - support.low if support.low == 0 else 1) * (1 - y if support.high == 1 else 1)
+                )
+                done = (abs(total - p) < 0.05 * tail) | (high - low <= 1e-14 * abs(t))
+                score = special.ndtri(total)
+            newton = t + (special.ndtri(p) - score) * np.exp(-0.5 * score**2) / np.sqrt(2 * np.pi) / slope
+            if support.discrete:
+                newton = np.where(
+                    total < p, np.maximum(np.rint(newton), t + 1), np.minimum(np.rint(newton), t - 1)
+                )
+                found[rows[done]] = high[done]
+                doubt[rows[done]] = np.maximum(_doubt(cdf, p), _doubt(cdf - density, p))[done]
+            else:
+                last = np.where((low <= newton) & (newton <= high), newton, t)
+                found[rows[done]], doubt[rows[done]] = self.scale.inverse(last[done]), _doubt(cdf, p)[done]
+            done |= np.isnan(total)
+            t, reach = _next(t, newton if step < 8 else np.nan * t, low, high, reach, support.discrete)
+            rows, t, low, high, reach = (array[~done] for array in (rows, t, low, high, reach))
+        return found, doubt
+
+
+def _doubt(cdf: Floats, p: float) -> Floats:
+    """The sd of the components' CDFs relative to the tail; 0 where their mean is 5 standard errors from p."""
+    width = cdf.shape[1]
+    mean = cdf.sum(axis=1) / width
+    centred = cdf - mean[:, None]
+    sd = np.sqrt(np.vecdot(centred, centred) / width)
+    return np.where(abs(mean - p) > 5 * sd / np.sqrt(width), 0.0, sd / min(p, 1 - p))
+
+
+def _next(
+    t: Floats, newton: Floats, low: Floats, high: Floats, reach: Floats, whole: bool
+) -> tuple[Floats, Floats]:
+    """Newton's point if it is inside the bracket; otherwise the middle, or a growing step towards an open end."""
+    inside: Bools = (low < newton) & (newton < high)
+    middle = np.floor((low + high) / 2) if whole else (low + high) / 2
+    fallback = np.where(high - t > 2.0**52, t + reach, np.where(np.isinf(low), t - reach, middle))
+    return np.where(inside, newton, fallback), np.where(inside, reach, 4 * reach)
+
+
+def from_components(
+    posterior: Posterior, at: At, ends: tuple[float, float], limit: float, start: Floats | None
+) -> tuple[Floats, Bools]:
+    """Both ends of each row's interval, as 2 x rows, and the rows for which these components were enough."""
+    mixtures = Mixtures(posterior, at)
+    if start is None:  # the one component at the mean is cheap, and its quantile is nearly the mixture's
+        centre = Mixtures(posterior, at.map(lambda array: array.mean(axis=1, keepdims=True)))
+        start = np.array([centre.quantile(p, centre.guess(p))[0] for p in ends])
+    found, doubt = np.array([mixtures.quantile(p, y) for p, y in zip(ends, start, strict=True)]).swapaxes(
+        0, 1
+    )
+    return found, (doubt.max(axis=0) <= limit) & ~beyond_walls(mixtures.family, at).any(axis=1)
+
+
+def from_all_draws(posterior: Posterior, at: At, ends: tuple[float, float], start: Floats) -> Floats:
+    """Both ends of each row's interval, as 2 x rows, where the posterior is wide beside the noise."""
+    if ends[0] * posterior.size < LEAST_SIMULATED:
+        return from_components(posterior, at, ends, np.inf, start)[0]
+    ranks = [round(p * (posterior.size + 1)) - 1 for p in ends]
+    return np.sort(_simulate(posterior.spec.family, at, posterior.rng("interval")), axis=1)[:, ranks].T
+
+
+def _simulate(family: Family, at: At, rng: np.random.Generator) -> Floats:
+    """Every row starts from the same random state, so that none depends on its place."""
+    state, found = rng.bit_generator.state, np.empty(at.shape)
+    for row in range(len(found)):
+        rng.bit_generator.state = state
+        found[row] = family.simulate(_rows(at, np.array([row])), rng)
+    return found

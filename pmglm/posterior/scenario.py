@@ -1,0 +1,225 @@
+"""Rows to predict, with a choice of what their group effects are."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from pmglm.arrays import Bools, Floats, Ints
+from pmglm.design import Matrices, Predictor
+from pmglm.design.tables import Table
+from pmglm.design.terms import column_names
+from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing, name_rows
+from pmglm.families.at import At, Linked
+from pmglm.families.base import Family
+from pmglm.families.kernels import evaluate
+from pmglm.posterior.draws import BLOCK, Posterior
+from pmglm.posterior.population import integrate, shifted, spreads
+from pmglm.spec import Spec
+
+type Groups = Literal["own", "new", "typical", "average"]
+GROUPS: tuple[str, ...] = get_args(Groups.__value__)
+
+
+def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    """Refuse an argument that is not one of these words."""
+    if not isinstance(value, str) or value not in choices:
+        raise PmglmError(
+            f"{name} must be one of {listing([repr(choice) for choice in choices], 20)}, not {value!r}."
+            + did_you_mean(str(value), choices)
+        )
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """The user's table in pandas, with its columns named as formulas name them, and no wholly empty rows."""
+    table = Table(data)
+    if isinstance(data, Mapping):
+        data = pd.DataFrame(dict(data), index=table.index)
+    frame = (data if isinstance(data, pd.DataFrame) else data.to_pandas()).rename(columns=str)
+    empty = table.empty_rows(np.full(len(frame), frame.shape[1] > 1))
+    return frame[~empty] if empty.any() and not empty.all() else frame
+
+
+def code_rows(spec: Spec, frame: pd.DataFrame, groups: Groups, observed: bool = False) -> Matrices:
+    """New rows as matrices. Unless they are `observed`, whatever their response holds is not read."""
+    schema = spec.design.schema
+    outcome = schema.plan.outcome
+    if not observed and outcome.failures is None:
+        trials = column_names([outcome.trials] if outcome.trials else [])
+        unread = [
+            name
+            for name, column in schema.columns.items()
+            if column.response and not (column.predictor or column.group or column.weight or name in trials)
+        ]
+        # Renamed and not dropped, so that a row with nothing but a response is not taken for an empty one.
+        frame = frame.rename(columns={name: f"{name} (response)" for name in unread})
+    if groups in ("typical", "average"):
+        # Any level will do: only the columns of the group terms' effects are used.
+        for name, column in schema.columns.items():
+            if column.group and not (column.predictor or column.response or column.weight):
+                frame = frame.copy(deep=False)
+                frame[name] = spec.design.table[name].array.take(np.zeros(len(frame), int))
+    return schema.evaluate(frame)
+
+
+def distinct(columns: Iterable[Any], count: int) -> tuple[Ints, Ints]:
+    """The positions at which each distinct row first occurs, and for every row, which of those it equals."""
+    codes, found = np.zeros(count, np.int64), min(count, 1)
+    for column in columns:
+        if found < count:
+            own, values = pd.factorize(column, use_na_sentinel=False)
+            codes, values = pd.factorize(codes * len(values) + own)
+            found = len(values)
+    return np.unique(codes, return_index=True)[1], codes
+
+
+def expected(family: Family, at: At) -> list[Floats]:
+    """E[y], or the probability of each category."""
+    return evaluate(family, "probabilities" if family.categories else "mean", at)
+
+
+def beyond_walls(family: Family, at: At) -> Bools:
+    """Where the predictors give no valid parameter. It broadcasts to `at.shape`."""
+    beyond = np.zeros((1, 1), bool)
+    for wall in family.walls:
+        beyond = beyond | (wall.slack(at) < 0)
+    return beyond
+
+
+def warn_of_walls(family: Family, rows: pd.Index, outcome: str) -> None:
+    """Warn, if there are any such rows, that the link takes them out of the parameter's range."""
+    if len(rows):
+        warnings.warn(
+            f"Under the {family.link} link, some draws put {name_rows(rows)} outside the valid range, as with a "
+            f"probability above 1 or a negative mean. {outcome} Stay nearer the fitted rows, or use the "
+            f"{family.links[0]} link.",
+            PmglmWarning,
+            stacklevel=4,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Slab:
+    """A few rows of a scenario under every draw."""
+
+    posterior: Posterior
+    at: At  # for the typical group, if there are `spreads`
+    spreads: Mapping[str, Floats]  # by parameter: the sd of eta among groups, if groups are averaged over
+
+    def means(self) -> list[Floats]:
+        """E[y], or the probability of each category, as rows x draws."""
+        family = self.posterior.spec.family
+        return integrate(lambda at: expected(family, at), self.at, self.spreads)
+
+    def value(self, name: str) -> Floats:
+        """A parameter on its own scale."""
+        spread = {name: self.spreads[name]} if name in self.spreads else {}
+        return integrate(lambda at: [at[name].value], self.at, spread)[0]
+
+    @cached_property
+    def member(self) -> At:
+        """The family's argument, with one group from the population for each draw if groups are averaged over."""
+        rng, size = self.posterior.rng, self.posterior.size
+        return shifted(
+            self.at, {n: s * rng("member", n).standard_normal(size) for n, s in self.spreads.items()}
+        )
+
+    def beyond(self) -> Bools:
+        """Rows x draws: where there is no valid distribution."""
+        return np.broadcast_to(beyond_walls(self.posterior.spec.family, self.member), self.at.shape)
+
+    def rows_beyond(self) -> Bools:
+        """The rows for which some draw gives no valid distribution."""
+        beyond = beyond_walls(self.posterior.spec.family, self.member).any(axis=1)
+        return np.broadcast_to(beyond, self.at.shape[:1])
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """Rows, the draws under which to predict them, and the family's data columns."""
+
+    posterior: Posterior
+    rows: Matrices
+    data: Mapping[str, Floats]
+    groups: Groups
+
+    @classmethod
+    def of(cls, posterior: Posterior, data: Any, groups: Groups, observed: bool = False) -> "Scenario":
+        """For the user's table, or the fitted rows if it is None. Only `observed` rows keep their response."""
+        require_choice("groups", groups, GROUPS)
+        spec = posterior.spec
+        rows = spec.rows if data is None else code_rows(spec, as_frame(data), groups, observed)
+        if observed and rows.response.values is None:
+            raise PmglmError(f"This needs the response, {rows.response.name!r}, on every row of the data.")
+        response = rows.response if observed else replace(rows.response, values=None)
+        return cls(posterior, rows, spec.family.observe(response), groups)
+
+    @classmethod
+    def per_trial(cls, posterior: Posterior, frame: pd.DataFrame, groups: Groups) -> "Scenario":
+        """For a table's rows, each taken as a single trial."""
+        data = {"trials": np.ones(len(frame))} if posterior.spec.family.takes_trials else {}
+        return cls(posterior, code_rows(posterior.spec, frame, groups), data, groups)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: slice | Ints) -> "Scenario":
+        data = {name: column[positions] for name, column in self.data.items()}
+        return replace(self, rows=self.rows.take(positions), data=data)
+
+    def distinct(self) -> tuple[Ints, Ints]:
+        """See `distinct`: rows are equal if their predictions must be."""
+        columns = list(self.data.values())
+        for predictor in self.rows.predictors.values():
+            columns += [*predictor.x.T, *([] if predictor.offset is None else [predictor.offset])]
+            columns += [column for group in predictor.groups for column in group.x.T]
+            columns += [group.codes for group in predictor.groups if self.groups in ("own", "new")]
+        return distinct(columns, len(self))
+
+    def slices(self, slabs: int = 1) -> Iterator[slice]:
+        """The rows, in runs of this many slabs that each stay in a core's cache."""
+        step = slabs * max(1, BLOCK // self.posterior.size)
+        return (slice(start, start + step) for start in range(0, len(self), step))
+
+    @cached_property
+    def predictors(self) -> dict[str, Predictor]:
+        """Each formula's matrices, with the group terms as `groups` has them."""
+        found = dict(self.rows.predictors)
+        for key, predictor in found.items():
+            terms = self.posterior.spec.design.schema.layouts[key].groups
+            renamed = tuple(
+                replace(rows, codes=rows.codes + len(term.levels), new_levels=term.levels + rows.new_levels)
+                for term, rows in zip(terms, predictor.groups, strict=True)
+                if self.groups == "new"
+            )
+            found[key] = predictor if self.groups == "own" else replace(predictor, groups=renamed)
+        return found
+
+    def regrouped(self) -> Matrices:
+        """The rows, with those predictors."""
+        return replace(self.rows, predictors=self.predictors)
+
+    def slab(self, positions: slice | Ints) -> Slab:
+        """These rows under every draw."""
+        posterior, parameters, sds = self.posterior, {}, {}
+        for part in posterior.spec.parts:
+            if part.formula is None:
+                eta = posterior.coefficients(part)
+            else:
+                eta = posterior.eta(part, _rows_of(self.predictors[part.formula], positions))
+                if self.groups == "average" and (whole := self.rows.predictors[part.formula]).groups:
+                    sds[part.name] = spreads(posterior, part, _rows_of(whole, positions))
+            parameters[part.name] = Linked(eta, part.parameter.link)
+        data = {name: column[positions, None] for name, column in self.data.items()}
+        return Slab(posterior, At(parameters, data), sds)
+
+
+def _rows_of(predictor: Predictor, positions: slice | Ints) -> Predictor:
+    """Much quicker than `Matrices.take`, which would cost as much as a slab's arithmetic."""
+    groups = tuple(replace(g, codes=g.codes[positions], x=g.x[positions]) for g in predictor.groups)
+    offset = None if predictor.offset is None else predictor.offset[positions]
+    return Predictor(predictor.x[positions], offset, groups)
