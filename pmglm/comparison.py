@@ -1,1 +1,108 @@
-def compare(): ...
+"""Several fits of the same observations, ranked by how well they predict new ones."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pmglm.arrays import Floats
+from pmglm.errors import PmglmError
+from pmglm.fit import Fit
+from pmglm.plots import comparison
+from pmglm.posterior import psis
+from pmglm.posterior.validation import Scores, total
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Comparison(pd.DataFrame):
+    """The table that `compare` returns: a DataFrame whose `plot` draws the comparison."""
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Each model's difference in elpd from the best, with one and two standard errors."""
+        return comparison.plot(self, ax)
+
+
+def compare(
+    fits: Mapping[Any, Fit], *, refit: bool = False, k: int | None = None, groups: Any = None
+) -> Comparison:
+    """Rank fits by their expected log predictive density (elpd), best first. Nothing is rounded.
+
+    The columns are those of `az.compare`. `elpd_diff` is the difference from the best, `dse` its standard
+    error, and `p_worse` the normal probability that the model is worse. `weight` is the model's share in the
+    mixture that predicts best (stacking). `diag_diff` and `diag_elpd` say when not to trust a row.
+
+    Parameters
+    ----------
+    fits
+        Fits by name, all of the same responses on the same rows with the same weights.
+    refit
+        As in `Fit.loo`.
+    k, groups
+        Giving either uses `Fit.kfold` instead of `Fit.loo`, with the same folds for every fit.
+    """
+    if not isinstance(fits, Mapping) or len(fits) < 2:
+        raise PmglmError("compare needs a dict of two or more fits, as in compare({'small': a, 'large': b}).")
+    for name, fit in fits.items():
+        if not isinstance(fit, Fit):
+            raise PmglmError(f"compare needs fits, from Model.fit(), but {name!r} is a {type(fit).__name__}.")
+    (first_name, first), *others = fits.items()
+    for name, fit in others:
+        first._spec.require_same_observations(fit._spec, f"Comparing {first_name!r} with {name!r}")
+    if k is None and groups is None:
+        return _table({name: fit._loo(refit, f"For {name!r}, the ") for name, fit in fits.items()})
+    if refit:
+        raise PmglmError("refit belongs to leave-one-out, and k and groups to k-fold. Give one or the other.")
+    named = (
+        fit for fit in fits.values() if isinstance(groups, str) and groups in fit._spec.design.schema.columns
+    )
+    labels = next(named, first)._groups(groups)
+    return _table({name: fit._kfold(k, labels, first._posterior.rng("folds")) for name, fit in fits.items()})
+
+
+def _table(scores: Mapping[Any, Scores]) -> Comparison:
+    units = [item.units() for item in scores.values()]
+    values, counts = np.array([elpd for elpd, _ in units]), units[0][1]
+    best, rows = values[np.argmax(values @ counts)], []
+    for item, own, weight in zip(scores.values(), values, _stacking(values, counts), strict=True):
+        (elpd, se), (difference, dse) = total(own, counts), total(own - best, counts)
+        doubt = "N < 100" if counts.sum() < 100 else "|elpd_diff| < 4" if difference > -4 else ""
+        bad = len(item.unreliable)
+        rows.append(
+            {
+                "elpd_diff": difference,
+                "dse": dse,
+                "p_worse": special.ndtr(-difference / max(dse, 1e-300)) if difference else np.nan,
+                "diag_diff": doubt if difference else "",
+                "diag_elpd": f"{bad:,} k > {psis.good_k(item.draws):.2f}" if bad else "",
+                "p": item.p,
+                "elpd": elpd,
+                "se": se,
+                "weight": weight,
+            }
+        )
+    table = pd.DataFrame(rows, index=list(scores)).sort_values("elpd", ascending=False, kind="stable")
+    table.insert(0, "rank", range(len(table)))
+    return Comparison(table)
+
+
+def _stacking(elpd: Floats, counts: Floats) -> Floats:
+    """The weights of the mixture with the greatest elpd (Yao, Vehtari, Simpson and Gelman 2018)."""
+    from scipy import optimize
+
+    densities = np.exp(np.maximum(np.nan_to_num(elpd - elpd.max(axis=0)), -50))
+    shares, size = counts / counts.sum(), len(elpd)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        """Its least value over positive weights is where they add up to 1, so no constraint is needed."""
+        mixture = weights @ densities
+        return weights.sum() - shares @ np.log(mixture), 1 - densities @ (shares / mixture)
+
+    options = {"ftol": 0.0, "gtol": 1e-10}
+    start, bounds = np.full(size, 1 / size), [(1e-12, None)] * size
+    weights = optimize.minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", options=options).x
+    weights[weights <= 1e-12] = 0.0
+    return weights / weights.sum()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
+from pmglm.design import Matrices
 from pmglm.posterior.draws import Posterior
 from pmglm.spec import ROW, Spec
 
@@ -28,7 +29,7 @@ def parameters(posterior: Posterior, latents: Mapping[str, np.ndarray] | None = 
 
 
 def observed(spec: Spec) -> xr.Dataset:
-    """The `observed_data` group. Its rows are numbered from 0, since an index need not be unique or storable."""
+    """The `observed_data` group. Rows are numbered from 0, since an index need not be unique or storable."""
     y = spec.data["y"]
     values = y.astype(np.int64) if spec.family.support.discrete else y.copy()
     return xr.Dataset({spec.observed: (ROW, values)}, {ROW: np.arange(len(y))})
@@ -40,10 +41,10 @@ def by_row(posterior: Posterior, name: str, values: np.ndarray) -> xr.Dataset:
     return by_draw(posterior.shape, {name: ((ROW,), shaped)}, **{ROW: np.arange(len(values))})
 
 
-def replicates(posterior: Posterior) -> xr.Dataset:
-    """The `posterior_predictive` or `prior_predictive` group."""
+def replicates(posterior: Posterior, rows: Matrices | None = None) -> xr.Dataset:
+    """The `posterior_predictive` or `prior_predictive` group, on these rows or the fitted ones."""
     spec = posterior.spec
-    values = posterior.stack(lambda block: spec.family.simulate(block.at, block.rng), purpose="response")
+    values = posterior.stack(lambda block: spec.family.simulate(block.at, block.rng), rows, "response")
     return by_row(
         posterior, spec.observed, values.astype(np.int64) if spec.family.support.discrete else values
     )

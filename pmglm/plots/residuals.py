@@ -1,0 +1,76 @@
+"""Residuals against normal quantiles and against fitted values."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Floats
+from pmglm.errors import PmglmError
+from pmglm.plots import style
+from pmglm.plots.style import DATA, MODEL, REFERENCE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_POINTS = 3000
+
+
+def plot(
+    residuals: Floats,
+    x: Floats,
+    kind: str,
+    xlabel: str,
+    rng: np.random.Generator,
+    ax: "Sequence[Axes] | None",
+) -> list["Axes"]:
+    """Both panels, from a value for each observation."""
+    if ax is not None and np.shape(np.asarray(ax, dtype=object)) != (2,):
+        raise PmglmError("ax must be a pair of axes, as from plt.subplots(1, 2).")
+    if not (known := np.isfinite(residuals)).any():
+        raise PmglmError(f"No row has a {kind} residual. Use kind='quantile'.")
+    left, right = style.panels(1, 2, (10, 4)) if ax is None else ax
+    _quantiles(left, np.sort(residuals[known]), standard=kind == "quantile")
+    _against(right, x[known], residuals[known], rng)
+    right.set_xlabel(xlabel)
+    for panel in (left, right):
+        panel.set_ylabel(f"{kind.capitalize()} residual")
+        panel.legend(frameon=False, fontsize="small", loc="upper left", ncols=1 if panel is left else 2)
+    return [left, right]
+
+
+def _quantiles(ax: "Axes", ordered: Floats, standard: bool) -> None:
+    """Only quantile residuals are standard normal under the model, so only they get a band."""
+    size = len(ordered)
+    ranks = np.arange(1, size + 1)
+    if size > _MOST_POINTS:  # even steps along the axis keep every point in the tails
+        reach = special.ndtri(0.5 / size)
+        ranks = np.unique(np.ceil(size * special.ndtr(np.linspace(reach, -reach, _MOST_POINTS)))).astype(int)
+    normal = special.ndtri((ranks - 0.5) / size)
+    if standard:
+        band = (special.ndtri(special.betaincinv(ranks, size + 1 - ranks, p)) for p in (0.025, 0.975))
+        ax.fill_between(normal, *band, color=MODEL, alpha=0.25, linewidth=0, label="95% band for each point")
+    line = normal if standard else ordered.mean() + ordered.std() * normal
+    ax.plot(normal, line, color=REFERENCE, linestyle="--", linewidth=1, label="Normal")
+    ax.plot(normal, ordered[ranks - 1], ".", color=DATA, markersize=4, label="Residuals")
+    ax.set_xlabel("Normal quantile")
+
+
+def _against(ax: "Axes", x: Floats, residuals: Floats, rng: np.random.Generator) -> None:
+    size, shown, label = len(x), np.arange(len(x)), "Residuals"
+    if size > _MOST_POINTS:
+        extremes = np.argpartition(-abs(residuals), 20)[:20]
+        shown = np.union1d(rng.choice(size, _MOST_POINTS, replace=False), extremes)
+        label = f"{_MOST_POINTS:,} at random, and the 20 largest"
+    alpha = float(np.clip(20 / len(shown) ** 0.6, 0.2, 0.7))
+    ax.plot(x[shown], residuals[shown], ".", color=DATA, alpha=alpha, markersize=4, label=label)
+    ax.axhline(0, color=REFERENCE, linestyle="--", linewidth=1)
+    if (bins := min(size // 20, int(size**0.33))) > 1:
+        edges = np.unique(np.quantile(x, np.arange(1, bins) / bins))
+        cells = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
+        centres, means = (np.bincount(cells, values) / np.bincount(cells) for values in (x, residuals))
+        ax.plot(centres, means, "o-", color="C1", markersize=3, label="Mean in bins")
+    if x.min() > 0 and x.max() > 8 * np.median(x):  # most points would crowd the left edge
+        ax.set_xscale("log")
+    ax.margins(y=0.15)

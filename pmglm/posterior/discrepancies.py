@@ -1,0 +1,132 @@
+"""Statistics of the data and of replicates, under each draw (Gelman, Meng and Stern 1996).
+
+Each is built from sums over observations, so that a block of rows at a time is enough.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pmglm.arrays import Floats
+from pmglm.errors import PmglmError
+from pmglm.families.base import Kind
+from pmglm.posterior.draws import Block
+from pmglm.posterior.observations import Observations, binned, expectations, outcomes
+from pmglm.posterior.residuals import normal_scores, uniform_within
+
+_FAR = 3.0  # a Pearson residual beyond this is in the tails
+_CELLS = 2**22  # observations x draws held at once for a user's statistic
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic:
+    name: str
+    values: Floats  # 2 x draws: for the data, and for the replicate
+    high: str  # what it means if the data's is too high
+    low: str | None = None  # and too low; None if that is no fault
+
+
+def built_in(observations: Observations, with_mean: bool) -> list[Statistic]:
+    """The statistics that suit the kind of response."""
+    size, family = len(observations), observations.family
+    kind, edges = family.support.kind, observations.bin_edges(int(np.clip(size // 10, 4, 10)))
+    sums: dict[str, Floats] = {}
+    for more in observations.map(lambda block: _sums(observations, edges, block), "check"):
+        for name, value in more.items():
+            join = {"maximum": np.maximum, "minimum": np.minimum}.get(name, np.add)
+            sums[name] = join(sums[name], value) if name in sums else value
+    found = [
+        Statistic(f"share of {level}", sums[f"total {code}"] / size, "under-predicted", "over-predicted")
+        for code, level in enumerate(family.categories)
+    ]
+    if kind is Kind.BINARY or (with_mean and not family.categories):
+        name = "share of events" if kind is Kind.BINARY else "mean"
+        found.append(Statistic(name, sums["total 0"] / size, "under-predicted", "over-predicted"))
+    if "zeros" in sums:
+        found.append(Statistic("share of zeros", sums["zeros"] / size, "excess zeros", "too few zeros"))
+    if "squares" in sums:
+        found += _shape(sums, size, continuous=kind is Kind.CONTINUOUS)
+    misfit = sum(_chi_squared(sums[f"bins {k}"]) for k in range(len(edges)))
+    return [*found, Statistic("calibration", np.asarray(misfit), "miscalibrated")]
+
+
+def _shape(sums: Mapping[str, Floats], size: int, continuous: bool) -> Iterator[Statistic]:
+    dispersion = sums["squares"] / size
+    yield Statistic("dispersion", dispersion, "over-dispersed", "under-dispersed")
+    if continuous:
+        yield Statistic("skewness", sums["cubes"] / size / dispersion**1.5, "right skew", "left skew")
+        yield Statistic("tails", sums["fourths"] / size / dispersion**2, "heavy tails", "light tails")
+        yield Statistic("even spread", _chi_squared(sums["spread"]), "uneven spread")
+    else:
+        yield Statistic("tails", sums["far"] / size, "heavy tails", "light tails")
+    if "minimum" in sums:
+        yield Statistic("minimum", sums["minimum"], "short left tail", "long left tail")
+    yield Statistic("maximum", sums["maximum"], "long right tail", "short right tail")
+
+
+def _sums(observations: Observations, edges: list[Floats], block: Block) -> dict[str, Floats]:
+    """The block's share of every sum. The first axis tells the data from the replicate."""
+    family, at, support = observations.family, block.at, observations.family.support
+    y, expected = observations.pair(block), expectations(family, at)
+    sums = {}
+    for k, (mean, outcome) in enumerate(zip(expected, outcomes(family, y), strict=True)):
+        sums[f"total {k}"] = outcome.sum(axis=1)
+        if support.discrete:
+            errors = outcome - mean * at.data.get("trials", 1.0)
+            variance = mean * (1 - mean) if family.categories else family.variance(at)
+        else:  # a replicate's quantile residuals are standard normal, whatever the family
+            scores = normal_scores(uniform_within(*family.cdf_range(at), block.rng))
+            errors, variance = np.stack([scores, block.rng.standard_normal(at.shape)]), 1.0
+        sums[f"bins {k}"] = binned(mean, edges[k], [*errors, variance])
+    if family.categories or support.kind is Kind.BINARY:
+        return sums
+    squares = errors**2 / np.maximum(variance, 1e-300)
+    sums |= {"squares": squares.sum(axis=1), "maximum": y.max(axis=1)}
+    if support.low == 0 and support.closed:
+        sums["zeros"] = (y == 0).sum(axis=1)
+    elif not support.discrete:
+        sums["minimum"] = y.min(axis=1)
+    if support.discrete:
+        return sums | {"far": (squares > _FAR**2).sum(axis=1)}
+    return sums | {
+        "cubes": (squares * errors).sum(axis=1),
+        "fourths": (squares**2).sum(axis=1),
+        "spread": binned(mean, edges[0], [*(squares - 1), np.array(2.0)]),
+    }
+
+
+def _chi_squared(sums: Floats) -> Floats:
+    """The sum over bins of error^2 / variance, from the data's and replicate's errors and their variance."""
+    return (sums[:2] ** 2 / np.where(sums[2] > 0, sums[2], np.inf)).sum(axis=1)
+
+
+def own(observations: Observations, functions: Mapping[str, Callable[[Any], Any]]) -> list[Statistic]:
+    """The user's functions of the whole response, for which replicates are made a few draws at a time."""
+    posterior, step = observations.posterior, max(1, _CELLS // len(observations))
+    dtype = np.int64 if observations.family.support.discrete else float
+    flat = {name: v.reshape(1, posterior.size, *v.shape[2:]) for name, v in posterior.values.items()}
+    found = np.empty((len(functions), 2, posterior.size))
+    for start in range(0, posterior.size, step):
+        some = replace(posterior, values={name: v[:, start : start + step] for name, v in flat.items()})
+        y = np.concatenate(list(observations.map(observations.pair, ("own", start), some)), axis=1)
+        for side, draw in np.ndindex(2, some.size):
+            if side == 0 and start + draw > 0 and not observations.censored:
+                found[:, 0, start + draw] = found[:, 0, 0]
+                continue
+            for k, (name, function) in enumerate(functions.items()):
+                found[k, side, start + draw] = _number(name, function(y[side, :, draw].astype(dtype)))
+    return [
+        Statistic(name, values, "too high", "too low") for name, values in zip(functions, found, strict=True)
+    ]
+
+
+def _number(name: str, value: Any) -> float:
+    number = np.asarray(value)
+    if number.size != 1 or number.dtype.kind not in "biuf":
+        raise PmglmError(
+            f"The statistic {name!r} must return one number for an array of responses, as np.median does, "
+            f"but it returned {type(value).__name__} of size {number.size:,}."
+        )
+    return float(number.item())

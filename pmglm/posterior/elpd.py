@@ -1,0 +1,71 @@
+"""Cross-validation's results as ArviZ's `ELPDData`. Importing this module imports ArviZ."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOKFold
+
+from pmglm.arrays import Floats
+from pmglm.posterior.psis import good_k
+from pmglm.posterior.validation import Scores, total
+from pmglm.spec import ROW
+
+MOST_REPEATED = 10**7
+"""Beyond this many observations in weighted rows, `elpd_i` and `pareto_k` are None."""
+
+
+@dataclass(kw_only=True, repr=False)
+class LOO(ELPDDataLOO):
+    """ArviZ's result, with `pointwise`: a row for each row of the data, and its index."""
+
+    pointwise: pd.DataFrame
+
+
+@dataclass(kw_only=True, repr=False)
+class KFold(ELPDDataLOOKFold):
+    """ArviZ's result, with `pointwise`: a row for each row of the data, and its index."""
+
+    pointwise: pd.DataFrame
+
+
+def as_loo(scores: Scores) -> LOO:
+    """As after ArviZ's `reloo`, a refitted row's k is 0; `pointwise` keeps the k from before."""
+    k = np.where(scores.table["refit"], 0.0, scores.table["pareto_k"])
+    return LOO(**_common(scores), good_k=good_k(scores.draws), pareto_k=_by_observation(scores, k))
+
+
+def as_kfold(scores: Scores) -> KFold:
+    return KFold(**_common(scores), good_k=None, n_folds=scores.folds)
+
+
+def _common(scores: Scores) -> dict[str, Any]:
+    values, counts = scores.units()
+    elpd, se = total(values, counts)
+    if scores.groups is None:
+        elpd_i = _by_observation(scores, scores.table["elpd"].to_numpy())
+    else:
+        held_out = scores.groups[scores.table["weight"].to_numpy() > 0].remove_unused_categories()
+        elpd_i = xr.DataArray(values, {"group": held_out.categories.to_numpy()}, "group")
+    return {
+        "elpd": elpd,
+        "se": se,
+        "p": scores.p,
+        "n_samples": scores.draws,
+        "n_data_points": int(counts.sum()),
+        "scale": "log",
+        "warning": len(scores.unreliable) > 0,
+        "elpd_i": elpd_i,
+        "pointwise": scores.table,
+    }
+
+
+def _by_observation(scores: Scores, values: Floats) -> xr.DataArray | None:
+    """ArviZ knows nothing of weights, so its sums are right only if each row is repeated by its weight."""
+    weights = scores.table["weight"].to_numpy()
+    if weights.sum() > max(MOST_REPEATED, len(weights)):
+        return None
+    rows = np.repeat(np.arange(len(weights)), weights.astype(np.int64))
+    return xr.DataArray(values[rows], {ROW: scores.table.index.to_flat_index().to_numpy()[rows]}, ROW)

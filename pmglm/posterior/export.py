@@ -1,0 +1,75 @@
+"""The groups of an ArviZ tree that hold a value for every draw and observation.
+
+ArviZ knows nothing of frequency weights, so a row of weight w appears as w observations.
+"""
+
+import warnings
+
+import numpy as np
+import xarray as xr
+
+from pmglm.arrays import Ints
+from pmglm.design import Matrices
+from pmglm.design.records import EXACT
+from pmglm.errors import PmglmError, PmglmWarning
+from pmglm.families.kernels import compiled
+from pmglm.posterior import trees
+from pmglm.posterior.draws import Posterior
+from pmglm.posterior.prior import log_priors
+from pmglm.spec import ROW, Spec
+
+_MOST_CELLS = 2**28  # 2 GB of numbers: as far as repeating rows may swell an array
+
+
+def repeated(posterior: Posterior) -> Ints | None:
+    """The position of each observation's row, or None if every row is one observation."""
+    weights = posterior.spec.weights
+    if (weights == 1).all():
+        return None
+    if weights.sum() > max(_MOST_CELLS / posterior.size, len(weights)):
+        raise PmglmError(
+            f"ArviZ takes no weights, so it needs all {weights.sum():,.0f} observations under each of "
+            f"{posterior.size:,} draws, which is too large. Ask for fewer with draws=, or use the fit's own "
+            "loo(), check(), plot_ppc() and prior_sensitivity()."
+        )
+    return np.repeat(np.arange(len(weights)), weights.astype(np.int64))
+
+
+def data(spec: Spec, positions: Ints | None) -> dict[str, xr.Dataset]:
+    """`observed_data`, and `constant_data` with each observation's row and the family's other columns."""
+    rows = np.arange(len(spec.rows)) if positions is None else positions
+    columns = {"row": rows} | {name: column[rows] for name, column in spec.data.items() if name != "y"}
+    if "censoring" in columns:  # where `az.plot_ppc_censored` looks: 1 for an exact value
+        columns[spec.observed] = 1 * (columns["censoring"] == EXACT)
+    numbers = {ROW: np.arange(len(rows))}
+    return {
+        "observed_data": trees.observed(spec).isel({ROW: rows}).assign_coords(numbers),
+        "constant_data": xr.Dataset({name: (ROW, column) for name, column in columns.items()}, numbers),
+    }
+
+
+def replicates(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
+    """The `posterior_predictive` group, with a warning if ArviZ would hold it against censored values."""
+    if np.any(posterior.spec.data.get("censoring", EXACT) != EXACT):
+        warnings.warn(
+            "The replicates are true values, but observed_data holds censored ones, so ArviZ's plot_ppc_* "
+            "would compare unlike things. Use fit.plot_ppc(), or az.plot_ppc_censored if right-censored.",
+            PmglmWarning,
+            stacklevel=3,
+        )
+    return trees.replicates(posterior, rows)
+
+
+def log_likelihood(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
+    """With the latent variables integrated out."""
+    spec = posterior.spec
+    values = posterior.stack(lambda block: compiled(spec.family, "log_density", block.at), rows)
+    return trees.by_row(posterior, spec.observed, values)
+
+
+def log_prior(posterior: Posterior) -> xr.Dataset:
+    """The variable `prior`, along the dimension `label`."""
+    densities = log_priors(posterior)
+    values = np.stack([np.broadcast_to(value, posterior.size) for value in densities.values()], axis=-1)
+    variable = (("label",), values.reshape(*posterior.shape, -1))
+    return trees.by_draw(posterior.shape, {"prior": variable}, label=list(densities))

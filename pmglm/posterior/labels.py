@@ -1,0 +1,42 @@
+"""An argument such as `by=` or `groups=`, as a level for each fitted row."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
+from pmglm.spec import Spec
+
+
+def row_labels(spec: Spec, given: Any, argument: str, most_numbers: int | None = None) -> pd.Series:
+    """A categorical Series, from a column's name, a Series on the data's index, or a value for each row.
+
+    Numbers with more than `most_numbers` distinct values are cut at their quartiles.
+    """
+    index, name = spec.rows.index, getattr(given, "name", None) or argument
+    if isinstance(given, str):
+        table, name = spec.design.table, given
+        if given not in table:
+            raise PmglmError(
+                f"{argument}={given!r} is not a column that the model uses ({listing(table.columns)})."
+                f"{did_you_mean(given, table.columns)} For another, pass the column itself: data[{given!r}]."
+            )
+        given = table[given]
+    elif isinstance(given, pd.Series) and not given.index.equals(index):
+        if not (given.index.is_unique and index.isin(given.index).all()):
+            raise PmglmError(
+                f"The index of {argument} does not match the fitted rows. Pass a column of the fitted "
+                "table, or an array with a value for each fitted row."
+            )
+        given = given.loc[index]
+    if np.shape(given) != (len(index),):
+        raise PmglmError(
+            f"{argument} must be a column's name, or a value for each of the {len(index):,} fitted rows."
+        )
+    values = pd.Series(given.array if isinstance(given, pd.Series) else given, name=name)
+    if (missing := values.isna().to_numpy()).any():
+        raise PmglmError(f"{argument} is missing on {name_rows(index[missing])}. Give every row a value.")
+    if most_numbers and values.dtype.kind in "iuf" and values.nunique() > most_numbers:
+        return pd.qcut(values, 4, duplicates="drop")
+    return values.astype("category")

@@ -1,0 +1,133 @@
+"""The fitted rows as single observations, each beside a replicate of itself under every draw."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pmglm.arrays import Bools, Floats, Ints
+from pmglm.design import Matrices
+from pmglm.errors import PmglmWarning
+from pmglm.families.at import At
+from pmglm.families.base import Family
+from pmglm.posterior.draws import Block, Posterior
+
+MOST_OBSERVATIONS = 250_000
+"""Weights that add up to more than this, and to more than 3 a row, are checked on a random sample."""
+
+
+def few_draws(posterior: Posterior, draws: int | None, rows: int, least: int = 200) -> Posterior:
+    """The draws asked for or, by default, 1,000 on a small table and down to `least` on a large one."""
+    return posterior.thinned(int(np.clip(500_000 // max(rows, 1), least, 1000)) if draws is None else draws)
+
+
+def counted(posterior: Posterior) -> Ints:
+    """The position of each observation's row: w times for a weight of w, and never if it has no trials."""
+    spec = posterior.spec
+    counts = (spec.weights * (spec.data.get("trials", 1.0) > 0)).astype(np.int64)
+    most = max(MOST_OBSERVATIONS, 3 * len(counts))
+    if (total := spec.weights.sum()) > most:
+        counts = posterior.rng("observations").binomial(counts, most / total)
+        warnings.warn(
+            f"The weights stand for {total:,.0f} observations. This uses a random sample of "
+            f"{counts.sum():,} of them, and its observed values are the sample's.",
+            PmglmWarning,
+            stacklevel=4,
+        )
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Some observations, and the draws to check them under."""
+
+    posterior: Posterior
+    positions: Ints  # of their rows
+
+    @classmethod
+    def of(cls, posterior: Posterior, draws: int | None) -> "Observations":
+        positions = counted(posterior)
+        return cls(few_draws(posterior, draws, len(positions)), positions)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def family(self) -> Family:
+        return self.posterior.spec.family
+
+    @property
+    def censored(self) -> bool:
+        return "censoring" in self.posterior.spec.data
+
+    @cached_property
+    def rows(self) -> Matrices:
+        every = self.posterior.spec.rows
+        return every if np.array_equal(self.positions, np.arange(len(every))) else every.take(self.positions)
+
+    def where(self, mask: Bools) -> "Observations":
+        return replace(self, positions=self.positions[mask])
+
+    def map[T](
+        self, function: Callable[[Block], T], purpose: object = "", posterior: Posterior | None = None
+    ) -> Iterator[T]:
+        """`Posterior.map` on these observations, under their own draws or those given."""
+        return (posterior or self.posterior).map(function, self.rows, (purpose, int(self.positions[0])))
+
+    def completed(self, block: Block) -> Floats:
+        """Observations x draws. A censored value is drawn afresh from the range that it is known to lie in.
+
+        Under the model these completed data are distributed as a replicate is (Gelman and others 2005).
+        """
+        if self.censored:
+            return self.family.latents[0].draw(block.at, block.rng)
+        return np.broadcast_to(block.at.y, block.at.shape)
+
+    def pair(self, block: Block) -> Floats:
+        """2 x observations x draws: the completed data, and a replicate made with fresh latent variables."""
+        return np.stack([self.completed(block), self.family.simulate(block.at, block.rng)])
+
+    def bin_edges(self, bins: int) -> list[Floats]:
+        """For each of `expectations`, the inner edges of bins with about equal numbers of observations."""
+
+        def fitted(block: Block) -> Floats:
+            return np.mean(expectations(self.family, block.at), axis=2)
+
+        means = np.concatenate(list(self.map(fitted, posterior=self.posterior.thinned(20))), axis=1)
+        return [_edges(np.sort(values), bins) for values in means]
+
+
+def _edges(ordered: Floats, bins: int) -> Floats:
+    """Edges lie midway between distinct values, so that equal rows stay together."""
+    gaps = np.flatnonzero(np.diff(ordered) > 1e-12 * abs(ordered[1:]))
+    if len(gaps) >= bins:
+        wanted = np.searchsorted(gaps, np.arange(1, bins) * len(ordered) // bins - 1)
+        gaps = gaps[np.unique(np.minimum(wanted, len(gaps) - 1))]
+    return (ordered[gaps] + ordered[gaps + 1]) / 2
+
+
+def expectations(family: Family, at: At) -> list[Floats]:
+    """What the model predicts: each category's probability, or else E[y], per trial if there are trials."""
+    if family.categories:
+        return family.probabilities(at)
+    return [family.mean(at) / np.maximum(at.data.get("trials", 1.0), 1.0)]
+
+
+def outcomes(family: Family, y: Floats) -> Iterator[Floats]:
+    """What each of `expectations` predicts, as a total over any trials."""
+    return (1.0 * (y == code) for code in range(len(family.categories))) if family.categories else iter([y])
+
+
+def binned(key: Floats, edges: Floats, values: list[Floats]) -> Floats:
+    """Values x bins x draws: sums over the rows whose key falls in each bin under that draw.
+
+    Binning by the posterior mean would be unsound: in small groups it follows a row's own response.
+    """
+    draws = key.shape[1]
+    bins = sum((key > edge for edge in edges), np.zeros(key.shape, dtype=np.uint8))
+    cells = (bins.astype(np.intp) * draws + np.arange(draws)).ravel()
+    size = (len(edges) + 1) * draws
+    sums = [np.bincount(cells, np.broadcast_to(value, key.shape).ravel(), size) for value in values]
+    return np.reshape(sums, (len(values), -1, draws))

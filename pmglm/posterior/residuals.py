@@ -1,0 +1,114 @@
+"""Residuals, probability integral transforms (PIT) and R-squared."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from pmglm.arrays import Floats, Real
+from pmglm.design.records import EXACT, LEFT, RIGHT
+from pmglm.errors import PmglmError
+from pmglm.families.base import Kind
+from pmglm.families.kernels import compiled
+from pmglm.posterior import psis
+from pmglm.posterior.draws import Block, Posterior
+from pmglm.posterior.observations import expectations
+
+_EDGE = 2.0**-53  # the distance from 1 to the next probability
+
+
+def uniform_within(lower: Real, upper: Real, rng: np.random.Generator) -> Floats:
+    """A random point in each range of probabilities. Under the model it is uniform on (0, 1)."""
+    return lower + (upper - lower) * rng.random(np.broadcast_shapes(np.shape(lower), np.shape(upper)))
+
+
+def normal_scores(probabilities: Floats) -> Floats:
+    """Standard normal quantiles, which stop at +-8.2, where probabilities near 1 run out of digits."""
+    return special.ndtri(np.clip(probabilities, _EDGE, 1 - _EDGE))
+
+
+def pit_ranges(posterior: Posterior, leave_out: bool = False) -> Floats:
+    """2 x rows: the range of the predictive CDF that each y covers, given all the data or the rest."""
+    family = posterior.spec.family
+    length = psis.tail_length(posterior.size, 1.0) if leave_out else 0
+
+    def one(block: Block) -> Floats:
+        weights: Real = 1 / posterior.size
+        if leave_out:
+            weights = np.exp(psis.loo_weights(compiled(family, "log_density", block.at), length)[0])
+        return np.stack([(weights * end).sum(axis=1) for end in family.cdf_range(block.at)])
+
+    return np.concatenate(list(posterior.map(one)), axis=1)
+
+
+def typical(posterior: Posterior) -> Posterior:
+    """One draw, which puts every parameter at its posterior mean on the scale of its link."""
+    values = {name: draws.mean(axis=(0, 1), keepdims=True) for name, draws in posterior.values.items()}
+    for part in posterior.spec.parts:
+        if part.constant:
+            mean = posterior.coefficients(part).mean(keepdims=True)
+            values[part.variable.name] = part.parameter.link.inverse(mean)
+    return replace(posterior, values=values)
+
+
+def fitted(posterior: Posterior) -> Floats:
+    """Each row's E[y] at the typical draw; per trial if there are trials, and of the code for a category."""
+    family = posterior.spec.family
+    return typical(posterior).stack(
+        lambda block: family.mean(block.at) if family.categories else expectations(family, block.at)[0]
+    )[:, 0]
+
+
+def pearson(posterior: Posterior) -> Floats:
+    """(y - E[y]) / sd[y] at the typical draw; NaN where y is censored."""
+    family = posterior.spec.family
+
+    def one(block: Block) -> Floats:
+        at = block.at
+        if family.support.kind is Kind.UNORDERED:  # the root of the sum over categories of (y - p)^2 / p
+            return np.sqrt(np.expm1(-family.log_density(at)))
+        if np.isinf(variance := family.variance(at)).any():
+            raise PmglmError(
+                "The fitted variance is infinite, so there are no Pearson residuals. Use 'quantile'."
+            )
+        exact = at.data.get("censoring", EXACT) == EXACT
+        return np.where(exact, (at.y - family.mean(at)) / np.sqrt(variance), np.nan)
+
+    return typical(posterior).stack(one)[:, 0]
+
+
+def deviance(posterior: Posterior) -> Floats:
+    """The signed root of each row's share of the deviance, at the typical draw."""
+    family = posterior.spec.family
+
+    def one(block: Block) -> Floats:
+        at = block.at
+        share = 2 * (family.saturated(at) - family.log_density(at)) * family.dispersion(at)
+        how, middle = at.data.get("censoring", EXACT), (at.y + at.data.get("upper", at.y)) / 2
+        sign = np.where(how == RIGHT, 1.0, np.where(how == LEFT, -1.0, np.sign(middle - family.mean(at))))
+        return np.sqrt(np.maximum(share, 0.0)) * (1.0 if family.support.kind is Kind.UNORDERED else sign)
+
+    return typical(posterior).stack(one)[:, 0]
+
+
+def r_squared(posterior: Posterior) -> Floats:
+    """Under each draw, Var(E[y]) / (Var(E[y]) + mean Var[y]) over observations (Gelman and others 2019)."""
+    spec, family = posterior.spec, posterior.spec.family
+    weights = spec.weights * (spec.data.get("trials", 1.0) > 0)
+    shares, unordered = weights / weights.sum(), family.support.kind is Kind.UNORDERED
+    centre = 0.0 if unordered else shares @ fitted(posterior)  # taken off first, so that no digits cancel
+
+    def one(block: Block) -> Floats:
+        at, used = block.at, shares[block.positions] > 0
+        if unordered:
+            means = family.probabilities(at)
+            noise = sum(p * (1 - p) for p in means)
+        else:
+            trials = at.data.get("trials", 1.0)
+            means, noise = [family.mean(at) / trials - centre], family.variance(at) / trials**2
+        terms = [noise, sum(mean**2 for mean in means), *means]
+        return np.stack([shares[block.positions][used] @ np.broadcast_to(t, at.shape)[used] for t in terms])
+
+    noise, squares, *means = sum(posterior.map(one), np.zeros(1))
+    explained = np.maximum(squares - sum(mean**2 for mean in means), 0.0)
+    return explained / (explained + noise)

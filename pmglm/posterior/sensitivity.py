@@ -1,0 +1,63 @@
+"""How far the posterior moves when the prior or the likelihood is raised to a power near 1."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pmglm.arrays import Floats
+from pmglm.errors import PmglmError, did_you_mean, listing
+from pmglm.families.kernels import compiled
+from pmglm.posterior import trees
+from pmglm.posterior.draws import Block, Posterior
+from pmglm.posterior.prior import log_priors
+
+THRESHOLD = 0.05
+_LEAST_DRAWS = 100
+
+
+def sensitivity(posterior: Posterior, priors: Sequence[str] | None) -> pd.DataFrame:
+    """A row per summarised label, by ArviZ's `psense`. `priors` names the priors to scale; None means all."""
+    spec, densities = posterior.spec, log_priors(posterior)
+    if posterior.size < _LEAST_DRAWS:
+        raise PmglmError(f"Power-scaling needs at least {_LEAST_DRAWS} draws. Fit again with more draws.")
+    for name in priors or ():
+        if name not in densities:
+            raise PmglmError(
+                f"priors names {name!r}, but the priors are on {listing(densities, 20)}."
+                + did_you_mean(str(name), densities)
+            )
+
+    def log_likelihood(block: Block) -> Floats:
+        weights = spec.weights[block.positions]
+        return weights[weights > 0] @ compiled(spec.family, "log_density", block.at)[weights > 0]
+
+    labels = [label for v in spec.variables if v.summarised for label in v.labels]
+    zero = np.zeros(posterior.size)
+    prior = _psense(
+        posterior, labels, sum((densities[name] for name in densities if name in (priors or densities)), zero)
+    )
+    likelihood = _psense(posterior, labels, sum(posterior.map(log_likelihood), zero))
+    verdict = np.select(
+        [prior < THRESHOLD, likelihood < THRESHOLD],
+        ["ok", "the prior outweighs the data: choose it with care"],
+        "the prior and the data may conflict: try a wider prior",
+    )
+    return pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdict}, index=labels)
+
+
+def _psense(posterior: Posterior, labels: list[str], log_density: Floats) -> Floats:
+    from arviz_stats import psense
+
+    if np.ptp(log_density) == 0:  # a flat density is the same at any power
+        return np.zeros(len(labels))
+    draws = np.array([posterior.by_label[label] for label in labels])
+    groups = {
+        "posterior": trees.by_row(posterior, "value", draws),
+        "log_prior": trees.by_row(posterior, "scaled", log_density[None]),
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "DataTree.ds is deprecated")  # ArviZ's own use of xarray
+        return psense(xr.DataTree.from_dict(groups), sample_dims=["chain", "draw"])["value"].to_numpy()

@@ -1,0 +1,142 @@
+"""Cross-validation: each row's expected log predictive density (elpd), by importance sampling or refits."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pmglm.arrays import Floats, Ints
+from pmglm.errors import PmglmError, PmglmWarning
+from pmglm.families.kernels import compiled
+from pmglm.inference.options import Options, whole
+from pmglm.inference.sampling import is_good_enough, sample
+from pmglm.posterior import psis
+from pmglm.posterior.draws import Block, Posterior
+from pmglm.posterior.held_out import log_predictive
+
+_FOLDS = 10
+_MOST_DEALT = 10**9  # NumPy's limit for drawing without replacement
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """What cross-validation finds for one observation of each row."""
+
+    table: pd.DataFrame  # `elpd`, `p` and `weight`; after leaving one out, `pareto_k` and `refit` too
+    draws: int
+    folds: int = 0  # of k-fold
+    groups: pd.Categorical | None = None  # where whole groups were held out
+
+    def units(self) -> tuple[Floats, Floats]:
+        """The elpd of the independent units, observations or groups, and how many there are of each."""
+        used = self.table["weight"].to_numpy() > 0
+        elpd, weights = (self.table[name].to_numpy()[used] for name in ("elpd", "weight"))
+        if self.groups is None:
+            return elpd, weights
+        sums = np.bincount(np.unique(self.groups.codes[used], return_inverse=True)[1], weights * elpd)
+        return sums, np.ones(len(sums))
+
+    @property
+    def p(self) -> float:
+        """The effective number of parameters."""
+        return float((self.table["p"] * self.table["weight"]).sum())
+
+    @property
+    def unreliable(self) -> Ints:
+        """The positions of the rows whose Pareto k is too large and that have not been refitted."""
+        if "pareto_k" not in self.table:
+            return np.zeros(0, dtype=int)
+        return np.flatnonzero((self.table["pareto_k"] > psis.good_k(self.draws)) & ~self.table["refit"])
+
+
+@np.errstate(invalid="ignore")
+def total(values: Floats, counts: Floats) -> tuple[float, float]:
+    """The sum over independent units, and its standard error."""
+    whole_sum = float(counts @ values)
+    return whole_sum, math.sqrt(counts @ (values - whole_sum / counts.sum()) ** 2)
+
+
+def leave_one_out(posterior: Posterior, efficiency: float, refit: Options | None) -> Scores:
+    """By PSIS. Given options to refit with, a row whose Pareto k is too large gets an exact refit instead."""
+    spec, length = posterior.spec, psis.tail_length(posterior.size, efficiency)
+
+    def one(block: Block) -> Floats:
+        log_likelihood = compiled(spec.family, "log_density", block.at)
+        log_weights, k = psis.loo_weights(log_likelihood, length)
+        log_weights += log_likelihood
+        return np.stack([psis.log_sum_exp(log_weights), _log_mean_exp(log_likelihood), k])
+
+    elpd, within, k = np.concatenate(list(posterior.map(one)), axis=1)
+    k[spec.weights == 0] = np.nan
+    exact = (k > psis.good_k(posterior.size)) & (refit is not None)
+    if refit is not None:
+        folds = (1.0 * (np.arange(len(k)) == row) for row in np.flatnonzero(exact))
+        elpd[exact] = _refitted(posterior, refit, folds)[exact]
+    return Scores(_table(posterior, elpd, within).assign(pareto_k=k, refit=exact), posterior.size)
+
+
+def k_fold(
+    posterior: Posterior,
+    options: Options,
+    k: int | None,
+    groups: pd.Categorical | None,
+    rng: np.random.Generator,
+) -> Scores:
+    """By a refit without each of k folds, among which `rng` deals the observations or the whole groups."""
+    spec = posterior.spec
+    counts = spec.weights if groups is None else np.bincount(groups.codes, spec.weights) > 0
+    units = int(counts.sum())
+    k = int(np.clip(units, 2, _FOLDS)) if k is None else whole("k", k, 2)
+    if k > units:
+        raise PmglmError(
+            f"k={k} is more folds than the {units:,} {'observations' if groups is None else 'groups'}. "
+            + (f"Use k={units} to leave out one at a time." if units > 1 else "At least 2 are needed.")
+        )
+    folds = (
+        1.0 * fold if groups is None else fold[groups.codes] * spec.weights
+        for fold in _deal(counts.astype(np.int64), k, rng)
+    )
+    within = posterior.map(lambda block: _log_mean_exp(compiled(spec.family, "log_density", block.at)))
+    table = _table(posterior, _refitted(posterior, options, folds), np.concatenate(list(within)))
+    return Scores(table, posterior.size, k, groups)
+
+
+def _deal(counts: Ints, k: int, rng: np.random.Generator) -> Iterator[Ints]:
+    """How many of each count fall in each of k random folds of nearly equal size."""
+    for folds_left in range(k, 0, -1):
+        if (left := int(counts.sum())) < _MOST_DEALT:
+            fold = rng.multivariate_hypergeometric(counts, left // folds_left)
+        else:
+            fold = rng.binomial(counts, 1 / folds_left)
+        counts = counts - fold
+        yield fold
+
+
+def _refitted(posterior: Posterior, options: Options, folds: Iterable[Floats]) -> Floats:
+    """Each row's mean elpd over the folds, which say how many of each row's observations to hold out."""
+    spec, poor = posterior.spec, []
+    sums, counts = np.zeros((2, len(spec.rows)))
+    for number, held in enumerate(folds):
+        seed = int(posterior.rng("refit", number).integers(2**56))
+        rest, positions = spec.reweighted(spec.weights - held), np.flatnonzero(held)
+        run = sample(rest, replace(options, seed=seed, progressbar=False))
+        sums[positions] += held[positions] * log_predictive(Posterior(rest, run.values, seed), positions)
+        counts += held
+        if not is_good_enough(run.diagnosis):
+            poor.append(run.diagnosis.problems[0])
+    if poor:
+        warnings.warn(f"{len(poor)} of the refits sampled poorly. In the first: {poor[0]}", PmglmWarning, 4)
+    return sums / np.maximum(counts, 1)
+
+
+def _log_mean_exp(values: Floats) -> Floats:
+    return psis.log_sum_exp(values) - math.log(values.shape[1])
+
+
+def _table(posterior: Posterior, elpd: Floats, within: Floats) -> pd.DataFrame:
+    spec = posterior.spec
+    elpd = np.where(spec.weights > 0, elpd, np.nan)
+    return pd.DataFrame({"elpd": elpd, "p": within - elpd, "weight": spec.weights}, index=spec.rows.index)

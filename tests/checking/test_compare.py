@@ -1,0 +1,89 @@
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+
+import pmglm
+from pmglm import PmglmError
+from tests.checking.helpers import case, fitted, tallied
+from tests.families.cases import CASES
+
+COUNTS = ("poisson", "negative_binomial", "zero_inflated_poisson")
+POSITIVE = ("gaussian", "gamma", "lognormal")
+
+
+@pytest.mark.parametrize(
+    ("truth", "rivals"),
+    [
+        ("negative_binomial", COUNTS),
+        ("zero_inflated_poisson", COUNTS),
+        ("gamma", POSITIVE),
+        ("lognormal", POSITIVE),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::pmglm.PmglmWarning")
+def test_the_generating_family_wins(truth, rivals):
+    table = pmglm.compare({name: fitted(**CASES[truth](rows=1000) | {"family": name}) for name in rivals})
+    assert table.index[0] == truth
+    assert table["weight"].idxmax() == truth
+
+
+def test_the_table_is_arvizs_with_weights_too():
+    tally = tallied()[1]
+    fits = {name: fitted("y ~ x", tally, name, weights="w") for name in COUNTS}
+    ours, theirs = pmglm.compare(fits), az.compare({k: fit.loo() for k, fit in fits.items()}, round_to="none")
+    assert list(ours.columns) == list(theirs.columns)
+    exact = ["rank", "elpd_diff", "dse", "p_worse", "p", "elpd", "se"]
+    pd.testing.assert_frame_equal(ours[exact], theirs[exact], rtol=1e-9)
+    np.testing.assert_allclose(ours["weight"], theirs["weight"], atol=1e-3)
+
+
+def test_kfold_uses_the_same_folds_for_every_fit():
+    arguments = CASES["poisson"]()
+    fits = {seed: fitted(**arguments, seed=seed, draws=2000) for seed in (1, 2)}
+    assert abs(pmglm.compare(fits, k=3)["elpd_diff"]).max() < 0.4
+
+
+def test_groups_may_be_a_column_of_any_of_the_models():
+    arguments = CASES["gaussian"]()
+    fits = {
+        "plain": fitted(**arguments | {"formula": "y ~ 1"}),
+        "more": fitted(**arguments | {"formula": "y ~ x + n"}),
+    }
+    table = pmglm.compare(fits, k=3, groups="n")
+    assert table.index[0] == "more"
+    assert table.loc["plain", "elpd"] == fits["plain"].kfold(3, arguments["data"].n * 1.0).elpd
+
+
+def test_the_plot_shows_differences_and_keeps_names_as_text():
+    other = fitted(**CASES["poisson"]() | {"formula": "y ~ 1"})
+    table = pmglm.compare({"$a^$": other, "b": case("poisson")})
+    ax = table.plot()
+    ax.figure.canvas.draw()
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["b", r"\$a^\$"]
+    np.testing.assert_array_equal(ax.lines[-1].get_xdata(), table["elpd_diff"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"data": CASES["poisson"]()["data"].iloc[1:]}, "same rows"),
+        ({"formula": "n ~ x"}, "same response"),
+        ({"weights": "n"}, "same weights"),
+        ({"family": "gaussian"}, "densities"),
+    ],
+)
+def test_unlike_fits_are_refused(changes, words):
+    with pytest.raises(PmglmError, match=f"Comparing 'a' with 'b'.*{words}"):
+        pmglm.compare({"a": case("poisson"), "b": fitted(**CASES["poisson"]() | changes)})
+
+
+def test_other_bad_arguments_are_refused():
+    fit = case("poisson")
+    for fits in ([fit, fit], {"a": fit}):
+        with pytest.raises(PmglmError, match="dict of two or more"):
+            pmglm.compare(fits)
+    with pytest.raises(PmglmError, match="'b' is a Model"):
+        pmglm.compare({"a": fit, "b": pmglm.Model(**CASES["poisson"]())})
+    with pytest.raises(PmglmError, match="one or the other"):
+        pmglm.compare({"a": fit, "b": fit}, k=3, refit=True)

@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import pmglm
+from pmglm import PmglmError
+from tests.checking.helpers import case, fitted, tallied
+from tests.families.cases import CASES
+
+
+def observed(ax):
+    return next(line for line in ax.lines if line.get_label().startswith("Observed")).get_xydata().T
+
+
+@pytest.mark.parametrize(
+    ("name", "ylabel", "others"),
+    [
+        ("poisson", "Observations (square-root scale)", ["calibration", "ecdf", "loo_pit"]),
+        ("bernoulli", "Observed share", ["bars", "loo_pit"]),
+        ("binomial", "Observed share", ["rootogram", "ecdf", "loo_pit"]),
+        ("censored_weibull", "Density", ["calibration", "ecdf", "loo_pit"]),
+        ("ordinal", "Observations", ["calibration", "loo_pit"]),
+    ],
+)
+def test_the_default_suits_the_response_and_other_kinds_draw(name, ylabel, others):
+    assert case(name).plot_ppc().get_ylabel() == ylabel
+    for kind in others:
+        assert np.isfinite(observed(case(name).plot_ppc(kind, draws=200))).all()
+
+
+def test_the_rootogram_counts_weighted_rows():
+    single, tally = tallied()
+    ax = fitted("y ~ x", tally, "poisson", weights="w").plot_ppc()
+    x, heights = observed(ax)
+    np.testing.assert_array_equal(heights, np.bincount(single.y, minlength=len(x)))
+    mu = single.groupby("x").y.transform("mean").to_numpy()
+    expected = stats.poisson.pmf(x[:4, None], mu).sum(axis=1)
+    np.testing.assert_allclose([bar.get_height() for bar in ax.patches[:4]], expected, rtol=0.05)
+
+
+@pytest.mark.parametrize("mean", [0.001, 300, 1e7])
+@pytest.mark.parametrize("kept", [1.0, 0.7])
+def test_the_rootogram_has_few_bars_and_loses_no_one(mean, kept):
+    rng = np.random.default_rng(0)
+    y = rng.poisson(mean, 200) * (rng.random(200) < kept)
+    heights = observed(fitted("y ~ 1", {"y": y}, "poisson").plot_ppc(draws=50))[1]
+    assert len(heights) < 45
+    assert heights.sum() == 200
+    assert kept == 1 or heights[0] == (y == 0).sum()
+
+
+def test_calibration_shows_each_dose():
+    data = pmglm.datasets.snoring()
+    shares = observed(fitted("prop(cases, n) ~ snoring", data, "binomial").plot_ppc())[1]
+    np.testing.assert_allclose(shares, data.cases / data.n, atol=0.01)
+
+
+def test_the_density_leaves_out_the_zeros_and_says_so():
+    share, ax = (CASES["hurdle_gamma"]()["data"].y == 0).mean(), case("hurdle_gamma").plot_ppc()
+    x, heights = observed(ax)
+    assert np.trapezoid(heights, x) == pytest.approx(1 - share, abs=0.02)
+    assert f"{share:.1%} observed" in ax.get_title()
+
+
+def test_the_ecdf_is_the_datas():
+    x, heights = observed(case("gaussian").plot_ppc("ecdf"))
+    np.testing.assert_allclose(heights, stats.ecdf(CASES["gaussian"]()["data"].y).cdf.evaluate(x))
+
+
+@pytest.mark.parametrize(("family", "inside"), [("negative_binomial", True), ("poisson", False)])
+def test_loo_pit_leaves_its_band_only_for_a_wrong_model(family, inside):
+    ax = fitted(**CASES["negative_binomial"](rows=500) | {"family": family}).plot_ppc("loo_pit")
+    band = ax.collections[0].get_paths()[0]
+    assert band.contains_points(observed(ax).T[1:-1]).all() == inside
+
+
+def test_a_large_table_is_drawn_with_few_points_but_all_its_extremes():
+    fit = fitted(**CASES["gaussian"](rows=20_000))
+    for ax in fit.plot_residuals():
+        points = max((line.get_ydata() for line in ax.lines if line.get_marker() == "."), key=len)
+        assert len(points) < 3100
+        assert abs(points).max() == abs(fit.residuals()).max()
+
+
+def test_names_stay_text():
+    data = pd.DataFrame({"$y^$": np.resize(["$a^$", "_b", "<b>c</b>"], 60), "x": np.arange(60.0)})
+    fit = fitted("`$y^$` ~ x", data, "categorical")
+    for ax in (fit.plot_ppc(), fit.plot_ppc("calibration"), fit.plot_residuals()[1]):
+        ax.figure.canvas.draw()
+        assert r"\$y^\$" in ax.get_xlabel()
+
+
+def test_bad_arguments_are_refused():
+    with pytest.raises(PmglmError, match="one of density, ecdf, calibration, loo_pit, not 'rootogram'"):
+        case("gaussian").plot_ppc("rootogram")
+    with pytest.raises(PmglmError, match="pair of axes"):
+        case("gaussian").plot_residuals(ax=case("gaussian").plot_ppc())
