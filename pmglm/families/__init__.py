@@ -6,6 +6,7 @@ from pmglm.families.beta import Beta
 from pmglm.families.beta_binomial import BetaBinomial
 from pmglm.families.binomial import Binomial
 from pmglm.families.categorical import Categorical
+from pmglm.families.custom import Custom
 from pmglm.families.gamma import Gamma
 from pmglm.families.gamma_poisson import GammaPoisson
 from pmglm.families.gaussian import Gaussian
@@ -24,9 +25,10 @@ from pmglm.families.zero_inflated import (
 )
 
 __all__ = [
-    "Bernoulli", "Beta", "BetaBinomial", "Binomial", "Categorical", "Exponential", "Family", "Gamma",
-    "GammaPoisson", "Gaussian", "HurdleGamma", "HurdleLogNormal", "HurdleNegativeBinomial", "HurdlePoisson",
-    "InverseGaussian", "LatentProbit", "LogNormal", "Ordinal", "Poisson", "StudentT", "Weibull",
+    "Bernoulli", "Beta", "BetaBinomial", "Binomial", "Categorical", "Custom", "Exponential", "Family",
+    "Gamma", "GammaPoisson", "Gaussian", "HurdleGamma", "HurdleLogNormal", "HurdleNegativeBinomial",
+    "HurdlePoisson", "InverseGaussian", "LatentProbit", "LogNormal", "Ordinal", "Poisson", "StudentT",
+    "Weibull",
     "ZeroInflatedBinomial", "ZeroInflatedNegativeBinomial", "ZeroInflatedPoisson",
     "ZeroTruncatedNegativeBinomial", "ZeroTruncatedPoisson",
 ]  # fmt: skip

@@ -14,9 +14,11 @@ from pmglm.design.records import Response
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.defaults import Default, Sample
+from pmglm.families.kernels import evaluate, traced_likelihood
 from pmglm.families.latents import Latent
 from pmglm.links import FREE_LINK, IDENTITY, LINKS, Interval, Link
 from pmglm.numerics import ops
+from pmglm.numerics.kernel import Kernel
 
 
 class Kind(Enum):
@@ -172,7 +174,11 @@ class Family(ABC):
     def cdf_range(self, at: At) -> tuple[Real, Real]:
         """The ends of the range of probabilities that the observation covers, for quantile residuals."""
         upper = self.cdf(at)
-        return (upper - np.exp(self.log_density(at)) if self.support.discrete else upper), upper
+        if not self.support.discrete:
+            return upper, upper
+        return np.where(
+            at.y > self.support.low, np.maximum(upper - np.exp(self.log_density(at)), 0.0), 0.0
+        ), upper
 
     @property
     def categories(self) -> tuple[str, ...]:
@@ -196,6 +202,14 @@ class Family(ABC):
     def log_zero(self, at: At) -> Real:
         """log Pr(Y = 0), for counts."""
         return self.log_density(at.given(y=0.0))
+
+    def likelihood_kernel(self, data: tuple[str, ...]) -> Kernel:
+        """See `kernels.likelihood_kernel`."""
+        return traced_likelihood(self, data)
+
+    def compiled(self, method: str, at: At) -> Floats:
+        """See `kernels.compiled`."""
+        return evaluate(self, method, at)[0]
 
     # ---- latent variables
 

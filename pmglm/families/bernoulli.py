@@ -8,6 +8,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.design.records import Response
 from pmglm.errors import PmglmError, listing
+from pmglm.families import streams
 from pmglm.families.at import At
 from pmglm.families.base import Family, Kind, Parameter, Support
 from pmglm.families.defaults import Default, Sample
@@ -55,7 +56,7 @@ class Bernoulli(Family):
         return np.where(at.y >= 1, 1.0, np.exp(at["mu"].log1m))
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return (rng.random(at.shape) < at["mu"].value).astype(float)
+        return streams.run(streams.toss, rng, self.compiled("mean", at))
 
     @property
     def latents(self) -> tuple[Latent, ...]:

@@ -8,10 +8,10 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
-from pmglm.families.beta import Beta, shapes
 from pmglm.families.binomial import Binomial
 from pmglm.families.defaults import Default, Sample, precision
 from pmglm.families.latents import Latent, RowProbability
+from pmglm.families.latents.conjugate import beta_shapes as shapes
 from pmglm.links import POSITIVE
 from pmglm.numerics import ops
 
@@ -53,7 +53,7 @@ class BetaBinomial(Binomial):
         return np.minimum(total, 1.0)
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return super().simulate(at.having(mu=Linked(Beta().simulate(at, rng))), rng)
+        return Binomial().simulate(at.having(mu=Linked(RowProbability().draw(at.unobserved(), rng))), rng)
 
     @property
     def latents(self) -> tuple[Latent, ...]:

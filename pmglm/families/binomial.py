@@ -8,6 +8,7 @@ from scipy import special
 
 from pmglm.arrays import Floats, Real
 from pmglm.design.records import Response
+from pmglm.families import variates
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Kind, Parameter, Support
 from pmglm.families.bernoulli import Bernoulli, log_odds
@@ -50,10 +51,19 @@ class Binomial(Family):
         y, n = at.y, at.data["trials"]
         return np.where(y >= n, 1.0, special.betainc(n - y, y + 1, np.exp(at["mu"].log1m)))
 
+    def recurrence(self, at: At) -> tuple[Real, Real, Real]:
+        """See `variates.counts`."""
+        odds = ops.exp(log_odds(at))
+        return self.log_zero(at), at.data["trials"] * odds, -odds
+
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return rng.binomial(np.asarray(at.data["trials"], dtype=np.int64), at["mu"].value, at.shape).astype(
-            float
-        )
+        return variates.counts(self, at, rng, self.simulate_large)
+
+    def simulate_large(self, at: At, rng: np.random.Generator) -> Floats:
+        """By a method whose cost does not grow with the count. NaN where `mu` is not a probability."""
+        mu, trials = at["mu"].value, np.asarray(at.data["trials"], dtype=np.int64)
+        valid = (mu >= 0) & (mu <= 1)
+        return np.where(valid, rng.binomial(trials, np.where(valid, mu, 0), at.shape), np.nan)
 
     @property
     def latents(self) -> tuple[Latent, ...]:

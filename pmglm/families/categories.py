@@ -1,15 +1,18 @@
 """What the families whose response is one of several categories have in common."""
 
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 import numpy as np
 
 from pmglm.arrays import Floats, Real
 from pmglm.design.records import Response
 from pmglm.errors import PmglmError, listing, name_rows
+from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.families.defaults import Sample
+from pmglm.numerics import ops
 
 MOST_CATEGORIES = 50
 
@@ -66,11 +69,14 @@ class Categories(Family):
         return sum(p * (code <= at.y) for code, p in enumerate(self.probabilities(at)))
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        left, y = rng.random(at.shape), np.zeros(at.shape)
-        for p in self.probabilities(at)[:-1]:
-            left -= p
-            y += left > 0
-        return y
+        return self.compiled("from_uniform", at.given(uniform=variates.uniform(at.shape, rng)))
+
+    def from_uniform(self, at: At) -> Real:
+        """y by inversion of the data column "uniform"."""
+        return sum(
+            ops.where(at.data["uniform"] > below, 1.0, 0.0)
+            for below in accumulate(self.probabilities(at)[:-1])
+        )
 
     def saturated(self, at: At) -> Real:
         return np.zeros(at.shape)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import POSITIVES, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, precision
@@ -42,7 +43,10 @@ class Gamma(MeanFamily):
         return special.gammainc(at["shape"].value, at["shape"].value * at.y / at["mu"].value)
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return rng.standard_gamma(at["shape"].value, at.shape) * (at["mu"].value / at["shape"].value)
+        shape = variates.positive(at["shape"].value)
+        return variates.positive(
+            variates.gamma(shape, at.shape, rng) / shape * variates.positive(at["mu"].value)
+        )
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

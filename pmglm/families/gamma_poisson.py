@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import variates
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Parameter
 from pmglm.families.defaults import Default, Sample, precision
@@ -50,11 +51,25 @@ class GammaPoisson(Poisson):
         return at["mu"].value + at["mu"].value ** 2 / at["m"].value
 
     def cdf(self, at: At) -> Real:
-        return 1 - self.survival(at)
+        """The complement of `survival`, but computed afresh where that would leave few digits."""
+        found = np.array(1 - self.survival(at) + np.zeros(at.shape))
+        low = at.select(found < 1e-4)
+        log_odds, m = low["mu"].log - low["m"].log, low["m"].value
+        found[found < 1e-4] = np.where(
+            log_odds < 0,
+            special.betaincc(low.y + 1, m, ops.sigmoid(log_odds)),
+            special.betainc(m, low.y + 1, ops.sigmoid(-log_odds)),
+        )
+        return found
 
-    def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        e = rng.standard_gamma(at["m"].value, at.shape) / at["m"].value
-        return super().simulate(at.having(mu=Linked(np.minimum(at["mu"].value, 1e300) * e)), rng)
+    def recurrence(self, at: At) -> tuple[Real, Real, Real]:
+        share = at["mu"].value / (at["mu"].value + at["m"].value)
+        return self.log_zero(at), at["m"].value * share, share
+
+    def simulate_large(self, at: At, rng: np.random.Generator) -> Floats:
+        m = variates.positive(at["m"].value)
+        rate = np.minimum(at["mu"].value, variates.LARGEST) * (variates.gamma(m, at.shape, rng) / m)
+        return Poisson().simulate(At({"mu": Linked(rate)}, {}), rng)
 
     @property
     def latents(self) -> tuple[Latent, ...]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import POSITIVES, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, precision
@@ -38,7 +39,13 @@ class InverseGaussian(MeanFamily):
         return ops.ndtr(root * (at.y / mu - 1)) + np.exp(2 * lam / mu + ops.log_ndtr(-root * (at.y / mu + 1)))
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return rng.wald(at["mu"].value, at["lam"].value, at.shape)
+        """Michael, Schucany and Haas's method, with its smaller root in a form that does not cancel."""
+        mu = variates.positive(at["mu"].value)
+        half = rng.standard_normal(at.shape) ** 2 * (mu / (2 * variates.positive(at["lam"].value)))
+        ratio = 1 + half + np.sqrt(half) * np.sqrt(half + 2)
+        return variates.positive(
+            np.where(variates.uniform(at.shape, rng) * (1 + ratio) < 1, mu * ratio, mu / ratio)
+        )
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import variates
 from pmglm.families.at import At, Linked
 from pmglm.families.base import POSITIVES, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
@@ -54,7 +55,7 @@ class LogNormal(MeanFamily):
         return _NORMAL.cdf(_logged(at))
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return np.exp(_NORMAL.simulate(at.having(mu=Linked(at["mu"].log)), rng))
+        return variates.positive(np.exp(_NORMAL.simulate(at.having(mu=Linked(at["mu"].log)), rng)))
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import COUNTS, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
@@ -52,8 +53,19 @@ class Poisson(MeanFamily):
     def cdf(self, at: At) -> Real:
         return special.gammaincc(at.y + 1, at["mu"].value)
 
+    def recurrence(self, at: At) -> tuple[Real, Real, Real]:
+        """See `variates.counts`."""
+        return self.log_zero(at), at["mu"].value, 0.0
+
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return rng.poisson(np.minimum(at["mu"].value, LARGEST_RATE), at.shape).astype(float)
+        return variates.counts(self, at, rng, self.simulate_large)
+
+    def simulate_large(self, at: At, rng: np.random.Generator) -> Floats:
+        """By a method whose cost does not grow with the count. NaN where `mu` is not a possible mean."""
+        mu = at["mu"].value
+        return np.where(
+            mu >= 0, rng.poisson(np.where(mu >= 0, np.minimum(mu, LARGEST_RATE), 0), at.shape), np.nan
+        )
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import REALS, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
@@ -42,7 +43,8 @@ class StudentT(MeanFamily):
         return special.stdtr(at["nu"].value, standardised(at))
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return at["mu"].value + at["sigma"].value * rng.standard_t(at["nu"].value, at.shape)
+        weight = variates.positive(StudentWeight().draw(at.unobserved(), rng))
+        return at["mu"].value + at["sigma"].value * rng.standard_normal(at.shape) / np.sqrt(weight)
 
     @property
     def latents(self) -> tuple[Latent, ...]:

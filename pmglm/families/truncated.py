@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import COUNTS, Support
 from pmglm.families.gamma_poisson import GammaPoisson
@@ -42,17 +43,30 @@ class ZeroTruncated(Wrapper):
         return self.base.mean(at) / self._kept(at)
 
     def variance(self, at: At) -> Real:
-        return (self.base.variance(at) + self.base.mean(at) ** 2) / self._kept(at) - self.mean(at) ** 2
+        """Where nearly every y is 1, it is the probability of a 2."""
+        _, a, b = self.base.recurrence(at)
+        found = self.mean(at) * (
+            self.base.variance(at) / self.base.mean(at) + self.base.mean(at) - self.mean(at)
+        )
+        return ops.where(a + b < 1e-7, (a + b) / 2, found)
 
     def cdf(self, at: At) -> Real:
         return np.where(at.y > 0, 1 - self.base.survival(at) / self._kept(at), 0.0)
 
+    def recurrence(self, at: At) -> tuple[Real, Real, Real]:
+        """See `variates.counts`."""
+        log_zero, a, b = self.base.recurrence(at)
+        return log_zero + ops.log(a / self._kept(at)), a, b
+
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
+        return variates.counts(self, at, rng, self._simulate_large)
+
+    def _simulate_large(self, at: At, rng: np.random.Generator) -> Floats:
         """Zeros are drawn again while that pays; where they are nearly certain, the CDF is inverted."""
-        y = self.base.simulate(at, rng)
+        y = self.base.simulate_large(at, rng)
         pending, rest = np.flatnonzero(y == 0), at.select(y == 0)
         for _ in range(6):
-            y.flat[pending] = again = self.base.simulate(rest, rng)
+            y.flat[pending] = again = self.base.simulate_large(rest, rng)
             pending, rest = pending[again == 0], rest.select(again == 0)
         y.flat[pending] = self._invert(rest, rng.random(len(pending)))
         return y

@@ -1,21 +1,30 @@
 """Random numbers from the standard distributions, with parameters that differ from element to element."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import streams
+from pmglm.families.at import At
+from pmglm.families.kernels import evaluate
+from pmglm.numerics import ops
 
 type Shape = tuple[int, ...]
+
+SMALLEST, LARGEST = 1e-300, 1e300
+_LONGEST_SEARCH = 100  # for the mean plus three sds; from about there NumPy's rejection methods are quicker
 
 
 def uniform(shape: Shape, rng: np.random.Generator) -> Floats:
     """Strictly between 0 and 1."""
-    found = rng.random(shape)
-    return np.maximum(found, 2.0**-54, out=found)
+    return streams.run(streams.fill, rng, np.empty(shape))
 
 
 def bernoulli(p: Real, shape: Shape, rng: np.random.Generator) -> Floats:
-    found = rng.random(shape)
-    return np.less(found, p, out=found)
+    return streams.run(streams.toss, rng, np.array(np.broadcast_to(p, shape), dtype=float, order="C"))
 
 
 def gamma(a: Real, shape: Shape, rng: np.random.Generator) -> Floats:
@@ -23,4 +32,44 @@ def gamma(a: Real, shape: Shape, rng: np.random.Generator) -> Floats:
 
 
 def beta(a: Real, b: Real, shape: Shape, rng: np.random.Generator) -> Floats:
-    return rng.beta(np.maximum(a, 1e-300), np.maximum(b, 1e-300), shape)
+    """Strictly between 0 and 1, where rounding would reach either."""
+    found = rng.beta(positive(a), positive(b), shape)
+    return np.clip(found, SMALLEST, 1 - 2.0**-53)
+
+
+def positive(values: Real) -> Floats:
+    """Values kept off 0 and infinity, which only draws from a very wide prior round to."""
+    return np.clip(values, SMALLEST, LARGEST)
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The terms of `streams.search` for a family with a `recurrence`, whose counts start at `first`."""
+
+    family: Any
+    first: int
+
+    def terms(self, at: At) -> tuple[Real, Real, Real]:
+        log_mass, a, b = self.family.recurrence(at)
+        mean, variance = self.family.mean(at), self.family.variance(at)
+        short = (a >= 0) & (log_mass > -400) & (mean + 3 * ops.sqrt(variance) < _LONGEST_SEARCH)
+        return ops.where(short, ops.exp(log_mass), 0.0), a + b * self.first, b
+
+
+def counts(
+    family: Any, at: At, rng: np.random.Generator, large: Callable[[At, np.random.Generator], Floats]
+) -> Floats:
+    """Counts by inversion where they are small, and from `large` elsewhere.
+
+    The family's `recurrence` gives the log probability of its lowest count, and a and b such that
+    Pr(k + 1) = Pr(k) (a + b k) / (k + 1).
+    """
+    first = int(family.support.low)
+    terms = evaluate(_Search(family, first), "terms", at)
+    y = streams.run(streams.search, rng, *terms, streams.workspace(first))
+    if y.size and y.min() < 0:
+        rest = y < 0
+        if rest.all():
+            return large(at, rng)
+        y[rest] = large(at.select(rest), rng) - first
+    return y + first if first else y

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import variates
 from pmglm.families.at import At, Linked
 from pmglm.families.base import POSITIVES, Family, Parameter
 from pmglm.families.defaults import Default, Sample
@@ -59,9 +60,13 @@ class Weibull(Family):
         return LINKS["cloglog"].inverse(self._log_cumulative_hazard(at))
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return np.exp(
-            self._log_scale(at) + np.log(rng.standard_exponential(at.shape)) / self._shape(at).value
+        return variates.positive(
+            self.compiled("from_uniform", at.given(uniform=variates.uniform(at.shape, rng)))
         )
+
+    def from_uniform(self, at: At) -> Real:
+        """y by inversion of the data column "uniform"."""
+        return ops.exp(self._log_scale(at) + ops.log(-ops.log(at.data["uniform"])) / self._shape(at).value)
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.families import streams
 from pmglm.families.at import At
 from pmglm.families.base import Family, Parameter
 from pmglm.families.binomial import Binomial
@@ -43,7 +44,12 @@ class ZeroMixture(Wrapper):
         return np.exp(at["pi"].log1m) + at["pi"].value * self.part.cdf(at)
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return np.where(rng.random(at.shape) < at["pi"].value, self.part.simulate(at, rng), 0.0)
+        y = self.part.simulate(at, rng)
+        y *= streams.run(streams.toss, rng, self.compiled("share", at))
+        return y
+
+    def share(self, at: At) -> Real:
+        return at["pi"].value
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return {**self.base.defaults(sample), "pi": share()}

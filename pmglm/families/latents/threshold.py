@@ -11,7 +11,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.kernels import compiled
+from pmglm.families.kernels import evaluate
 from pmglm.families.latents.base import Latent, Moments, mixed
 from pmglm.families.latents.noise import Cut, Noise
 from pmglm.numerics import ops
@@ -54,7 +54,7 @@ class Threshold(Latent):
 
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         at = at.given(uniform=variates.uniform(at.shape, rng))
-        return compiled(self, "from_uniform", at) if self.has_mean else self.from_uniform(at)
+        return evaluate(self, "from_uniform", at)[0] if self.has_mean else self.from_uniform(at)
 
 
 class BinaryThreshold(Threshold):

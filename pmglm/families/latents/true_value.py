@@ -10,7 +10,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.design.records import EXACT, LEFT, RIGHT
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.kernels import compiled, evaluate
+from pmglm.families.kernels import evaluate
 from pmglm.families.latents.base import Latent, Moments
 from pmglm.families.latents.noise import Cut
 from pmglm.links import log_between
@@ -87,6 +87,6 @@ class TrueValue(Latent):
 
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         def hidden(at: At) -> list[Floats]:
-            return [compiled(self, "from_uniform", at.given(uniform=variates.uniform(at.shape, rng)))]
+            return evaluate(self, "from_uniform", at.given(uniform=variates.uniform(at.shape, rng)))
 
         return self._fill(at, [at.y], hidden)[0] if at.observed else self.base.simulate(at, rng)
