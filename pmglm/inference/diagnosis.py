@@ -34,6 +34,14 @@ class Diagnosis:
         return np.minimum(self.ess_bulk, self.ess_tail)
 
     @property
+    def judged_r_hat(self) -> Floats:
+        """R-hat, less the excesses that chance alone gives: one parameter in a thousand may reach 1.02."""
+        excused = np.argsort(-self.r_hat)[: len(self.r_hat) // 1000]
+        judged = self.r_hat.copy()
+        judged[excused[judged[excused] < 1.02]] = 1.0
+        return judged
+
+    @property
     def problems(self) -> tuple[str, ...]:
         found = []
         if self.divergences:
@@ -47,7 +55,7 @@ class Diagnosis:
                 "There are too few draws to judge the chains. Ask for more with draws=.",
                 *self.remarks,
             )
-        if (worst := self._worst(-self.r_hat, -MOST_R_HAT)) is not None:
+        if (worst := self._worst(-self.judged_r_hat, -MOST_R_HAT)) is not None:
             found.append(
                 f"The chains disagree about {worst} (R-hat up to {np.max(self.r_hat):.3f}; it should be under "
                 f"{MOST_R_HAT}). Try more draws; if that does not help, the data may not pin these down: "

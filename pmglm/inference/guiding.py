@@ -1,5 +1,6 @@
 """Guides for the blocks' parameterisation, from the likelihood's curvature at a point."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,8 @@ from scipy import sparse
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.inference.centring import Guide, Wide
 from pmglm.inference.target import Target
-from pmglm.spec import Block, Part
+from pmglm.priors import Prior
+from pmglm.spec import Block, Part, Shrunk
 from pmglm.spec.parts import WIDTH
 
 type Guides = Mapping[Block, Guide]
@@ -23,7 +25,7 @@ def first_guides(target: Target, point: Floats) -> Guides:
     for part, blocks in target.blocks.items():
         for block in blocks:
             size, information = block.levels * block.width, np.zeros((block.levels, block.width, block.width))
-            basis = (np.eye(size), _prior_normal(part, block)[0]) if isinstance(block, Wide) else None
+            basis = _prior_normal(target, part, block) if isinstance(block, Wide) else None
             blank[block] = Guide(
                 information, np.zeros(size), sparse.csr_array((size, target.likelihood.size)), basis=basis
             )
@@ -37,7 +39,9 @@ def guides_at(target: Target, current: Guides, point: Floats) -> Guides:
     hypers = {block: [values[cells.hypers[hyper]] for hyper in block.hypers] for block in current}
     found: dict[Block, Guide] = {}
     for part in target.blocks:
-        power = target.dispersion_power if part.parameter.main else 0.0
+        # A horseshoe's columns trade off against each other, which a guide by levels cannot follow.
+        follows = part.parameter.main and not any(isinstance(block, Shrunk) for block in part.blocks)
+        power = target.dispersion_power * follows
         for block, guide in _eliminated(target, part, values[cells.coefficients], hypers).items():
             found[block] = replace(
                 guide, power=power, reference=values[cells.coefficients[target.dispersion]]
@@ -59,7 +63,7 @@ def _eliminated(
         rows = information[own.ravel()]
         if isinstance(block, Wide):
             found[block] = _wide(
-                part, block, rows[:, own.ravel()].toarray(), coefficients[own[:, 0] + start], likelihood.size
+                target, part, block, rows[:, own[:, 0]].toarray(), coefficients[own[:, 0] + start]
             )
             continue
         within, prior = _diagonal_blocks(information, own), _prior_precision(block, hypers[block])
@@ -112,22 +116,32 @@ def _prior_precision(block: Block, hypers: Sequence[Real]) -> Floats:
     return inverse.mT @ inverse
 
 
-def _prior_normal(part: Part, block: Wide) -> tuple[Floats, Floats]:
-    """Means and sds of normals that stand in for the columns' priors."""
+def _prior_normal(target: Target, part: Part, block: Wide) -> tuple[Floats, Floats]:
+    """A root of the covariance, and the mean, of a normal that stands in for the columns' priors."""
+    columns = list(block.columns)
     means, sds = np.zeros(len(part.labels)), WIDTH * part.default.unit / part.spreads
-    for j in block.columns:
-        arguments = getattr(part.priors[j], "values", {})
-        means[j], sds[j] = arguments.get("mu", 0.0), arguments.get("sigma", sds[j])
+    for j in columns:
+        if part.priors[j].proper:
+            means[j], sds[j] = _centre_and_spread(part.priors[j])
+    from_priors = np.eye(len(part.labels))
     if part.absorbs:
-        means[0] = part.default.centre
-    return means[list(block.columns)], sds[list(block.columns)]
+        from_priors[0] -= target.to_prior(part)
+    from_priors = from_priors[np.ix_(columns, columns)]
+    return from_priors * sds[columns], from_priors @ means[columns]
 
 
-def _wide(part: Part, block: Wide, information: Floats, coefficients: Floats, size: int) -> Guide:
-    means, sds = _prior_normal(part, block)
-    sizes, axes = np.linalg.eigh(information * np.outer(sds, sds))
+@functools.lru_cache(maxsize=64)
+def _centre_and_spread(prior: Prior) -> tuple[float, float]:
+    if prior.name == "Normal" and prior.common:
+        return prior.values["mu"], prior.values["sigma"]
+    low, high = np.quantile(prior.draw(400, np.random.default_rng(0)), [0.16, 0.84])
+    return (low + high) / 2, (high - low) / 2
+
+
+def _wide(target: Target, part: Part, block: Wide, information: Floats, coefficients: Floats) -> Guide:
+    root, mean = _prior_normal(target, part, block)
+    sizes, axes = np.linalg.eigh(root.T @ information @ root)
     sizes = np.where(sizes > 1e-13 * sizes[-1], sizes, 0.0)
-    shift = (sizes + 1) * (axes.T @ ((coefficients - means) / sds)) * (sizes > 0)
-    return Guide(
-        sizes[:, None, None], shift, sparse.csr_array((len(sds), size)), basis=(sds[:, None] * axes, means)
-    )
+    shift = (sizes + 1) * np.linalg.solve(root @ axes, coefficients - mean) * (sizes > 0)
+    nothing = sparse.csr_array((len(mean), target.likelihood.size))
+    return Guide(sizes[:, None, None], shift, nothing, basis=(root @ axes, mean))

@@ -13,8 +13,6 @@ from pmglm.numerics.cores import available_cores, serial_blas
 from pmglm.numerics.program import Density
 from pmglm.spec import Spec
 
-_UNBOUNDED = 1e9  # in units: beyond what any columns that pass the check of rank can give
-
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
@@ -81,13 +79,18 @@ def maximise(spec: Spec) -> Maximum:
 def _flat(target: Target, density: Density, peak: Peak) -> list[str]:
     """The coordinates in which the likelihood levels off, rather than falling, on one side of the peak."""
     covariance, found = peak.root @ peak.root.T, []
-    for k in np.flatnonzero(np.sqrt(covariance.diagonal()) > 10 * target.sizes):
-        sd = np.sqrt(covariance[k, k])
-        # Nearly collinear columns have a large sd too, but one sd away the likelihood is 1/2 lower.
-        reach = min(sd, 30 * target.sizes[k])
-        step, expected = covariance[k] / sd**2 * reach, (reach / sd) ** 2 / 2
-        drops = [peak.height - density(peak.point + sign * step)[0] for sign in (-1, 1)]
-        if min(drops) < 1e-3 and (max(drops) > 100 * expected + 1e-6 or sd > _UNBOUNDED * target.sizes[k]):
+
+    def drops(step: Floats) -> list[float]:
+        return sorted(peak.height - density(peak.point + sign * step)[0] for sign in (-1, 1))
+
+    for k, size in enumerate(target.sizes):
+        flat = drops(10 * size * (np.arange(target.head) == k))[0] < 1e-6
+        if not flat and covariance[k, k] > (10 * size) ** 2:
+            # It may be flat only as others move with it. Nearly collinear columns are so too, but symmetrically.
+            reach = min(np.sqrt(covariance[k, k]), 30 * size)
+            least, most = drops(covariance[k] / covariance[k, k] * reach)
+            flat = least < 1e-3 and most > 50 * reach**2 / covariance[k, k] + 1e-6
+        if flat:
             found.append(target.slots[k].label)
     return found
 

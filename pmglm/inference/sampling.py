@@ -21,6 +21,7 @@ from pmglm.numerics.cores import serial_blas
 from pmglm.spec import Spec
 
 _REAL_MASS = 0.01
+_MOST_THINNING = 6
 
 
 def sample(spec: Spec, options: Options, ladder: list[Setting] | None = None) -> Run:
@@ -28,7 +29,7 @@ def sample(spec: Spec, options: Options, ladder: list[Setting] | None = None) ->
     with serial_blas():
         target = Target(spec)
         mode = find_mode(target, options.cores)
-        chains = _Chains(target, mode.guides, options)
+        chains, remarks = _Chains(target, mode.guides, options), _remarks(target, mode)
         chains.set_frame(mode.peak.point, mode.peak.root)
         if chains.frame.walls is not None:  # a mode by a wall says little of where the mass is
             for _ in range(2):
@@ -36,16 +37,21 @@ def sample(spec: Spec, options: Options, ladder: list[Setting] | None = None) ->
                 chains.refit(head, ess=head.size / target.head / 4)
         with chains.density.threads(options.cores):
             ladder = ladder or settings.ladder(target, chains.density, chains.frame, options)
-        for setting in ladder:
+        thin = 1
+        for rung in ladder:
+            setting = replace(rung, thin=max(rung.thin, thin))
             cells, head, statistics = chains.run(setting, options)
-            diagnosis = diagnose(
-                spec, cells, statistics["diverging"], setting.name, _remarks(target, mode), options.cores
-            )
+            diagnosis = diagnose(spec, cells, statistics["diverging"], setting.method, remarks, options.cores)
             # Where most trajectories are already cut short, shorter steps would take long and do no better.
             hopeless = setting.depth > 1 and statistics["reached_max_treedepth"].mean() > 0.5
-            if setting is ladder[-1] or hopeless or is_good_enough(diagnosis, setting.least_share):
+            if rung is ladder[-1] or hopeless or is_good_enough(diagnosis, setting.least_share):
                 break
-            chains.refit(head, float(np.nanmin(diagnosis.ess, initial=1e9)))
+            ess = float(np.nanmin(diagnosis.ess, initial=1e9))
+            chains.refit(head, ess)
+            if setting.turn is None and not diagnosis.divergences:  # slow but sound: run for longer
+                thin = min(
+                    _MOST_THINNING, setting.thin * math.ceil(0.3 * options.chains * options.draws / ess)
+                )
     return Run(by_variable(spec, cells), statistics, diagnosis)
 
 
@@ -109,7 +115,8 @@ def is_good_enough(diagnosis: Diagnosis, least_share: float = 0.0) -> bool:
         return not diagnosis.divergences
     enough = max(min(LEAST_ESS, total / 8), least_share * total)
     return bool(
-        diagnosis.ess.min() >= enough and diagnosis.r_hat.max() < max(MOST_R_HAT, 1 + 10 / diagnosis.draws)
+        diagnosis.ess.min() >= enough
+        and diagnosis.judged_r_hat.max() < max(MOST_R_HAT, 1 + 10 / diagnosis.draws)
     )
 
 

@@ -9,6 +9,7 @@ from pmglm.inference.frames import Frame
 from pmglm.inference.options import Options
 from pmglm.inference.target import Target
 from pmglm.numerics.program import Density
+from pmglm.spec import Shrunk
 
 _WORTH_CURVING = 40_000  # below this many operations in a gradient, nutpie's own work outweighs any saving
 _NEAR_NORMAL = 0.25  # the most that the log density may stray from a normal's, as an sd over the probes
@@ -22,15 +23,21 @@ class Setting:
     name: str
     tune: int
     target_accept: float
-    curved: bool = False  # integrate the standard normal's part of the motion exactly
+    turn: float | None = (
+        None  # if given, the normal's part of the motion is exact, in steps of at most this angle
+    )
     depth: int = 10
     thin: int = 1
     least_share: float = 0.0
 
     @property
+    def method(self) -> str:
+        return self.name + f", keeping one draw in {self.thin}" * (self.thin > 1)
+
+    @property
     def arguments(self) -> dict[str, Any]:
-        """nutpie's arguments. A curved step is an angle, and one near pi would only mirror the last draw."""
-        curved = {"exact_normal_trajectory": True, "max_step_size": 1.7} if self.curved else {}
+        """nutpie's arguments. Left to itself a step's angle drifts to pi, which only mirrors the last draw."""
+        curved = {"exact_normal_trajectory": True, "max_step_size": self.turn} if self.turn else {}
         return {
             "tune": self.tune,
             "thin": self.thin,
@@ -41,18 +48,20 @@ class Setting:
 
 
 # A quarter turn of a normal's orbit is an independent draw, for one gradient.
-ONE_STEP = Setting("one-step NUTS on normal orbits", 50, 0.3, curved=True, depth=1, least_share=0.4)
-CURVED = Setting("NUTS on normal orbits", 150, 0.8, curved=True, least_share=0.15)
+ONE_STEP = Setting("one-step NUTS on normal orbits", 50, 0.3, turn=1.7, depth=1, least_share=0.4)
+CURVED = Setting("NUTS on normal orbits", 150, 0.8, turn=1.2, least_share=0.15)
 PLAIN = Setting("NUTS", 200, 0.8)
 PILOT = Setting("a pilot", 100, 0.8, depth=6)
 CAREFUL = Setting("NUTS with short steps", 500, 0.95)
-SAFEST = Setting("NUTS with very short steps, thinned", 1000, 0.99, thin=3)
+SAFEST = Setting("NUTS with very short steps", 1000, 0.99, thin=3)
 
 
 def ladder(target: Target, density: Density, frame: Frame, options: Options) -> list[Setting]:
     """The settings to try in turn. If the user has chosen any, there is one."""
     if options.tune is not None or options.target_accept is not None:
         return [replace(PLAIN, tune=options.tune or CAREFUL.tune, target_accept=options.target_accept or 0.8)]
+    if any(isinstance(block, Shrunk) for block in target.spec.blocks):  # its global scale moves slowly
+        return [replace(PLAIN, tune=400, target_accept=0.85, thin=2), CAREFUL, SAFEST]
     rows, columns = len(target.likelihood.rows), target.likelihood.tiles.columns.shape[1]
     if frame.walls is not None or rows * (columns + 20) < _WORTH_CURVING:
         return [PLAIN, CAREFUL, SAFEST]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmglm.arrays import Ints
+from pmglm.arrays import Floats, Ints
 from pmglm.inference.centring import Guide, Wide, add_block
 from pmglm.inference.frames import Frame
 from pmglm.inference.likelihood import Likelihood
@@ -176,12 +176,18 @@ class Target:
         reported = values[self.where[part, 0]] if part.constant else columns(part)
         under_prior = reported.copy()
         if part.absorbs:
-            source, at_means = self.spec.anchor(part)
+            source = self.spec.part(part.absorbs[0])
             cells = np.append(reported[0], columns(source))
-            shift = -part.absorbs[1] * self.likelihood.centres[source.name]
-            (reported[0],) = program.combine(cells, np.append(1.0, shift))
-            (under_prior[0],) = program.combine(cells, np.append(1.0, shift + part.anchored * at_means))
+            to_reported = -part.absorbs[1] * self.likelihood.centres[source.name]
+            (reported[0],) = program.combine(cells, np.append(1.0, to_reported))
+            (under_prior[0],) = program.combine(cells, np.append(1.0, self.to_prior(part)))
         return reported, under_prior
+
+    def to_prior(self, part: Part) -> Floats:
+        """The weights on a formula's coefficients that move its intercept from the centre to where its prior is."""
+        assert part.absorbs is not None
+        source, at_means = self.spec.anchor(part)
+        return part.anchored * at_means - part.absorbs[1] * self.likelihood.centres[source.name]
 
     def density(self, guides: Mapping[Block, Guide], frame: Frame | None = None) -> Density:
         """The density that reports the specification's variables, in order, and then the head of x."""
