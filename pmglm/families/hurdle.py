@@ -12,7 +12,7 @@ from pmglm.families.base import POSITIVES, Family, Support
 from pmglm.families.defaults import Default, Sample, share
 from pmglm.families.gamma import Gamma
 from pmglm.families.gamma_poisson import GammaPoisson
-from pmglm.families.latents import Gated, Indicator, Latent
+from pmglm.families.latents import GammaMixing, Gated, Indicator, Latent
 from pmglm.families.lognormal import LogNormal
 from pmglm.families.poisson import Poisson
 from pmglm.families.truncated import ZeroTruncated
@@ -46,7 +46,7 @@ class Hurdle(ZeroMixture):
 
     @property
     def latents(self) -> tuple[Latent, ...]:
-        return tuple(Gated(e, Indicator(None)) for e in self.part.latents)
+        return tuple(Gated(e, Indicator(None)) for e in self.part.latents if isinstance(e, GammaMixing))
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -4,11 +4,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Real
 from pmglm.design import Matrices
-from pmglm.families.latents import Latent
+from pmglm.families.at import At
+from pmglm.families.latents import Indicator, Latent
 from pmglm.posterior.draws import Block, Posterior
+from pmglm.posterior.scenario import beyond_walls, warn_of_walls
+from pmglm.tables import quantiles, tails
 
 PURPOSE = "latent"
 """One purpose for all of a family's latents, so that their separate draws are one joint draw."""
@@ -34,10 +38,69 @@ class Recovered:
         if self.latent.name in self.sampled:
             return self._sampled(self.latent.name, block)
         known = {name: self._sampled(name, block) for name in self.sampled}
-        return self.latent.draw(block.at.given(**known), block.rng)
+        return self._valid(self.latent.draw(block.at.given(**known), block.rng), block.at)
+
+    def _valid(self, values: Floats, at: At) -> Floats:
+        """NaN where a link has taken a row out of its parameter's range."""
+        family = self.posterior.spec.family
+        return np.where(beyond_walls(family, at), np.nan, values) if family.walls else values
 
     def draws(self) -> Floats:
         return self.posterior.stack(self.draw, self.rows, PURPOSE)
 
     def map[T](self, function: Callable[[Block], T]) -> Iterator[T]:
         return self.posterior.map(function, self.rows, PURPOSE)
+
+    def table(self, prob: float, residual: bool = False) -> pd.DataFrame:
+        """A row for each row: the latent's summary or, with `residual`, that of the latent less eta."""
+        ends, spec = tails(prob), self.posterior.spec
+
+        def one(block: Block) -> dict[str, Floats]:
+            at = block.at
+            if isinstance(self.latent, Indicator):
+                return _of_indicator(self._valid(self.latent.mean(at), at), ends)
+            shift = at["mu"].eta if residual else None
+            columns = _summary(self.latent, at, self.draw(block), ends, shift)
+            for side, (latent, given) in self.latent.sides(at).items():
+                found = _summary(latent, given, latent.draw(given, block.rng), ends, shift)
+                columns |= {f"{side}_{name}": values for name, values in found.items()}
+            return columns
+
+        blocks, index = list(self.map(one)), (spec.rows if self.rows is None else self.rows).index
+        names = blocks[0] if blocks else ("mean", "sd", "lower", "upper")
+        table = pd.DataFrame({n: np.concatenate([[], *(b[n] for b in blocks)]) for n in names}, index)
+        if (invalid := table["upper"].isna().to_numpy()).any():
+            table.loc[invalid] = np.nan
+            warn_of_walls(spec.family, index[invalid], "Their latent variables are NaN.")
+        return table
+
+
+def _summary(
+    latent: Latent, at: At, draws: Floats, ends: tuple[float, float], shift: Real
+) -> dict[str, Floats]:
+    """Means and sds by the laws of total expectation and variance, over the parameters' draws."""
+    mean, variance = latent.moments(at)
+    if shift is not None:
+        mean, draws = mean - shift, draws - shift
+    centre = mean.mean(axis=1)
+    mean -= centre[:, None]
+    sd = np.sqrt(variance.mean(axis=1) + np.einsum("ij,ij->i", mean, mean) / mean.shape[1])
+    lower, upper, median, last = quantiles(draws, [*ends, 0.5, 1.0])  # NaNs sort last
+    columns = {"mean": centre, "sd": sd, "lower": lower, "upper": np.where(np.isnan(last), np.nan, upper)}
+    return columns if latent.has_mean else {"median": median, **columns}
+
+
+def _of_indicator(probability: Floats, ends: tuple[float, float]) -> dict[str, Floats]:
+    """z is 0 or 1, so its mean settles its sd and its quantiles. Only the probability has a wider range."""
+    mean = probability.mean(axis=1)
+    interval = np.ones((2, len(mean)))
+    interval[:, mean != 1] = quantiles(probability[mean != 1], ends)
+    lower, upper = (np.where(np.isnan(mean), np.nan, 1 - mean < end) for end in ends)
+    return {
+        "mean": mean,
+        "sd": np.sqrt(mean * (1 - mean)),
+        "lower": lower,
+        "upper": upper,
+        "probability_lower": interval[0],
+        "probability_upper": interval[1],
+    }

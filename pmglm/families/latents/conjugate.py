@@ -4,9 +4,9 @@ from abc import abstractmethod
 
 import numpy as np
 
-from pmglm.arrays import Floats, Real
+from pmglm.arrays import Bools, Floats, Real
 from pmglm.families import variates
-from pmglm.families.at import At
+from pmglm.families.at import At, Linked
 from pmglm.families.latents.base import Latent, Moments
 from pmglm.numerics import ops
 
@@ -34,6 +34,10 @@ class GammaMixing(GammaLatent):
     def shape_and_rate(self, at: At) -> tuple[Real, Real]:
         m = at["m"].value
         return (m + at.y, m + at["mu"].value) if at.observed else (m, m)
+
+    def unless(self, informed: Bools, at: At, rng: np.random.Generator) -> At:
+        """An argument under which e keeps its own distribution on the zeros that are not `informed`."""
+        return at.having(mu=Linked(np.where(informed, at["mu"].value, 0.0)))
 
 
 class StudentWeight(GammaLatent):

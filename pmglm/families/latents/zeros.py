@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Bools, Floats
 from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.latents.base import Latent, Moments, mixed
@@ -55,12 +55,15 @@ class Selected(GammaMixing):
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         return super().draw(at if at.observed else at.given(y=self.truncated.simulate(at, rng)), rng)
 
+    def unless(self, informed: Bools, at: At, rng: np.random.Generator) -> At:
+        return at.given(y=np.where(informed, at.y, self.truncated.simulate(at, rng)))
+
 
 @dataclass(frozen=True)
 class Gated(Latent):
     """e beside z. Where z = 0 the response says nothing of e, which keeps its own distribution."""
 
-    inner: Latent
+    inner: GammaMixing
     gate: Indicator
 
     name, title = GammaMixing.name, GammaMixing.title
@@ -72,7 +75,6 @@ class Gated(Latent):
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         """z is drawn first, as `gate` itself would draw it, unless `at` holds it as data."""
         counted = (at.data["z"] if "z" in at.data else self.gate.draw(at, rng)) > 0
-        e = np.empty(at.shape)
-        e[counted] = self.inner.draw(at.select(counted), rng)
-        e[~counted] = self.inner.draw(at.unobserved().select(~counted), rng)
-        return e
+        if not at.observed:
+            return self.inner.draw(at, rng)
+        return self.inner.draw(self.inner.unless(counted, at, rng), rng)

@@ -1,0 +1,253 @@
+"""Pictures of latent variables, one to suit each kind."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pmglm.arrays import Bools, Floats, Real
+from pmglm.design.records import EXACT
+from pmglm.errors import PmglmError
+from pmglm.families.latents import Indicator, Latent, RowProbability, Threshold, TrueValue
+from pmglm.plots import style
+from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
+from pmglm.posterior import latent_questions as questions
+from pmglm.posterior import residuals
+from pmglm.posterior.draws import Posterior
+from pmglm.tables import tails
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_ROWS = 1500
+_MOST_LEVELS = 40  # that are all named on an axis
+
+
+@dataclass(frozen=True, eq=False)
+class _Picture:
+    """A latent's table on some axes."""
+
+    ax: "Axes"
+    latent: Latent
+    posterior: Posterior
+    table: pd.DataFrame
+    prob: float
+    x: Floats
+    shown: Bools
+
+    @property
+    def data(self) -> Any:
+        return self.posterior.spec.data
+
+    @property
+    def response(self) -> str:
+        return plain(self.posterior.spec.rows.response.name)
+
+    @property
+    def centre(self) -> str:
+        return "mean" if self.latent.has_mean else "median"
+
+    def intervals(self, rows: Real, label: str, colour: Any = MODEL, side: str = "", **marks: Any) -> None:
+        """Points with their intervals, fainter the more there are."""
+        rows, count = self.shown & rows, self.shown.sum()
+        ends = "probability_" if "probability_lower" in self.table else side
+        x, table = self.x[rows], self.table[rows]
+        alpha = float(np.clip(6 / count**0.55, 0.1, 0.8))
+        self.ax.vlines(x, table[f"{ends}lower"], table[f"{ends}upper"], colour, alpha=alpha, linewidth=1)
+        marks = {"s": float(np.clip(200 / count**0.5, 5, 30)), **marks}
+        if rows.any():
+            self.ax.scatter(
+                x, table[side + self.centre], color=colour, label=label, linewidths=0, zorder=3, **marks
+            )
+
+    def marks(self, rows: Real, y: Floats, marker: str, label: str, colour: str = DATA) -> None:
+        if (rows := self.shown & rows).any():
+            self.ax.plot(self.x[rows], y[rows], marker, color=colour, markersize=4, alpha=0.7, label=label)
+
+
+def plot(
+    latent: Latent,
+    posterior: Posterior,
+    table: pd.DataFrame,
+    by: pd.Series | None,
+    prob: float,
+    ax: "Axes | None",
+) -> "Axes":
+    """The latent's table against `by`; without it, u against eta and the others in order of size."""
+    spec = posterior.spec
+    rows, what = questions.units(spec) > 0, "rows"
+    if isinstance(latent, Indicator):
+        rows, what = rows & (spec.data["y"] == 0), "zeros"
+        if not rows.any():
+            raise PmglmError(f"{spec.rows.response.name!r} has no zeros, so z is 1 on every row.")
+    if by is None and isinstance(latent, Threshold | TrueValue):
+        by = eta(posterior)
+    ax, centre = style.axes(ax, (7.2, 4.4)), table.iloc[:, 0].to_numpy()
+    order = np.flatnonzero(rows)[np.argsort(centre[rows], kind="stable")]
+    if by is None:
+        x = np.zeros(len(rows))
+        x[order] = np.arange(1, len(order) + 1)
+        ax.set_xlabel(f"Rank among the {len(order):,} {what}")
+        ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    else:
+        x = _places(by, posterior.rng("jitter"), ax)
+    shown = np.zeros(len(rows), dtype=bool)
+    shown[order[np.linspace(0, len(order) - 1, min(len(order), _MOST_ROWS)).round().astype(int)]] = True
+    picture = _Picture(ax, latent, posterior, table, prob, x, shown)
+    ax.set_ylabel(f"{latent.title.capitalize()} {latent.name}")
+    match latent:
+        case Threshold():
+            _threshold(picture, latent)
+        case Indicator():
+            _indicator(picture)
+        case TrueValue():
+            _true_value(picture)
+        case RowProbability():
+            picture.intervals(True, "p")
+            observed = spec.data["y"] / np.maximum(spec.data["trials"], 1)
+            picture.marks(True, observed, "x", "Observed proportion")
+        case _:
+            _multiplier(picture, len(order) if by is None else None)
+    title = f"Posterior {picture.centre}s and {100 * prob:g}% intervals"
+    some = f"; {shown.sum():,} of {len(order):,} {what}" * bool(shown.sum() < len(order))
+    _legend(ax, title + some)
+    return ax
+
+
+def eta(posterior: Posterior) -> pd.Series:
+    """The main linear predictor, to plot against."""
+    return pd.Series(questions.mean_eta(posterior), name="Linear predictor eta")
+
+
+def _legend(ax: "Axes", title: str) -> None:
+    """Above the axes, where it hides no point."""
+    options: dict[str, Any] = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
+    ax.legend(title=title, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, **options)
+
+
+def _places(by: pd.Series, rng: np.random.Generator, ax: "Axes") -> Floats:
+    """Where each row goes along the axis. Rows that share one of a few values are spread a little."""
+    ax.set_xlabel(plain(by.name))
+    if by.dtype.kind in "iuf":
+        x = by.to_numpy(dtype=float)
+        values = np.unique(x)
+        if len(values) > min(_MOST_LEVELS, len(x) / 2):
+            return x
+        if len(values) <= 12 and np.array_equal(values, values.round()):
+            ax.set_xticks(values)
+        step = np.diff(values).min() if len(values) > 1 else 1.0
+    else:
+        levels = by.astype("category").cat
+        x, step = levels.codes.to_numpy(dtype=float), 1.0
+        names = [plain(level) for level in levels.categories]
+        every = -(-len(names) // _MOST_LEVELS)
+        crowded = sum(map(len, names)) > 60
+        ax.set_xticks(range(len(names))[::every], names[::every], rotation=90 * crowded)
+    return x + step * rng.uniform(-0.25, 0.25, len(x))
+
+
+def _threshold(picture: _Picture, latent: Threshold) -> None:
+    from matplotlib import colormaps
+
+    spec, y = picture.posterior.spec, picture.data["y"]
+    if "trials" in picture.data:
+        sides = {"cases": (y, "C1"), "rest": (picture.data["trials"] - y, MODEL)}
+        largest = max((spec.weights * counts).max() for counts, _ in sides.values())
+        size = float(np.clip(1500 / picture.shown.sum() ** 0.7, 20, 250))
+        for side, (counts, colour) in sides.items():
+            areas = 6 + size * (spec.weights * counts)[picture.shown & (counts > 0)] / largest
+            label = f"The {side} (area by number)"
+            picture.intervals(counts > 0, label, colour, f"{side}_", s=areas)
+    else:
+        levels = spec.family.categories or spec.rows.response.levels or ("0", "1")
+        colours = (
+            [MODEL, "C1"] if len(levels) == 2 else colormaps["viridis"](np.linspace(0, 0.85, len(levels)))
+        )
+        for code, (level, colour) in enumerate(zip(levels, colours, strict=True)):
+            picture.intervals(y == code, f"{picture.response} = {plain(level)}", colour)
+    first = spec.rows.take(slice(1))
+    cuts = [np.mean(cut) for cut in latent.thresholds(picture.posterior.at(first, {}))]
+    for k, cut in enumerate(cuts):
+        label = None if k else "Cutpoints" if len(cuts) > 1 else "Threshold"
+        picture.ax.axhline(cut, color=DATA, linestyle="--", linewidth=1, label=label)
+    if not latent.has_mean:
+        picture.ax.set_yscale("symlog")
+
+
+def _indicator(picture: _Picture) -> None:
+    picture.intervals(True, "Given the zero")
+    own = residuals.typical(picture.posterior).stack(lambda b: picture.latent.mean(b.at.unobserved()))
+    picture.marks(True, own[:, 0], "_", "Before seeing it (pi)", REFERENCE)
+    picture.ax.set(
+        ylim=(-0.03, 1.03), ylabel=f"Pr(z = 1 | {picture.response} = 0): a zero from the count part"
+    )
+
+
+def _true_value(picture: _Picture) -> None:
+    data = picture.data
+    exact = data["censoring"] == EXACT
+    picture.marks(exact, data["y"], ".", "Observed exactly", REFERENCE)
+    picture.intervals(~exact, "Censored")
+    picture.marks(~exact, data["y"], "_", "Censoring limit", "C3")
+    picture.marks(data["upper"] != data["y"], data["upper"], "_", "_upper", "C3")
+    picture.ax.set_ylabel(f"True value of {picture.response}")
+    if picture.posterior.spec.family.support.low == 0:
+        _logarithmic(picture.ax)
+
+
+def _multiplier(picture: _Picture, ranks: int | None) -> None:
+    ax, own = picture.ax, questions.own_draws(picture.latent, picture.posterior)
+    picture.intervals(True, f"{picture.latent.name} given {picture.response}")
+    _logarithmic(ax)
+    low, high = np.quantile(own, tails(picture.prob))
+    ax.axhspan(
+        low, high, color="C1", alpha=0.15, linewidth=0, label=f"Gamma prior, {100 * picture.prob:g}% range"
+    )
+    ax.axhline(1, color=REFERENCE, linewidth=1, linestyle=":")
+    if ranks:
+        places = np.linspace(1, ranks, 200)
+        ax.plot(
+            places, np.quantile(own, (places - 0.5) / ranks), "C1", zorder=4, label="Gamma prior's quantiles"
+        )
+    # A small shape has lower quantiles so near 0 that they would flatten everything else.
+    ax.set_ylim(bottom=max(ax.get_ylim()[0], picture.table["mean"][picture.shown].min() / 100))
+
+
+def _logarithmic(ax: "Axes") -> None:
+    from matplotlib import ticker
+
+    ax.set_yscale("log")
+    ax.autoscale_view()
+    low, high = ax.get_ylim()
+    if high / low < 1e3:
+        ax.yaxis.set_major_locator(
+            ticker.MaxNLocator(6) if high / low < 5 else ticker.LogLocator(subs=(1, 2, 5))
+        )
+    ax.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    ax.yaxis.set_minor_formatter(ticker.NullFormatter())
+
+
+def plot_quantiles(latent: Threshold, ordered: Floats, prob: float, ax: "Axes | None") -> "Axes":
+    """Sorted latent residuals, observations x draws, against the noise's own quantiles."""
+    ax, size = style.axes(ax), len(ordered)
+    ranks = np.arange(1, size + 1)
+
+    def noise(p: Floats) -> Floats:
+        return latent.sign * latent.noise.edge(np.log(p), -latent.sign)
+
+    x = noise((ranks - 1 / 3) / (size + 1 / 3))  # the median of each order statistic
+    band = (noise(special.betaincinv(ranks, size + 1 - ranks, p)) for p in tails(prob))
+    ax.fill_between(
+        x, *band, color=MODEL, alpha=0.25, linewidth=0, label=f"{100 * prob:g}% band under the link"
+    )
+    ax.plot(x, x, color=REFERENCE, linestyle="--", linewidth=1)
+    for k, draw in enumerate(ordered.T[:: -(-ordered.shape[1] // 8)]):
+        ax.plot(x, draw, color=DATA, alpha=0.25, linewidth=0.6, label=None if k else "Single draws")
+    ax.plot(x, np.median(ordered, axis=1), ".", color=DATA, markersize=4, label="Posterior median")
+    ax.set(xlabel=f"Quantile of the {latent.noise.title} noise", ylabel="Latent residual u - eta, sorted")
+    if not latent.has_mean:
+        ax.set(xscale="symlog", yscale="symlog")
+    ax.legend(frameon=False, fontsize="small", loc="upper left")
+    return ax

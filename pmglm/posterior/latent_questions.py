@@ -1,0 +1,101 @@
+"""What the latent variables say of the fitted rows as a whole."""
+
+import numpy as np
+import pandas as pd
+
+from pmglm.arrays import Floats, Ints
+from pmglm.families.latents import BinaryThreshold, Latent, Threshold
+from pmglm.posterior import residuals
+from pmglm.posterior.draws import Block, Posterior
+from pmglm.posterior.latent import Recovered
+from pmglm.spec import Spec
+from pmglm.tables import tails
+
+_MOST_OBSERVATIONS = 5000  # in a QQ plot
+
+
+def units(spec: Spec) -> Floats:
+    """How many observations, or trials, each row stands for."""
+    return spec.weights * spec.data.get("trials", 1.0)
+
+
+def mean_eta(posterior: Posterior) -> Floats:
+    """Each row's main linear predictor, at its posterior mean."""
+    return np.concatenate(list(residuals.typical(posterior).map(lambda block: block.at["mu"].eta[:, 0])))
+
+
+def r_squared(latent: Threshold, posterior: Posterior) -> Floats:
+    """Under each draw, Var(eta) / (Var(eta) + the noise's variance), over observations."""
+    shares = units(posterior.spec) / units(posterior.spec).sum()
+    centre = shares @ mean_eta(posterior)  # taken off first, so that no digits cancel
+
+    def one(block: Block) -> Floats:
+        eta = block.at["mu"].eta - centre
+        return np.stack([shares[block.positions] @ eta, shares[block.positions] @ eta**2])
+
+    first, second = sum(posterior.map(one), np.zeros(1))
+    explained = np.maximum(second - first**2, 0.0)
+    return explained / (explained + latent.noise.variance)
+
+
+def ordered_residuals(latent: Threshold, posterior: Posterior) -> Floats:
+    """Observations x draws of u - eta, sorted within each draw. Many observations are sampled at random."""
+    spec = posterior.spec
+    y, counts, single = spec.data["y"], spec.weights, latent
+    positions = np.arange(len(y))
+    if "trials" in spec.data:
+        counts = np.concatenate([counts * y, counts * (spec.data["trials"] - y)])
+        y, positions, single = (
+            np.repeat([1.0, 0.0], len(y)),
+            np.tile(positions, 2),
+            BinaryThreshold(latent.noise),
+        )
+    share = min(_MOST_OBSERVATIONS / counts.sum(), 1.0)
+    kept = posterior.rng("latent residuals").binomial(counts.astype(np.int64), share)
+    y, positions = np.repeat(y, kept), np.repeat(positions, kept)
+
+    def one(block: Block) -> Floats:
+        return single.draw(block.at.given(y=y[block.positions, None]), block.rng) - block.at["mu"].eta
+
+    return np.sort(posterior.stack(one, spec.rows.take(positions), "latent residuals"), axis=0)
+
+
+def own_draws(latent: Latent, posterior: Posterior) -> Floats:
+    """Draws from the latent's own distribution, pooled over observations taken at random."""
+    weights = posterior.spec.weights
+    chosen = posterior.rng("own latent").choice(len(weights), 200, p=weights / weights.sum())
+    rows = posterior.spec.rows.take(chosen)
+    return posterior.stack(lambda b: latent.draw(b.at.unobserved(), b.rng), rows, "own latent").ravel()
+
+
+def tail_probabilities(posterior: Posterior) -> Floats:
+    """The predictive probability of a response as far out as each row's, on its own side."""
+    lower, upper = residuals.pit_ranges(posterior)
+    return np.clip(np.minimum(upper, 1 - lower), 0.0, 1.0)
+
+
+def structural_zeros(z: Recovered, codes: Ints, index: pd.Index, prob: float) -> pd.DataFrame:
+    """For each group, the number of observations with z = 0. A row of weight w has w indicators."""
+    spec, ends = z.posterior.spec, tails(prob)
+    zeros = (spec.weights * (spec.data["y"] == 0)).astype(np.int64)
+
+    def one(block: Block) -> tuple[Ints, Floats, Floats]:
+        used = zeros[block.positions] > 0
+        weights, structural = zeros[block.positions][used, None], 1 - z.latent.mean(block.at)[used]
+        counts = 1 - z.draw(block)[used]
+        if (weights > 1).any():
+            counts += block.rng.binomial(weights - 1, structural)
+        return codes[block.positions][used], counts, weights[:, 0] * structural.mean(axis=1)
+
+    totals, means = (
+        np.zeros((len(index), z.posterior.size), np.min_scalar_type(zeros.sum())),
+        np.zeros(len(index)),
+    )
+    for groups, counts, expected in z.map(one):
+        np.add.at(means, groups, expected)
+        for group, row in zip(groups, counts.astype(totals.dtype), strict=True):
+            totals[group] += row
+    lower, upper = np.quantile(totals, ends, axis=1, method="inverted_cdf").astype(np.int64)
+    observed = np.bincount(codes, zeros, len(index)).astype(np.int64)
+    sd = [row.std() for row in totals]
+    return pd.DataFrame({"zeros": observed, "mean": means, "sd": sd, "lower": lower, "upper": upper}, index)
