@@ -11,6 +11,7 @@ import xarray as xr
 from pmglm.display import Displayed, Report, model_report
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
 from pmglm.families import Family
+from pmglm.families.explicit import require as require_explicit
 from pmglm.fit import Fit
 from pmglm.inference.options import Options, as_seed, whole
 from pmglm.inference.sampling import sample
@@ -77,7 +78,7 @@ class Model(Displayed):
                 "own model. There, call pmglm.regression(...)."
             )
         if latent == "explicit":
-            spec.family.require_latent()
+            require_explicit(spec.family, spec.weights)
         self._spec = spec
         self._arguments = {
             "formula": formula,

@@ -1,0 +1,149 @@
+"""The one builder of PyMC graphs. The marginal and the explicit graph differ only in the likelihood."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from pmglm.arrays import Floats, Real
+from pmglm.errors import PmglmError, listing
+from pmglm.families import Family
+from pmglm.families.at import At
+from pmglm.families.explicit.forms import add_latents
+from pmglm.families.explicit.laws import Law, Parents, predictors, rebuilt, variable
+from pmglm.graph.guesses import guesses, limits
+from pmglm.graph.parts import Parts
+from pmglm.graph.scalars import Numbers
+from pmglm.links import REAL
+from pmglm.spec import ROW, Part, Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The tensors of one regression in a PyMC model.
+
+    Attributes
+    ----------
+    predictors
+        Each parameter's linear predictor, by name; `eta` is the main one.
+    parameters
+        Each parameter on its own scale: a value for each row, or a scalar if it has no formula.
+    variables
+        The model's variables, by the names that they have in a fit: `"beta"`, `"sigma"`, `"sd(1|g)"`.
+    latents
+        The latent variables by name, under `latent="explicit"`; `latent` is the first.
+    mean
+        E[y] on each row.
+    observed
+        The response.
+    dim
+        The name of the rows' dimension.
+    """
+
+    predictors: Mapping[str, Real]
+    parameters: Mapping[str, Real]
+    variables: Mapping[str, Real]
+    latents: Mapping[str, Real]
+    observed: Real
+    dim: str
+    _family: Family
+    _at: At
+
+    @property
+    def eta(self) -> Real:
+        return next(iter(self.predictors.values()))
+
+    @property
+    def mean(self) -> Real:
+        return self._family.mean(self._at)
+
+    @property
+    def latent(self) -> Real:
+        if not self.latents:
+            name = self._family.require_latent().name
+            raise PmglmError(
+                f"{name} is integrated out of this regression. Pass latent='explicit' to have it."
+            )
+        return next(iter(self.latents.values()))
+
+    def __repr__(self) -> str:
+        names = [x.name for x in (*self.variables.values(), *self.latents.values(), self.observed)]
+        return f"Regression({listing(names, most=20)})"
+
+
+@dataclass(frozen=True, eq=False)
+class _Weighted(Law):
+    """A row's log density counts once for each unit of its weight. It simulates one response a row."""
+
+    family: Family
+    at: At
+    weights: Real
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return f"Weighted{type(self.family).__name__}"
+
+    def draw(self, parents: Parents) -> Real:
+        return self.family.distribution(rebuilt(self.at, parents))
+
+    def log_density(self, value: Real, parents: Parents) -> Real:
+        return pt.where(self.weights > 0, self.weights * pm.logp(self.draw(parents), value), 0.0)
+
+
+def _constant(values: object) -> Real:
+    return pt.as_tensor(np.array(values))
+
+
+def add_regression(
+    spec: Spec, explicit: bool, numbers: Numbers = _constant, near: Mapping[str, Floats] | None = None
+) -> Regression:
+    """Add the specification's variables to the current model, under its prefix if it has one.
+
+    Every free coordinate is 0 at the starting point, which is at the values `near` if they are given.
+    """
+    model, parts = pm.modelcontext(None), Parts(spec, guesses(spec, near), numbers)
+    dim = model.name_for(ROW)
+    model.add_coord(dim, range(len(spec.rows)))
+    etas = {part.name: parts.add(part) for part in spec.parts}
+    data = {name: numbers(column) for name, column in spec.data.items()}
+    at = spec.at(etas, data)
+    if spec.family.walls:
+        slacks = pt.stack(
+            [pt.all((wall.slack(at) > 0) | numbers(spec.weights == 0)) for wall in spec.family.walls]
+        )
+        pm.Potential(f"{spec.observed}_walls", pt.where(slacks.all(), 0.0, -math.inf))
+    within = spec.at({part.name: _within_walls(part, etas[part.name]) for part in spec.parts}, data)
+    latents: dict[str, Real] = {}
+    if explicit:
+        latents, response = add_latents(spec.family, within, dim)
+    elif np.any(spec.weights != 1):
+        response = variable(_Weighted(spec.family, within, numbers(spec.weights)), predictors(within))
+    else:
+        response = spec.family.distribution(within)
+    y = numbers(spec.data["y"].astype(response.dtype))
+    return Regression(
+        etas,
+        {name: parameter.value for name, parameter in at.parameters.items()},
+        {v.name: model[v.name] for v in spec.variables},
+        latents,
+        model.register_rv(response, spec.observed, observed=y, dims=(dim,)),
+        dim,
+        spec.family,
+        at,
+    )
+
+
+def _within_walls(part: Part, eta: Real) -> Real:
+    """Beyond a wall the density is 0 anyway, but PyMC's prior draws go there, and must still give a response."""
+    low, high = limits(part)
+    return eta if part.constant or (low, high) == REAL else pt.clip(eta, low + 1e-100, high - 1e-16)
+
+
+def to_pymc(spec: Spec, explicit: bool) -> pm.Model:
+    """A model of its own, even inside another's `with` block."""
+    with pm.Model(model=None) as model:
+        add_regression(spec, explicit)
+    return model

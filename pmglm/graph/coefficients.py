@@ -1,0 +1,192 @@
+"""A formula's coefficients, as one random vector under the priors of its columns.
+
+The vector is the coefficients as they are reported, so draws from any sampler can be given back to PyMC.
+Its transform centres the columns and whitens them by the guessed information.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pytensor.tensor as pt
+
+from pmglm.arrays import Floats, Real
+from pmglm.families.explicit.laws import FreeLaw, Parents, add_free
+from pmglm.graph.guesses import Guess, eta, limits
+from pmglm.graph.scalars import Numbers, Range, prior_density
+from pmglm.links import REAL
+from pmglm.priors import Prior, from_pymc
+from pmglm.spec import Part, Spec
+from pmglm.spec.parts import WIDTH
+
+_BOUNDED_STEP = 0.3
+
+
+def partly_centred(sd: Real, information: Real) -> Real:
+    """About the posterior sd of a coefficient whose prior sd is learned.
+
+    Sampling the coefficient over this is non-centred where the data say little, and centred where they say much.
+    """
+    return sd / pt.sqrt(1 + information * sd * sd)
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """Elements whose priors differ only in their numbers. Under a horseshoe, sigma is the parent "sd"."""
+
+    name: str
+    positions: Real
+    arguments: dict[str, Real]
+    bounds: Range
+    information: Real = None  # only under a horseshoe
+
+    def given(self, parents: Parents) -> dict[str, Real]:
+        return self.arguments if self.information is None else {"sigma": parents["sd"]}
+
+    def from_line(self, t: Real, parents: Parents) -> tuple[Real, Real]:
+        if self.information is None:
+            return self.bounds.from_line(t)
+        scale = partly_centred(parents["sd"], self.information)
+        return scale * t, pt.log(scale)
+
+    def to_line(self, x: Real, parents: Parents) -> Real:
+        if self.information is None:
+            return self.bounds.to_line(x)
+        return x / partly_centred(parents["sd"], self.information)
+
+
+@dataclass(frozen=True, eq=False)
+class _Coefficients(FreeLaw):
+    """The intercept at the columns' means is element 0, plus `to_means @ vector`, plus the parent "others"."""
+
+    groups: list[_Group]
+    centre: Real
+    root: Real  # upper triangular
+    log_root: Real  # of its diagonal
+    to_means: Real  # None unless the intercept is sampled at the means
+    anchored: bool
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return self.groups[0].name if len({group.name for group in self.groups}) == 1 else "Priors"
+
+    def _joined(self, pieces: list[Real]) -> Real:
+        if len(pieces) == 1:
+            return pieces[0]
+        whole = pt.zeros_like(self.centre)
+        for group, piece in zip(self.groups, pieces, strict=True):
+            whole = whole[group.positions].set(piece)
+        return whole
+
+    def _split(self, whole: Real) -> list[tuple[_Group, Real]]:
+        return [(group, whole if len(self.groups) == 1 else whole[group.positions]) for group in self.groups]
+
+    def _moved(self, vector: Real, parents: Parents, sign: float) -> Real:
+        """With the intercept moved to the means (sign 1), or back from them."""
+        if self.to_means is None:
+            return vector
+        return vector[0].inc(sign * ((self.to_means * vector).sum() + parents.get("others", 0.0)))
+
+    def draw(self, parents: Parents) -> Real:
+        drawn = self._joined(
+            [from_pymc.find(g.name).dist(**g.given(parents), size=g.positions.shape) for g in self.groups]
+        )
+        return self._moved(drawn, parents, -1.0) if self.anchored else drawn
+
+    def log_density(self, value: Real, parents: Parents) -> Real:
+        value = self._moved(value, parents, 1.0) if self.anchored else value
+        return self._joined([prior_density(g.name, x, g.given(parents)) for g, x in self._split(value)])
+
+    def origin(self, parents: Parents) -> Real:
+        return pt.zeros_like(self.centre)
+
+    def from_free(self, v: Real, parents: Parents) -> tuple[Real, Real]:
+        pairs = [group.from_line(t, parents) for group, t in self._split(self.centre + self.root @ v)]
+        values, jacobians = (self._joined(list(pieces)) for pieces in zip(*pairs, strict=True))
+        return self._moved(values, parents, -1.0), jacobians + self.log_root
+
+    def to_free(self, value: Real, parents: Parents) -> Real:
+        pieces = [group.to_line(x, parents) for group, x in self._split(self._moved(value, parents, 1.0))]
+        return pt.linalg.solve_triangular(self.root, self._joined(pieces) - self.centre, lower=False)
+
+
+def column_information(spec: Spec, part: Part, guess: Guess, columns: list[int]) -> Floats:
+    """The guessed information on each of these columns' coefficients."""
+    return guess.information @ np.square(part.predictor(spec.rows).x[:, columns] - part.means[columns])
+
+
+def add_coefficients(
+    name: str, dim: str | None, spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: Numbers,
+    **parents: Real,
+) -> Real:  # fmt: skip
+    """Add the coefficients of these columns.
+
+    The parent "sd" holds the prior sds of those under a horseshoe, in order. The parent "others" is what the
+    part's remaining columns add to the predictor at their means.
+    """
+    priors: list[Prior | None] = [part.priors[j] for j in columns]
+    free = np.array([prior is not None and prior.support == REAL for prior in priors])
+    centred = part.absorbs is not None and columns[0] == 0 and bool(free[0])
+    start, to_means = guess.coefficients[columns], None
+    if centred:
+        to_means = spec.anchor(part)[1]
+        start[0] += to_means @ guess.coefficients
+    centre = [
+        0.0 if p is None else Range.of(p.support).to_line(x) for p, x in zip(priors, start, strict=True)
+    ]
+    root = np.diag([1.0 if prior is None else _BOUNDED_STEP for prior in priors])
+    if free.any():
+        root[np.ix_(free, free)] = _root(spec, part, np.array(columns)[free], guess, centred)
+    law = _Coefficients(
+        _groups(spec, part, columns, guess, numbers),
+        numbers(np.array(centre)),
+        numbers(root),
+        numbers(np.log(np.diag(root))),
+        None if to_means is None else numbers(to_means[columns]),
+        part.anchored and centred,
+    )
+    return add_free(name, law, {key: x for key, x in parents.items() if centred or key != "others"}, dim)
+
+
+def _groups(spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: Numbers) -> list[_Group]:
+    kinds: dict[object, list[int]] = defaultdict(list)
+    for k, j in enumerate(columns):
+        prior = part.priors[j]
+        kinds[prior and (prior.name, *sorted(prior.values), *np.isfinite(prior.support))].append(k)
+    groups = []
+    for kind, positions in kinds.items():
+        chosen, where = [columns[k] for k in positions], numbers(np.array(positions))
+        if kind is None:
+            information = numbers(column_information(spec, part, guess, chosen))
+            groups.append(_Group("Normal", where, {}, Range.of(REAL), information))
+            continue
+        priors = [prior for j in chosen if (prior := part.priors[j])]
+        arguments = {
+            key: numbers(np.array([float(p.values[key]) for p in priors])) for key in priors[0].values
+        }
+        ends = (
+            numbers(end) if np.isfinite(end[0]) else None for end in np.transpose([p.support for p in priors])
+        )
+        groups.append(_Group(priors[0].name, where, arguments, Range(*ends)))
+    return groups
+
+
+def _root(spec: Spec, part: Part, columns: np.ndarray, guess: Guess, centred: bool) -> Floats:
+    """A square root of the guessed covariance, small enough that PyMC's jitter cannot cross a wall."""
+    x, spreads = part.predictor(spec.rows).x[:, columns], part.spreads[columns]
+    if centred:
+        x = x - spec.anchor(part)[1][columns]
+    elif any(other.absorbs and other.absorbs[0] == part.name for other in spec.parts if other is not part):
+        x = x - part.means[columns]
+    x = x / spreads
+    sds = [
+        getattr(part.priors[j], "values", {}).get("sigma", np.inf) * part.spreads[j] for j in columns.tolist()
+    ]
+    prior = 1 / np.minimum(sds, 100 * WIDTH * part.default.unit)
+    factor = np.linalg.qr(np.vstack([x * np.sqrt(guess.information)[:, None], np.diag(prior)]), mode="r")
+    root = np.triu(np.linalg.inv(factor * np.sign(np.diag(factor))[:, None]))
+    if limits(part) != REAL:
+        (low, high), here = limits(part), eta(spec, part, guess.coefficients)
+        reach = abs(x @ root).sum(axis=1) / abs(np.minimum(here - low, high - here))
+        root /= max(1.0, 1.1 * reach[spec.weights > 0].max(initial=0))
+    return root / spreads[:, None]

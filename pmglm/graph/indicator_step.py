@@ -1,0 +1,91 @@
+"""The step method for z."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.step_methods import STEP_METHODS
+from pymc.step_methods.compound import BlockedStep, Competence
+from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.shape import Shape, SpecifyShape
+
+from pmglm.arrays import Real
+from pmglm.families.explicit.indicator import IndicatorRV
+from pmglm.graph.compiling import compiled
+
+
+def _dependence(terms: Sequence[Real], z: Real) -> tuple[list[Real], list[Real]]:
+    """Of the terms that read z: those whose element i reads only z[i], and the rest."""
+    by_row = {z: not z.type.broadcastable[0]}
+    for node in toposort(terms):
+        read = [k for k, item in enumerate(node.inputs) if item in by_row]
+        if not read or isinstance(node.op, Shape):
+            continue
+        passes = isinstance(node.op, CheckAndRaise | SpecifyShape) and read == [0]
+        keeps = (passes or isinstance(node.op, Elemwise)) and all(by_row[node.inputs[k]] for k in read)
+        by_row |= dict.fromkeys(node.outputs, keeps)
+    return [t for t in terms if by_row.get(t) is True], [t for t in terms if by_row.get(t) is False]
+
+
+class IndicatorGibbs(BlockedStep):
+    """Draws every element of z at once, from its distribution given all else in the model.
+
+    `pm.sample()` chooses it for z. The odds come from the model's own graph, so they take in any further
+    likelihood that reads z row by row. Terms that tie rows together, such as one on `z.sum()`, are allowed
+    for by a Metropolis test of each element that the draw would change.
+    """
+
+    name = "indicator_gibbs"
+    default_blocked = False
+
+    def __init__(
+        self,
+        vars: Sequence[Real],
+        *,
+        model: pm.Model | None = None,
+        rng: Any = None,
+        initial_point: Mapping[str, np.ndarray] | None = None,
+        compile_kwargs: Mapping[str, Any] | None = None,
+        blocked: bool = False,
+        terms: Sequence[Real] | None = None,
+    ) -> None:
+        """`terms` are those of `model.logp(sum=False)`, if they are at hand. The rest are as for PyMC's steps."""
+        model = pm.modelcontext(model)
+        self.vars, self.rng = get_value_vars_from_user_vars(vars, model), get_random_generator(rng)
+        (z,), inputs, options = self.vars, model.value_vars, compile_kwargs or {}
+        by_row, tied = _dependence(model.logp(sum=False) if terms is None else terms, z)
+        total = sum(by_row, pt.zeros_like(z, dtype=float))
+        off, on = (graph_replace(total, {z: pt.full_like(z, k)}) for k in (0, 1))
+        self._names = [item.name for item in inputs]
+        self._log_odds = compiled(inputs, [on - off], **options)
+        self._tied = compiled(inputs, [sum(term.sum() for term in tied)], **options) if tied else None
+
+    def step(self, point: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
+        name, values = self.vars[0].name, [np.asarray(point[name]) for name in self._names]
+        (log_odds,) = self._log_odds(*values)
+        drawn = (self.rng.logistic(size=len(log_odds)) < log_odds).astype(self.vars[0].dtype)
+        if self._tied is None:
+            return {**point, name: drawn}, []
+        z = values[self._names.index(name)] = point[name].copy()
+        height = float(self._tied(*values)[0])
+        for i in self.rng.permutation(np.flatnonzero(drawn != z)):
+            z[i] = drawn[i]
+            if (proposed := float(self._tied(*values)[0])) > height - self.rng.exponential():
+                height = proposed
+            else:
+                z[i] = 1 - z[i]
+        return {**point, name: z}, []
+
+    @staticmethod
+    def competence(var: Real, has_grad: bool) -> Competence:
+        ours = isinstance(getattr(var.owner, "op", None), IndicatorRV)
+        return Competence.IDEAL if ours else Competence.INCOMPATIBLE
+
+
+STEP_METHODS.insert(0, IndicatorGibbs)  # of equally competent methods, PyMC takes the first

@@ -1,0 +1,166 @@
+"""Each part's variables, and the linear predictor that they give."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from pmglm.arrays import Real
+from pmglm.errors import PmglmError, listing
+from pmglm.graph.blocks import add_effects, add_hypers
+from pmglm.graph.coefficients import add_coefficients, column_information
+from pmglm.graph.guesses import Guess, inside
+from pmglm.graph.scalars import Numbers, Range, add_scalar, add_users_scalar, dim_of, is_users
+from pmglm.links import IDENTITY, REAL, intersect
+from pmglm.numerics import ops
+from pmglm.priors import from_pymc
+from pmglm.spec import Grouped, Part, Shrunk, Smooth, Spec, Variable
+
+type Piece = tuple[list[int], Real]
+"""Some columns, and their coefficients."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """Adds parts to the current model, in order, and keeps what later ones read of earlier ones."""
+
+    spec: Spec
+    guesses: Mapping[str, Guess]
+    numbers: Numbers
+    _pieces: dict[str, list[Piece]] = field(default_factory=dict)
+    _constants: dict[str, tuple[Real, float]] = field(default_factory=dict)  # each value, and its start
+
+    def add(self, part: Part) -> Real:
+        """Add the part's variables, and return its predictor: a scalar if it is constant."""
+        if not part.constant:
+            return self._formula(part)
+        value, link = self._constant(part), part.parameter.link
+        if link == IDENTITY:
+            return value
+        return pt.log(value) - (pt.log1p(-value) if math.isfinite(link.values[1]) else 0.0)
+
+    def _at_means(self, part: Part, pieces: list[Piece]) -> Real:
+        """What these coefficients add to column 0's, at their columns' means."""
+        weights = self.spec.anchor(part)[1]
+        return sum(((self.numbers(weights[columns]) * x).sum() for columns, x in pieces), pt.zeros(()))
+
+    # ---- a parameter with no formula
+
+    def _constant(self, part: Part) -> Real:
+        (prior,), parameter, guess = part.priors, part.parameter, self.guesses[part.name]
+        start = float(parameter.link.inverse(guess.coefficients[0]))
+        if ops.is_tensor(prior) or (is_users(prior) and not part.absorbs):
+            self._constants[part.name] = add_users_scalar(part.variable, prior, parameter.domain), start
+            return self._constants[part.name][0]
+        assert prior is not None
+        bounds, parents, offset = intersect(prior.support, parameter.domain), {}, 0.0
+        if below := self._below(part):
+            parents["floor"], lowest = self._constants[below]
+            bounds = intersect(bounds, (lowest, math.inf))
+        if part.absorbs and (part.anchored or bounds == REAL):
+            source, weights = self.spec.anchor(part)
+            moved = -self._at_means(part, self._pieces[source.name])
+            parents["shift" if part.anchored else "drift"] = moved
+            offset = float(weights @ self.guesses[source.name].coefficients)
+        start = inside(start, bounds, 0.5 * part.default.unit if parameter.link == IDENTITY else start / 2)
+        centre = Range.of((bounds[0] + offset, bounds[1] + offset)).to_line(start + offset)
+        step = 1 / math.sqrt(guess.information.sum() + part.default.unit**-2)
+        if bounds != REAL and parameter.link == IDENTITY:
+            step = min(1.0, step / min(start - bounds[0], bounds[1] - start))
+        value = add_scalar(part.variable, prior, parameter.domain, centre, step, self.numbers, **parents)
+        self._constants[part.name] = value, start
+        return value
+
+    def _below(self, part: Part) -> str | None:
+        """The earlier constant parameter that a wall keeps this one above."""
+        for wall in self.spec.family.walls:
+            for name in self._constants:
+                if wall.constant == 0 and dict(wall.weights) == {part.name: 1.0, name: -1.0}:
+                    return name
+        return None
+
+    # ---- a parameter with a formula
+
+    def _formula(self, part: Part) -> Real:
+        rows, guess = part.predictor(self.spec.rows), self.guesses[part.name]
+        smooths: list[Piece] = []
+        sds: list[Piece] = []
+        terms = [] if rows.offset is None else [self.numbers(rows.offset)]
+        for block in part.blocks:
+            factor = add_hypers(block, self.numbers)
+            if isinstance(block, Shrunk):
+                sds.append((list(block.columns), factor[0][0]))
+            elif isinstance(block, Smooth):
+                information = [column_information(self.spec, part, guess, list(block.columns))]
+                smooths.append((list(block.columns), *add_effects(block, factor, information, self.numbers)))
+            elif isinstance(block, Grouped):
+                codes, x = rows.groups[block.group].codes, rows.groups[block.group].x.T[list(block.effects)]
+                information = [np.bincount(codes, guess.information * c**2, block.levels) for c in x]
+                effects, index = add_effects(block, factor, information, self.numbers), self.numbers(codes)
+                terms += [effect[index] * self.numbers(c) for effect, c in zip(effects, x, strict=True)]
+        shown = [(list(part.shown), self._shown(part, smooths, sds))] if part.shown else []
+        self._pieces[part.name] = shown + smooths
+        terms += [self.numbers(rows.x[:, columns]) @ x for columns, x in self._pieces[part.name]]
+        return sum(terms[1:], terms[0]) if terms else self.numbers(np.zeros(len(self.spec.rows)))
+
+    def _shown(self, part: Part, smooths: list[Piece], sds: list[Piece]) -> Real:
+        """The part's own variable: a random vector or, if the user's variables are in it, a deterministic one."""
+        theirs = list(self._users(part))
+        ours = [j for j in part.shown if not is_users(part.priors[j])]
+        pieces = list(theirs)
+        if ours:
+            parents = {"sd": _in_order(sds)} if sds else {}
+            if part.absorbs and theirs + smooths:
+                parents["others"] = self._at_means(part, theirs + smooths)
+            variable = _subset(part, ours, "rest") if theirs else part.variable
+            arguments = (self.spec, part, ours, self.guesses[part.name], self.numbers)
+            pieces.append((ours, add_coefficients(variable.name, dim_of(variable), *arguments, **parents)))
+        if not theirs:
+            return pieces[0][1]
+        return pm.Deterministic(part.variable.name, _in_order(pieces), dims=dim_of(part.variable))
+
+    def _users(self, part: Part) -> Iterator[Piece]:
+        """The coefficients that are the user's variables, or are independent given those variables."""
+        chosen: dict[int, list[int]] = defaultdict(list)
+        for j in part.shown:
+            if is_users(part.priors[j]):
+                chosen[id(part.priors[j])].append(j)
+        for number, columns in enumerate(chosen.values(), 1):
+            prior: Real = part.priors[columns[0]]
+            if not ops.is_tensor(prior):
+                variable = _subset(part, columns, str(number))
+                yield (
+                    columns,
+                    from_pymc.find(prior.name)(variable.name, **prior.values, dims=dim_of(variable)),
+                )
+            else:
+                yield (
+                    columns,
+                    pt.broadcast_to(_fitting(prior, [part.labels[j] for j in columns]), len(columns)),
+                )
+
+
+def _fitting(given: Real, labels: list[str]) -> Real:
+    """The user's variable, if it has one element or one for each label."""
+    if given.ndim and given.shape.eval(mode="FAST_COMPILE").tolist() != [len(labels)]:
+        raise PmglmError(
+            f"The variable given as the prior of {listing(labels)} must be a scalar, which they would share, "
+            f"or a vector of length {len(labels)}."
+        )
+    return given.astype(float)
+
+
+def _subset(part: Part, columns: list[int], suffix: str) -> Variable:
+    labels, whole = tuple(part.labels[j] for j in columns), part.variable
+    return Variable(f"{whole.name}_{suffix}", labels, f"{whole.dim}_{suffix}", labels)
+
+
+def _in_order(pieces: list[Piece]) -> Real:
+    """One vector, by column."""
+    if len(pieces) == 1:
+        return pieces[0][1]
+    return pt.concatenate([x for _, x in pieces])[np.argsort(np.concatenate([c for c, _ in pieces]))]

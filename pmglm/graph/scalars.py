@@ -1,0 +1,155 @@
+"""Variables under one prior each: constant parameters, cutpoints and the hyperparameters of blocks."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pymc as pm
+import pytensor.tensor as pt
+
+from pmglm.arrays import Real
+from pmglm.errors import PmglmError
+from pmglm.families.explicit.laws import FreeLaw, Parents, add_free
+from pmglm.links import Interval, intersect
+from pmglm.numerics import ops
+from pmglm.priors import Prior, from_pymc
+from pmglm.spec import Variable
+
+type Numbers = Callable[[Any], Real]
+"""Makes a tensor of numbers that a graph reads: a constant, or an input if the graph is to be used again."""
+
+_CANDIDATES = 1000  # a prior that is cut short is simulated as the first of these that falls inside
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    """An interval, and a map onto it from the line. Its ends are numbers or tensors; a missing one is None."""
+
+    low: Real
+    high: Real
+
+    @classmethod
+    def of(cls, bounds: Interval, numbers: Numbers = float) -> "Range":
+        return cls(*(numbers(end) if math.isfinite(end) else None for end in bounds))
+
+    def from_line(self, t: Real) -> tuple[Real, Real]:
+        """The value and the log Jacobian."""
+        if self.low is None:
+            return (t, pt.zeros_like(t)) if self.high is None else (self.high - ops.exp(t), t)
+        if self.high is None:
+            return self.low + ops.exp(t), t
+        width = self.high - self.low
+        return self.low + width * ops.sigmoid(t), ops.log(width) - ops.softplus(t) - ops.softplus(-t)
+
+    def to_line(self, x: Real) -> Real:
+        if self.low is None:
+            return x if self.high is None else ops.log(self.high - x)
+        return ops.log(x - self.low) - (0.0 if self.high is None else ops.log(self.high - x))
+
+    def holds(self, x: Real) -> Real:
+        above = pt.ones_like(x, dtype=bool) if self.low is None else x >= self.low
+        return above if self.high is None else above & (x <= self.high)
+
+
+def prior_density(name: str, x: Real, arguments: Mapping[str, Real]) -> Real:
+    """The log density of PyMC's distribution of this name."""
+    return pm.logp(from_pymc.find(name).dist(**arguments), x)
+
+
+@dataclass(frozen=True, eq=False)
+class _Scalar(FreeLaw):
+    """`shift + stretch * x`, where x follows the prior, within `bounds` and so that the value is above `floor`.
+
+    Those three are optional parents, beside the prior's arguments. So is `drift`, which moves the start of
+    an x that has no bounds. A cut prior is not normalised again, as on the default route.
+    """
+
+    prior: Prior
+    bounds: Range
+    cut: bool
+    centre: Real  # on the line, and in the variable's shape
+    step: Real
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return self.prior.name
+
+    def _arguments(self, parents: Parents) -> dict[str, Real]:
+        return {key: parents[key] for key in self.prior.values}
+
+    def _x(self, value: Real, parents: Parents) -> Real:
+        return (value - parents.get("shift", 0.0)) / parents.get("stretch", 1.0)
+
+    def _value(self, x: Real, parents: Parents) -> Real:
+        return parents.get("shift", 0.0) + parents.get("stretch", 1.0) * x
+
+    def _range(self, parents: Parents) -> Range:
+        if "floor" not in parents:
+            return self.bounds
+        floor, low = self._x(parents["floor"], parents), self.bounds.low
+        return Range(floor if low is None else pt.maximum(floor, low), self.bounds.high)
+
+    def draw(self, parents: Parents) -> Real:
+        kind, arguments = from_pymc.find(self.prior.name), self._arguments(parents)
+        if not self.cut:
+            return self._value(kind.dist(**arguments, size=tuple(self.centre.shape)), parents)
+        candidates = kind.dist(**arguments, size=_CANDIDATES)
+        fits = self._range(parents).holds(candidates)
+        first = self._value(candidates[fits.argmax()], parents)
+        return pt.where(fits.any(), first, self.from_free(self.origin(parents), parents)[0])
+
+    def log_density(self, value: Real, parents: Parents) -> Real:
+        x = self._x(value, parents)
+        found = prior_density(self.prior.name, x, self._arguments(parents))
+        found = pt.where(self._range(parents).holds(x), found, -math.inf) if self.cut else found
+        return found - ops.log(parents.get("stretch", 1.0))
+
+    def origin(self, parents: Parents) -> Real:
+        return pt.zeros_like(self.centre)
+
+    def from_free(self, v: Real, parents: Parents) -> tuple[Real, Real]:
+        x, jacobian = self._range(parents).from_line(self.centre + parents.get("drift", 0.0) + self.step * v)
+        return self._value(x, parents), jacobian + ops.log(self.step * parents.get("stretch", 1.0))
+
+    def to_free(self, value: Real, parents: Parents) -> Real:
+        t = self._range(parents).to_line(self._x(value, parents))
+        return (t - self.centre - parents.get("drift", 0.0)) / self.step
+
+
+def dim_of(variable: Variable) -> str | None:
+    """Its dimension in the current model, which is given the coordinates."""
+    if variable.dim is None:
+        return None
+    model = pm.modelcontext(None)
+    model.add_coord(model.name_for(variable.dim), variable.coords)
+    return model.name_for(variable.dim)
+
+
+def add_scalar(
+    variable: Variable, prior: Prior, domain: Interval, centre: Real, step: float, numbers: Numbers,
+    **parents: Real,
+) -> Real:  # fmt: skip
+    """Add a variable under its prior, cut to the domain. On the line of its `Range` it is `centre + step v`."""
+    bounds = intersect(prior.support, domain)
+    cut = bounds != prior.support or "floor" in parents
+    law = _Scalar(prior, Range.of(bounds, numbers), cut, numbers(centre), numbers(step))
+    arguments = {key: x if ops.is_tensor(x) else numbers(float(x)) for key, x in prior.values.items()}
+    return add_free(variable.name, law, {**arguments, **parents}, dim_of(variable))
+
+
+def is_users(prior: Any) -> bool:
+    """Whether a prior is, or rests on, a variable of the user's own model."""
+    return ops.is_tensor(prior) or (prior is not None and prior.symbolic)
+
+
+def add_users_scalar(variable: Variable, prior: Any, domain: Interval) -> Real:
+    """Add a parameter that is the user's own variable, or whose prior has one as an argument."""
+    if ops.is_tensor(prior):
+        if prior.ndim:
+            raise PmglmError(f"{variable.labels[0]!r} is one number, so its prior must be a scalar variable.")
+        return pm.Deterministic(variable.name, prior.astype(float))
+    if intersect(prior.support, domain) == prior.support:
+        return from_pymc.find(prior.name)(variable.name, **prior.values)
+    ends = Range.of(domain)  # the mass that is left varies with the arguments, so it must be divided out
+    return pm.Truncated(variable.name, prior.distribution(), ends.low, ends.high)
