@@ -1,7 +1,7 @@
 """Fitted curves with their bands: over the data, or for a smooth, over a rug."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -53,21 +53,37 @@ def _draw_points(ax: "Axes", curves: Curves, series: Series, colour: str, shift:
     for censored, some in points.groupby("censored"):
         name = "censored" if censored else curves.points
         area = 10 if raw else 15 + 35 * np.sqrt(some["size"] / points["size"].max())
-        hollow = shift is not None and not censored
+        look: dict[str, Any] = {"color": colour, "linewidths": 0, "s": area}
+        if censored:
+            look |= {"marker": "x", "linewidths": 1, "s": 2 * area}
+        elif shift is not None:  # hollow, to leave the fitted point in sight
+            look = {"marker": "D", "facecolors": "none", "edgecolors": colour, "s": 2 * area}
+        known = name in ax.get_legend_handles_labels()[1]
         ax.scatter(
-            some["x"], some["y"], area * (2 if hollow or censored else 1), marker="x" if censored else "D" if hollow else "o",
-            facecolors="none" if hollow else colour, edgecolors=colour if hollow else None,
-            linewidths=1 if hollow or censored else 0, alpha=alpha, gid=mark, zorder=2 if raw else 4,
-            label=None if name in ax.get_legend_handles_labels()[1] else name,
-        )  # fmt: skip
+            some["x"],
+            some["y"],
+            alpha=alpha,
+            gid=mark,
+            zorder=2 if raw else 4,
+            label=None if known else name,
+            **look,
+        )
 
 
-def _finish(ax: "Axes", curves: Curves, title: str) -> None:
+def _finish(ax: "Axes", curves: Curves, prob: float, beside: bool = False) -> None:
+    """Label the axes, and put the legend inside them or, where the curves leave no room, beside them."""
     ax.set(xlabel=plain(curves.variable), ylabel=plain(curves.quantity))
     entries = sorted(
         zip(*ax.get_legend_handles_labels(), strict=True), key=lambda e: e[0].get_gid() != _CURVE
     )
-    legend = ax.legend(*zip(*entries, strict=True), title=title, fontsize="small", title_fontsize="small")
+    legend = ax.legend(
+        *zip(*entries, strict=True),
+        title=f"mean, {100 * prob:g}% interval",
+        fontsize="small",
+        title_fontsize="small",
+        loc="upper left" if beside else "best",
+        bbox_to_anchor=(1, 1) if beside else None,
+    )
     for handle, (artist, _) in zip(legend.legend_handles, entries, strict=True):
         if handle is not None and (artist.get_gid() or "").startswith("pmglm data"):
             handle.set(edgecolor=DATA, facecolor=DATA if len(artist.get_facecolor()) else "none", alpha=1)  # type: ignore[attr-defined]
@@ -106,7 +122,9 @@ def plot_effect(curves: Curves, prob: float, ax: "Axes | None", label: str | Non
             _draw_points(panel, curves, series, colour if len(shown) > 1 else DATA, shift)
         if split:
             panel.set_title(plain(f"{curves.by} = {level}"))
-        _finish(panel, curves, f"mean, {100 * prob:g}% interval")
+        _finish(panel, curves, prob, beside=bool(shown[0].category) or len(shown) > 4)
+        if panel is not found[-1] and (legend := panel.get_legend()):
+            legend.remove()
     return found if split else found[0]
 
 
@@ -121,5 +139,5 @@ def plot_smooths(smooths: list[Curves], prob: float, ax: "Axes | None") -> "Axes
             panel.vlines(
                 rug, 0, 0.025, colour if series.level else DATA, transform=edge, alpha=0.3, linewidth=0.6
             )
-        _finish(panel, curves, f"mean, {100 * prob:g}% interval")
+        _finish(panel, curves, prob)
     return found if len(found) > 1 else found[0]

@@ -40,7 +40,7 @@ def _draw(ax: "Axes", y: np.ndarray, centre: pd.Series, table: pd.DataFrame, col
 def plot_forest(
     table: pd.DataFrame, quantity: str, prob: float, ax: "Axes | None", label: str | None
 ) -> "Axes":
-    """A row for each label, from the top. Rows that are on the axes already are shared with the earlier fit."""
+    """A row for each label, from the top. Rows that an earlier fit has put on the axes are shared."""
     from matplotlib import ticker
 
     ax, ratios = axes(ax, (6.4, _height(len(table)))), "ratio" in table
@@ -64,6 +64,8 @@ def plot_forest(
             np.log(centre) / np.log(table["upper"] / table["lower"]) if ratios else centre / table["sd"]
         )
         places = _spaced(own, np.argsort(-clearness.to_numpy()))
+        named = list(places.values())
+        ax.plot(centre.iloc[named], named, "o", color="midnightblue", markersize=3.5)
     ax.set_yticks(list(places.values()), list(places), fontsize="small" if len(own) > 20 else None)
     ax.set_ylim(max(len(own), len(places)) - 0.4, -0.6)
     if not earlier:
@@ -71,10 +73,13 @@ def plot_forest(
     if ratios:
         ax.set_xscale("log")
         low, high = ax.get_xlim()
-        steps = (1, 2, 5) if high / low < 1e3 else (1,)
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(6) if high / low < 6 else ticker.LogLocator(subs=steps))
+        steps = (1, 1.5, 2, 3, 5, 7) if high / low < 20 else (1, 2, 5) if high / low < 1e3 else (1,)
+        even = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+        ax.xaxis.set_major_locator(even if high / low < 3 else ticker.LogLocator(subs=steps))
         ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
         ax.xaxis.set_minor_locator(ticker.NullLocator())
+    if earlier and ax.get_xlabel().partition(" (")[0] != quantity:
+        quantity = "ratio" if ratios else "coefficient"
     ax.set(xlabel=f"{quantity} ({words})", ylabel="term")
     if label or earlier:
         ax.legend(fontsize="small")

@@ -35,8 +35,8 @@ def require_predictor(spec: Spec, name: object, argument: str, groups_too: bool 
         grouping = isinstance(name, str) and name in columns and columns[name].group
         hint = " For a grouping factor, see group_effects()." if grouping else did_you_mean(str(name), names)
         raise PmglmError(
-            f"{argument} must name a column that the model's predictors read ({listing(names, 20) or 'none'}), "
-            f"not {name!r}.{hint}"
+            f"{argument} must name a column that the model's predictors read "
+            f"({listing(names, 20) or 'none'}), not {name!r}.{hint}"
         )
 
 

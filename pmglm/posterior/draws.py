@@ -120,7 +120,7 @@ class Posterior:
         return self._cache[block]
 
     def population(self, block: Grouped, normals: Floats) -> Floats:
-        """Effects from each draw's population of groups, given standard normals that are ... x width x draws."""
+        """Effects from each draw's population of groups, given ... x width x draws of standard normals."""
         return np.einsum("sij,...js->...is", self.factor(block), normals)
 
     def eta(self, part: Part, predictor: Predictor) -> Floats:

@@ -60,13 +60,13 @@ def _require_slope(spec: Spec, name: str, x: Floats) -> None:
         jumps = node.kind in _JUMPING_OPERATORS or node.calls(*_JUMPING_FUNCTIONS)
         if jumps or (root and node.args[0].kind == "name" and (x == 0).any()):
             raise PmglmError(
-                f"{node.text} {'jumps' if jumps else 'is infinitely steep at 0'}, so an average slope in {name!r} "
-                "would mislead. Ask for a contrast: step=1 for one unit more, or values=[low, high]."
+                f"{node.text} {'jumps' if jumps else 'is infinitely steep at 0'}, so an average slope in "
+                f"{name!r} would mislead. Ask for a contrast: step=1 for one unit more, or values=[a, b]."
             )
 
 
 def _slope(sample: Sample, name: str) -> Contrast:
-    """By central differences over 1e-4 sd; less near 0, where a log is steep, and one-sided at the data's ends."""
+    """By differences over 1e-4 sd; less near 0, where a log is steep; one-sided at the data's ends."""
     spec = sample.posterior.spec
     x, fitted = sample.numbers(name), spec.design.table[name].to_numpy()
     _require_slope(spec, name, x)
@@ -140,6 +140,7 @@ def effects(
         raise PmglmError(f"{listing(both)} cannot be in both by= and at=. Keep one of them.")
     given = {key: chosen[0] for key, chosen in at.items()} | ({name: levels[0]} if levels else {})
     whole = Sample.of(posterior, data, by, groups, given)
+    categories: list[tuple[str, ...]] = [(category,) for category in family.categories] or [()]
     tables, keys, beyond = [], [], np.zeros(len(whole.frame), bool)
     for held in itertools.product(*at.values()):
         sample = whole.setting(dict(zip(at, held, strict=True)))
@@ -154,17 +155,23 @@ def effects(
             flat = draws.reshape(-1, posterior.size)
             table = summarise(flat, range(len(flat)), prob)
             tables.append(table.assign(p_increase=(flat > (1 if ratio else 0)).mean(axis=1)))
-            categories = [(category,) for category in family.categories] or [()]
             keys += [(words, *held, *cell, *last) for cell in _tuples(whole.names) for last in categories]
             beyond |= crossed
     outcome = (
         "The effect extends the model's formula to them, and is no longer one between valid predictions."
     )
     warn_of_walls(family, whole.frame.index[beyond], outcome)
-    index = pd.MultiIndex.from_tuples(keys, names=[name, *at, *by, *[CATEGORY][: len(family.categories)]])
-    if name in (*at, *by):
-        index = index.set_names("contrast", level=0)
-    return pd.concat(tables).set_axis(index if index.nlevels > 1 else index.get_level_values(0))
+    names = [*at, *by, *[CATEGORY][: len(family.categories)]]
+    return _indexed(pd.concat(tables), keys, ["contrast" if name in names else name, *names])
+
+
+def _indexed(table: pd.DataFrame, keys: list[tuple[Any, ...]], names: list[str]) -> pd.DataFrame:
+    """Sorted, so that `.loc` takes the first levels alone, with each level's values in their own order."""
+    codes, levels = zip(*(pd.Index(column).factorize() for column in zip(*keys, strict=True)), strict=True)
+    index = pd.MultiIndex(levels, codes, names=names)
+    return table.set_axis(index if len(names) > 1 else index.get_level_values(0)).iloc[
+        np.lexsort(codes[::-1])
+    ]
 
 
 def _tuples(names: pd.DataFrame) -> list[tuple[Any, ...]]:

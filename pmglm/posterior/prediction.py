@@ -163,7 +163,7 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
 def labelled(
     posterior: Posterior, name: str, values: np.ndarray, index: pd.Index | None = None
 ) -> xr.DataArray:
-    """Draws, rows x draws or categories x rows x draws, as chain x draw x rows x categories. Nothing is copied."""
+    """[Categories x] [rows x] draws, as chain x draw [x rows] [x categories]. Nothing is copied."""
     chains, draws = posterior.shape
     coords: dict[str, object] = {"chain": np.arange(chains), "draw": np.arange(draws)}
     if index is not None:

@@ -4,17 +4,15 @@ Where the posterior is narrow beside the noise, a few components give the mixtur
 than a simulation from all of them would. Each row takes as many as it needs, whatever the other rows are.
 """
 
-from collections.abc import Mapping
-
 import numpy as np
 from scipy import special
 
-from pmglm.arrays import Bools, Floats, Ints
+from pmglm.arrays import Bools, Floats, Ints, Real
 from pmglm.design import EXACT
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
 from pmglm.families.kernels import compiled
-from pmglm.links import FREE_LINK, IDENTITY
+from pmglm.links import FREE_LINK, IDENTITY, LOG, LOGIT
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.scenario import beyond_walls
 
@@ -22,8 +20,10 @@ STAGES = {16: 0.6, 128: 1.6}
 """For a number of components: the largest sd among their tail probabilities, relative to the tail asked
 for, at which they are enough. The error in the tail is then about half that of simulating 4,000 draws."""
 
-LEAST_SIMULATED = 50
+LEAST_SIMULATED = 15
 """Simulation stands in for the CDF of all the draws only if this many are expected in the tail."""
+
+NEWTON_STEPS, MOST_STEPS = 8, 200
 
 
 def components(at: At, count: int) -> At:
@@ -34,12 +34,14 @@ def components(at: At, count: int) -> At:
     parameters = {}
     for name, parameter in at.parameters.items():
         eta = parameter.eta
-        centre = (eta @ np.full(size, 1 / size))[:, None]
-        many = eta[:, :: 1 + size // 600] - centre
+        centre = eta @ np.full(size, 1 / size)
+        variance = np.vecdot(eta, eta) / size - centre**2
+        if (rounded := variance < 1e-6 * centre**2).any():
+            variance[rounded] = eta[rounded].var(axis=1)
         few = eta[:, (2 * np.arange(count) + 1) * size // (2 * count)]
         few -= few.sum(axis=1, keepdims=True) / count
-        stretch = np.sqrt(np.vecdot(many, many) / many.shape[1] * count / (np.vecdot(few, few) + 1e-300))
-        parameters[name] = Linked(centre + few * stretch[:, None], parameter.link)
+        stretch = np.sqrt(variance * count / (np.vecdot(few, few) + 1e-300))
+        parameters[name] = Linked(centre[:, None] + few * stretch[:, None], parameter.link)
     return At(parameters, at.data)
 
 
@@ -72,12 +74,12 @@ class Mixtures:
 
     def _evaluate(self, rows: Ints, y: Floats) -> tuple[Floats, Floats]:
         """Each component's CDF and density at y."""
-        exact: Mapping = {"upper": y[:, None], "censoring": float(EXACT)} if self.censored else {}
+        exact: dict[str, Real] = {"upper": y[:, None], "censoring": float(EXACT)} if self.censored else {}
         at = _rows(self.at, rows).given(y=y[:, None], **exact)
         return self.family.cdf(at), np.exp(compiled(self.family, "log_density", at))
 
     def guess(self, p: float) -> Floats:
-        """The quantile of a normal, or for a skewed response a lognormal, with the first component's moments."""
+        """The quantile of a normal, or if y is positive a lognormal, with the first component's moments."""
         at, support = self.at.map(lambda array: array[:, :1]), self.family.support
         mean, variance = (
             np.broadcast_to(f(at), at.shape)[:, 0] for f in (self.family.mean, self.family.variance)
@@ -93,50 +95,52 @@ class Mixtures:
 
         Newton's method on the normal score of F, inside a bracket that is halved when a step leaves it.
         """
-        support, tail, (count, width) = self.family.support, min(p, 1 - p), self.at.shape
-        found, doubt, rows = np.full(count, np.nan), np.full(count, np.inf), np.arange(count)
+        support, count = self.family.support, len(start)
+        found, doubt = np.full(count, np.nan), np.full(count, np.inf)
+        rows: np.ndarray = np.arange(count)
         t = np.nan_to_num(self.scale.forward(start), posinf=0.0, neginf=0.0)
-        low, high = np.full(count, support.low - 1 if support.discrete else -np.inf), np.full(count, np.inf)
+        low, high, reach = np.repeat([[-np.inf], [np.inf], [1.0]], count, axis=1)
         if support.discrete:
-            high = np.minimum(high, self.at.data.get("trials", np.full((1, 1), support.high))[:, 0]) + 1
+            low[:], high[:] = support.low - 1, np.ravel(self.at.data.get("trials", support.high)) + 1
             t = np.clip(np.rint(t), low + 1, high - 1)
         elif support.closed:  # there is an atom at the bottom
             cdf = self._evaluate(rows, np.full(count, support.low))[0]
             done = cdf.mean(axis=1) >= p
-            found[done], doubt[done] = support.low, _doubt(cdf, p)[done]
-            rows, t, low, high = (array[~done] for array in (rows, t, low, high))
-        reach = np.ones(len(rows))
-        for step in range(200):
+            found[done], doubt[done] = support.low, _doubt(cdf[done], p)
+            rows, t, low, high, reach = (array[~done] for array in (rows, t, low, high, reach))
+        for step in range(MOST_STEPS):
             if not len(rows):
                 break
-            y = self.scale.inverse(t)
-            cdf, density = self._evaluate(rows, y)
-            total, slope = cdf.sum(axis=1) / width, density.sum(axis=1) / width
+            cdf, density = self._evaluate(rows, self.scale.inverse(t))
+            total, height = cdf.mean(axis=1), density.mean(axis=1)
             low, high = np.where(total < p, t, low), np.where(total < p, high, t)
+            newton = self._newton(p, t, total, height)
             if support.discrete:
-                # Once t is known to be too high, `high` is t itself; t - 1 is then still a candidate.
-                done = (total >= p) & ((total - slope < p) | (t == low + 1)) | (high - low <= 1)
-                score = special.ndtri(total - slope / 2)
-            else:
-                slope = (
-                    slope * (y - support.low if support.low == 0 else 1) * (1 - y if support.high == 1 else 1)
-                )
-                done = (abs(total - p) < 0.05 * tail) | (high - low <= 1e-14 * abs(t))
-                score = special.ndtri(total)
-            newton = t + (special.ndtri(p) - score) * np.exp(-0.5 * score**2) / np.sqrt(2 * np.pi) / slope
-            if support.discrete:
-                newton = np.where(
-                    total < p, np.maximum(np.rint(newton), t + 1), np.minimum(np.rint(newton), t - 1)
-                )
-                found[rows[done]] = high[done]
-                doubt[rows[done]] = np.maximum(_doubt(cdf, p), _doubt(cdf - density, p))[done]
-            else:
-                last = np.where((low <= newton) & (newton <= high), newton, t)
-                found[rows[done]], doubt[rows[done]] = self.scale.inverse(last[done]), _doubt(cdf, p)[done]
-            done |= np.isnan(total)
-            t, reach = _next(t, newton if step < 8 else np.nan * t, low, high, reach, support.discrete)
-            rows, t, low, high, reach = (array[~done] for array in (rows, t, low, high, reach))
+                done = (total >= p) & (total - height < p) | (high - low <= 1)
+                best, sides = high, [cdf[done], cdf[done] - density[done]]
+            else:  # from within 5% of the tail, one more step leaves about 0.1%
+                near = abs(total - p) < 0.05 * min(p, 1 - p)
+                done = near | (high - low <= 1e-14 * abs(t))
+                best = np.where(near, np.where((low <= newton) & (newton <= high), newton, t), high)
+                sides = [cdf[done]]
+            found[rows[done]] = self.scale.inverse(best[done])
+            doubt[rows[done]] = np.max([_doubt(side, p) for side in sides], axis=0)
+            t, reach = _next(
+                t, newton if step < NEWTON_STEPS else np.nan * t, low, high, reach, support.discrete
+            )
+            going = ~done & ~np.isnan(total)
+            rows, t, low, high, reach = (array[going] for array in (rows, t, low, high, reach))
         return found, doubt
+
+    def _newton(self, p: float, t: Floats, cdf: Floats, density: Floats) -> Floats:
+        """The next point on the scale of the search. A count moves by at least 1."""
+        support, y = self.family.support, self.scale.inverse(t)
+        score = special.ndtri(cdf - density / 2 if support.discrete else cdf)
+        slope = density * {LOG: y, LOGIT: y * (1 - y)}.get(self.scale, 1.0)
+        new = t + (special.ndtri(p) - score) * np.exp(-0.5 * score**2) / np.sqrt(2 * np.pi) / slope
+        if support.discrete:
+            return np.where(cdf < p, np.maximum(np.rint(new), t + 1), np.minimum(np.rint(new), t - 1))
+        return new
 
 
 def _doubt(cdf: Floats, p: float) -> Floats:
@@ -151,7 +155,7 @@ def _doubt(cdf: Floats, p: float) -> Floats:
 def _next(
     t: Floats, newton: Floats, low: Floats, high: Floats, reach: Floats, whole: bool
 ) -> tuple[Floats, Floats]:
-    """Newton's point if it is inside the bracket; otherwise the middle, or a growing step towards an open end."""
+    """Newton's point if it is inside the bracket; else the middle, or a growing step to an open end."""
     inside: Bools = (low < newton) & (newton < high)
     middle = np.floor((low + high) / 2) if whole else (low + high) / 2
     fallback = np.where(high - t > 2.0**52, t + reach, np.where(np.isinf(low), t - reach, middle))

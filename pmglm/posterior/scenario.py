@@ -94,9 +94,9 @@ def warn_of_walls(family: Family, rows: pd.Index, outcome: str) -> None:
     """Warn, if there are any such rows, that the link takes them out of the parameter's range."""
     if len(rows):
         warnings.warn(
-            f"Under the {family.link} link, some draws put {name_rows(rows)} outside the valid range, as with a "
-            f"probability above 1 or a negative mean. {outcome} Stay nearer the fitted rows, or use the "
-            f"{family.links[0]} link.",
+            f"Under the {family.link} link, some draws put {name_rows(rows)} outside the valid range, "
+            f"as with a probability above 1 or a negative mean. {outcome} Stay nearer the fitted rows, or "
+            f"use the {family.links[0]} link.",
             PmglmWarning,
             stacklevel=4,
         )
@@ -122,7 +122,7 @@ class Slab:
 
     @cached_property
     def member(self) -> At:
-        """The family's argument, with one group from the population for each draw if groups are averaged over."""
+        """The family's argument; if groups are averaged over, in one random group for each draw."""
         rng, size = self.posterior.rng, self.posterior.size
         return shifted(
             self.at, {n: s * rng("member", n).standard_normal(size) for n, s in self.spreads.items()}
@@ -149,7 +149,7 @@ class Scenario:
 
     @classmethod
     def of(cls, posterior: Posterior, data: Any, groups: Groups, observed: bool = False) -> "Scenario":
-        """For the user's table, or the fitted rows if it is None. Only `observed` rows keep their response."""
+        """For the user's table, or else the fitted rows. Only `observed` rows keep their response."""
         require_choice("groups", groups, GROUPS)
         spec = posterior.spec
         rows = spec.rows if data is None else code_rows(spec, as_frame(data), groups, observed)
@@ -173,7 +173,7 @@ class Scenario:
 
     def distinct(self) -> tuple[Ints, Ints]:
         """See `distinct`: rows are equal if their predictions must be."""
-        columns = list(self.data.values())
+        columns: list[np.ndarray] = list(self.data.values())
         for predictor in self.rows.predictors.values():
             columns += [*predictor.x.T, *([] if predictor.offset is None else [predictor.offset])]
             columns += [column for group in predictor.groups for column in group.x.T]

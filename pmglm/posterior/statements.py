@@ -33,7 +33,7 @@ def _squeezed(text: str) -> str:
 
 
 def _translated(statement: str, by_label: Mapping[str, Floats]) -> tuple[str, dict[str, Floats]]:
-    """The statement with a plain name for each label, and the draws by those names. The longest label wins."""
+    """The statement with a plain name for each label, the longest first; and the draws by those names."""
     loose: dict[str, list[str]] = {}
     for label in by_label:
         loose.setdefault(_squeezed(label), []).append(label)
@@ -91,7 +91,7 @@ def _truth(node: ast.expr, draws: Mapping[str, Floats]) -> Bools:
             sides = [_number(side, draws) for side in (node.left, *node.comparators)]
             if any(np.isnan(side).any() for side in sides):
                 raise PmglmError(
-                    "The statement is undefined for some draws, as the log of a negative number is. Rewrite it."
+                    "The statement is undefined for some draws, as a negative number's log is. Rewrite it."
                 )
             pairs = zip(ops, pairwise(sides), strict=True)
             return reduce(np.logical_and, [_COMPARISONS[type(op)](*pair) for op, pair in pairs])

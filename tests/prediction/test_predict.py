@@ -25,7 +25,8 @@ def test_predictions_match_statsmodels(fitted):
     theirs = smf.glm(case["formula"], case["data"], family=sm.families.Poisson()).fit().get_prediction(new)
     ours = fitted(**case).predict(new)
     expected = np.column_stack([theirs.predicted_mean, theirs.conf_int()])
-    assert (abs(ours[["mean", "lower", "upper"]] - expected).T < 0.25 * theirs.se_mean).all(axis=None)
+    errors = (ours[["mean", "lower", "upper"]].values - expected) / theirs.se_mean[:, None]
+    assert_allclose(errors, 0, atol=0.25)
 
 
 @pytest.mark.parametrize("draws", [None, 1, 2, 7])
@@ -225,3 +226,9 @@ def test_any_kind_of_table(counts, table):
 def test_bad_arguments(counts, call, words):
     with pytest.raises(PmglmError, match=words):
         call(counts)
+
+
+def test_a_response_far_from_zero_keeps_its_interval(fitted, table):
+    fit, new = fitted("far ~ x", table.head(40).assign(far=lambda t: 1e9 + t.wavy)), table.head(5)
+    law = stats.norm(flat(fit.draws("mu", new)), flat(fit.draws("sigma", new)))
+    assert_allclose(law.cdf(fit.predict(new).y_upper.values).mean(axis=0), 0.975, atol=0.005)
