@@ -186,4 +186,5 @@ def log_between(lower: tuple[Real, Real], upper: tuple[Real, Real]) -> Real:
     """log[F(upper) - F(lower)], from each end's (log F, log(1 - F)), in whichever tail keeps its digits."""
     left = upper[0] < lower[1]
     large, small = ops.where(left, upper[0], lower[1]), ops.where(left, lower[0], upper[1])
-    return large + ops.log1mexp(small - large)
+    # So far out, the two ends round to one number, and the second term is below the first's last digit anyway.
+    return large + ops.log1mexp(ops.where(large < -1e15, -1.0, small - large))

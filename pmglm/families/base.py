@@ -159,9 +159,19 @@ class Family(ABC):
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
         """One new response for each element of `at.shape`, with fresh latent variables."""
 
-    @abstractmethod
     def distribution(self, at: At) -> Any:
-        """The same distribution in PyMC's own terms, unnamed, as from `pm.Poisson.dist(...)`."""
+        """The same distribution as an unnamed PyMC variable.
+
+        A family gives PyMC's own, as from `pm.Poisson.dist(...)`, or else `tensor_draw` if PyMC has none that
+        is exact in the tails.
+        """
+        from pmglm.families.own_density import own_density
+
+        return own_density(self, at)
+
+    def tensor_draw(self, at: At) -> Any:
+        """A tensor that simulates the response."""
+        return self.distribution(at)
 
     @abstractmethod
     def defaults(self, sample: Sample) -> Mapping[str, Default]:

@@ -39,7 +39,9 @@ class Beta(Family):
 
     def log_density(self, at: At) -> Real:
         a, b = shapes(at)
-        constant = ops.gammaln(at["phi"].value) - ops.gammaln(a) - ops.gammaln(b)
+        # Gamma(a) = Gamma(a + 1) / a, and log a is exact where a itself has underflowed.
+        logs = at["mu"].log + at["mu"].log1m + 2 * at["phi"].log
+        constant = ops.gammaln(at["phi"].value) - ops.gammaln(a + 1) - ops.gammaln(b + 1) + logs
         return constant + (a - 1) * ops.log(at.y) + (b - 1) * ops.log1p(-at.y)
 
     def variance(self, at: At) -> Real:
@@ -51,10 +53,10 @@ class Beta(Family):
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
         return variates.beta(*shapes(at), at.shape, rng)
 
-    def distribution(self, at: At) -> Any:
+    def tensor_draw(self, at: At) -> Any:
         import pymc as pm
 
-        return pm.Beta.dist(*shapes(at))
+        return pm.Beta.dist(*(pm.math.maximum(shape, variates.SMALLEST) for shape in shapes(at)))
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return {"mu": sample.location(LINKS[self.link], sample.mean(sample.y)), "phi": precision()}

@@ -8,12 +8,19 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
+from pmglm.families.beta import Beta
 from pmglm.families.binomial import Binomial
 from pmglm.families.defaults import Default, Sample, precision
 from pmglm.families.latents import Latent, RowProbability
 from pmglm.families.latents.conjugate import beta_shapes as shapes
 from pmglm.links import POSITIVE
 from pmglm.numerics import ops
+
+
+def _log_rising_ratio(log_a: Real, k: Real) -> Real:
+    """`ops.log_rising_ratio` from log a. For a tiny a, Gamma(a + k) / Gamma(a) is proportional to a."""
+    held = ops.where(log_a < -100, -100.0, log_a)
+    return ops.log_rising_ratio(ops.exp(held), k) + ops.where(k > 1, (k - 1) * (held - log_a), 0.0)
 
 
 class BetaBinomial(Binomial):
@@ -28,13 +35,9 @@ class BetaBinomial(Binomial):
         return *super().parameters, Parameter.other("phi", POSITIVE)
 
     def log_density(self, at: At) -> Real:
-        (a, b), y, n = shapes(at), at.y, at.data["trials"]
-        extra = (
-            ops.log_rising_ratio(a, y)
-            + ops.log_rising_ratio(b, n - y)
-            - ops.log_rising_ratio(at["phi"].value, n)
-        )
-        return super().log_density(at) + extra
+        mu, phi, y, n = at["mu"], at["phi"], at.y, at.data["trials"]
+        extra = _log_rising_ratio(mu.log + phi.log, y) + _log_rising_ratio(mu.log1m + phi.log, n - y)
+        return super().log_density(at) + extra - _log_rising_ratio(phi.log, n)
 
     def log_zero(self, at: At) -> Real:
         return Family.log_zero(self, at)
@@ -60,9 +63,10 @@ class BetaBinomial(Binomial):
         return (RowProbability(),)
 
     def distribution(self, at: At) -> Any:
-        import pymc as pm
+        return Family.distribution(self, at)
 
-        return pm.BetaBinomial.dist(at.data["trials"], *shapes(at))
+    def tensor_draw(self, at: At) -> Any:
+        return Binomial().tensor_draw(at.having(mu=Linked(Beta().tensor_draw(at))))
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return {**super().defaults(sample), "phi": precision()}

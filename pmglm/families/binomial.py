@@ -74,6 +74,11 @@ class Binomial(Family):
 
         return pm.Binomial.dist(at.data["trials"], logit_p=log_odds(at))
 
+    def tensor_draw(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.Binomial.dist(at.data["trials"], at["mu"].value)
+
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return Bernoulli(self.link).defaults(sample)
 

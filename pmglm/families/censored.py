@@ -1,7 +1,6 @@
 """Responses of which, on some rows, only a range is known."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,9 @@ class Censored(Wrapper):
         return f"{self.base.statement}, censored on some rows"
 
     def log_density(self, at: At) -> Real:
-        lower, upper = self.base.log_tails(at), self.base.log_tails(at.given(y=at.data["upper"]))
+        # Rows of other kinds get a stand-in interval, since a branch that is not taken must still be finite.
+        end = ops.where(ops.equal(at.data["censoring"], INTERVAL), at.data["upper"], at.y + abs(at.y) + 1)
+        lower, upper = self.base.log_tails(at), self.base.log_tails(at.given(y=end))
         return by_censoring(at, self.base.log_density(at), *lower, log_between(lower, upper))
 
     def mean(self, at: At) -> Real:
@@ -60,28 +61,8 @@ class Censored(Wrapper):
     def latents(self) -> tuple[Latent, ...]:
         return (TrueValue(self.base),)
 
-    def distribution(self, at: At) -> Any:
-        import pymc as pm
-
-        names = [parameter.name for parameter in self.parameters]
-
-        def rebuilt(censoring: Real, upper: Real, *etas: Real) -> At:
-            parameters = {name: replace(at[name], eta=eta) for name, eta in zip(names, etas, strict=False)}
-            return At(parameters, {"censoring": censoring, "upper": upper})
-
-        def true_value(*args: Real) -> Any:
-            return pm.distributions.shape_utils.change_dist_size(
-                self.base.distribution(rebuilt(*args)), args[-1]
-            )
-
-        def logp(y: Real, *args: Real) -> Real:
-            here = rebuilt(*args).given(y=y)
-            # PyMC's log CDFs lose the far tails, and a branch that is not taken must still be finite.
-            upper = ops.where(ops.equal(here.data["censoring"], INTERVAL), here.data["upper"], y + abs(y) + 1)
-            return self.log_density(here.given(upper=upper))
-
-        inputs = (at.data["censoring"], at.data["upper"], *(at[name].eta for name in names))
-        return pm.CustomDist.dist(*inputs, dist=true_value, logp=logp, class_name="Censored")
+    def tensor_draw(self, at: At) -> Any:
+        return self.base.tensor_draw(at)
 
     def observe(self, response: Response) -> dict[str, Floats]:
         if response.values is None or response.censoring is None or response.upper is None:

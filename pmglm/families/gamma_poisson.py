@@ -9,16 +9,12 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
-from pmglm.families.base import Parameter
+from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default, Sample, precision
 from pmglm.families.latents import GammaMixing, Latent
 from pmglm.families.poisson import Poisson
 from pmglm.links import POSITIVE
 from pmglm.numerics import ops
-
-_LARGEST_M_IN_PYMC = (
-    1e8  # beyond it, rounding in PyMC's density outweighs what is left of the over-dispersion
-)
 
 
 class GammaPoisson(Poisson):
@@ -76,9 +72,18 @@ class GammaPoisson(Poisson):
         return (GammaMixing(),)
 
     def distribution(self, at: At) -> Any:
+        return Family.distribution(self, at)
+
+    def tensor_draw(self, at: At) -> Any:
         import pymc as pm
 
-        return pm.NegativeBinomial.dist(at["mu"].value, pm.math.minimum(at["m"].value, _LARGEST_M_IN_PYMC))
+        m = at["m"].value + 0 * at["mu"].eta  # a draw for each row
+        return super().tensor_draw(at.having(mu=Linked(at["mu"].value * pm.Gamma.dist(m, m))))
+
+    def after_first(self, at: At, log_waited: Real) -> At:
+        """Given a first event once `spent` of mu had passed, e is Gamma(m + 1, m + spent)."""
+        m, spent = at["m"].value, at["m"].value * ops.expm1(-log_waited / at["m"].value)
+        return at.having(mu=Linked(abs(at["mu"].value - spent) * (m + 1) / (m + spent)), m=Linked(m + 1))
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return {**super().defaults(sample), "m": precision()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -47,14 +46,6 @@ class Hurdle(ZeroMixture):
     @property
     def latents(self) -> tuple[Latent, ...]:
         return tuple(Gated(e, Indicator(None)) for e in self.part.latents if isinstance(e, GammaMixing))
-
-    def distribution(self, at: At) -> Any:
-        import pymc as pm
-        from pymc.distributions.mixture import _Hurdle
-
-        weights = pm.math.stack([ops.exp(at["pi"].log1m), at["pi"].value], axis=-1)
-        part = self.part.distribution(at)
-        return _Hurdle.dist(weights, [pm.DiracDelta.dist(np.zeros((), part.dtype)), part])
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         positive = sample.where(sample.y > 0) if sample.y.any() else Sample(sample.y + 1, sample.weights)

@@ -64,11 +64,10 @@ class Ordinal(Categories):
     def latents(self) -> tuple[Latent, ...]:
         return (OrdinalThreshold(NOISES[self.link], tuple(self.cutpoints)),)
 
-    def distribution(self, at: At) -> Any:
+    def tensor_draw(self, at: At) -> Any:
         import pymc as pm
 
-        logs = [self.log_density(at.given(y=float(code))) for code in range(len(self.levels))]
-        return pm.Categorical.dist(logit_p=pm.math.stack(logs, axis=-1))
+        return pm.Categorical.dist(pm.math.maximum(pm.math.stack(self.probabilities(at), axis=-1), 0))
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         link = LINKS[self.link]

@@ -8,7 +8,7 @@ from scipy import special
 
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
-from pmglm.families.at import At
+from pmglm.families.at import At, Linked
 from pmglm.families.base import COUNTS, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
@@ -71,6 +71,15 @@ class Poisson(MeanFamily):
         import pymc as pm
 
         return pm.Poisson.dist(at["mu"].value)
+
+    def tensor_draw(self, at: At) -> Any:
+        import pymc as pm
+
+        return pm.Poisson.dist(pm.math.minimum(at["mu"].value, LARGEST_RATE))
+
+    def after_first(self, at: At, log_waited: Real) -> At:
+        """For the rest of the count, where the wait for its first event had this log probability of being longer."""
+        return at.having(mu=Linked(abs(at["mu"].value + log_waited)))
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return {"mu": sample.location(LINKS[self.link], sample.mean(sample.y) + 0.5 / sample.size)}

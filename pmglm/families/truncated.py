@@ -8,7 +8,7 @@ import numpy as np
 
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
-from pmglm.families.at import At
+from pmglm.families.at import At, Linked
 from pmglm.families.base import COUNTS, Support
 from pmglm.families.gamma_poisson import GammaPoisson
 from pmglm.families.latents import Latent, Selected
@@ -61,33 +61,22 @@ class ZeroTruncated(Wrapper):
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
         return variates.counts(self, at, rng, self._simulate_large)
 
-    def _simulate_large(self, at: At, rng: np.random.Generator) -> Floats:
-        """Zeros are drawn again while that pays; where they are nearly certain, the CDF is inverted."""
-        y = self.base.simulate_large(at, rng)
-        pending, rest = np.flatnonzero(y == 0), at.select(y == 0)
-        for _ in range(6):
-            y.flat[pending] = again = self.base.simulate_large(rest, rng)
-            pending, rest = pending[again == 0], rest.select(again == 0)
-        y.flat[pending] = self._invert(rest, rng.random(len(pending)))
-        return y
+    def _rest(self, at: At, uniform: Real) -> At:
+        """A count above 0 is 1 for its first event, whose time is drawn by inversion, plus those after it."""
+        return self.base.after_first(at, ops.log1p(-uniform * self._kept(at)))
 
-    def _invert(self, at: At, u: Floats) -> Floats:
-        low, high = np.zeros(len(u)), np.full(len(u), np.inf)
-        while (unsettled := (high - low > 1) & (low < 2.0**50)).any():
-            trial = np.where(np.isinf(high), 2 * low + 1, np.floor((low + high) / 2))[unsettled]
-            short = self.cdf(at.select(unsettled).given(y=trial)) < u[unsettled]
-            low[unsettled] = np.where(short, trial, low[unsettled])
-            high[unsettled] = np.where(short, high[unsettled], trial)
-        return low + 1
+    def _simulate_large(self, at: At, rng: np.random.Generator) -> Floats:
+        held = at.having(mu=Linked(variates.positive(at["mu"].value)))
+        return 1 + self.base.simulate_large(self._rest(held, variates.uniform(at.shape, rng)), rng)
 
     @property
     def latents(self) -> tuple[Latent, ...]:
         return (Selected(self),) if self.base.latents else ()
 
-    def distribution(self, at: At) -> Any:
+    def tensor_draw(self, at: At) -> Any:
         import pymc as pm
 
-        return pm.Truncated.dist(self.base.distribution(at), lower=1)
+        return 1 + self.base.tensor_draw(self._rest(at, pm.Uniform.dist(size=at["mu"].eta.shape)))
 
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         return self.base.escapes({**data, "y": data["y"] - 1})

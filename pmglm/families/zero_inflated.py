@@ -51,6 +51,12 @@ class ZeroMixture(Wrapper):
     def share(self, at: At) -> Real:
         return at["pi"].value
 
+    def tensor_draw(self, at: At) -> Any:
+        import pymc as pm
+
+        part = self.part.tensor_draw(at)
+        return pm.Bernoulli.dist(at["pi"].value, size=at["mu"].eta.shape) * part
+
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return {**self.base.defaults(sample), "pi": share()}
 
@@ -79,12 +85,6 @@ class ZeroInflated(ZeroMixture):
     def latents(self) -> tuple[Latent, ...]:
         z = Indicator(self.base)
         return z, *(Gated(e, z) for e in self.base.latents if isinstance(e, GammaMixing))
-
-    def distribution(self, at: At) -> Any:
-        import pymc as pm
-
-        weights = pm.math.stack([ops.exp(at["pi"].log1m), at["pi"].value], axis=-1)
-        return pm.Mixture.dist(weights, [pm.DiracDelta.dist(np.int64(0)), self.base.distribution(at)])
 
     @property
     def limits(self) -> Mapping[str, str]:

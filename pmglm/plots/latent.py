@@ -14,7 +14,6 @@ from pmglm.families.latents import Indicator, Latent, RowProbability, Threshold,
 from pmglm.plots import style
 from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
 from pmglm.posterior import latent_questions as questions
-from pmglm.posterior import residuals
 from pmglm.posterior.draws import Posterior
 from pmglm.tables import tails
 
@@ -124,7 +123,15 @@ def eta(posterior: Posterior) -> pd.Series:
 def _legend(ax: "Axes", title: str) -> None:
     """Above the axes, where it hides no point."""
     options: dict[str, Any] = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
-    ax.legend(title=title, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, **options)
+    ax.legend(
+        title=title,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=5,
+        columnspacing=1,
+        handletextpad=0.4,
+        **options,
+    )
 
 
 def _places(by: pd.Series, rng: np.random.Generator, ax: "Axes") -> Floats:
@@ -178,11 +185,9 @@ def _threshold(picture: _Picture, latent: Threshold) -> None:
 
 def _indicator(picture: _Picture) -> None:
     picture.intervals(True, "Given the zero")
-    own = residuals.typical(picture.posterior).stack(lambda b: picture.latent.mean(b.at.unobserved()))
-    picture.marks(True, own[:, 0], "_", "Before seeing it (pi)", REFERENCE)
-    picture.ax.set(
-        ylim=(-0.03, 1.03), ylabel=f"Pr(z = 1 | {picture.response} = 0): a zero from the count part"
-    )
+    own = picture.posterior.map(lambda block: picture.latent.mean(block.at.unobserved()).mean(axis=1))
+    picture.marks(True, np.concatenate(list(own)), "_", "Before seeing it (pi)", REFERENCE)
+    picture.ax.set(ylim=(-0.03, 1.03), ylabel=f"Pr(z = 1 | {picture.response} = 0)")
 
 
 def _true_value(picture: _Picture) -> None:
