@@ -68,9 +68,7 @@ def _response(family, link, eta, n, k, rng):
         "ordinal": lambda: pd.cut(
             eta + rng.logistic(size=size), [-99, -1, 0.3, 1.5, 99], labels=list("abcd")
         ),
-        "categorical": lambda: np.array(list("abc"))[
-            np.argmax([0 * eta, eta, -eta] + rng.gumbel(size=(3, size)), 0)
-        ],
+        "categorical": lambda: np.array(list("abc"))[np.argmax(rng.gumbel([0 * eta, eta, -eta]), 0)],
     }[family]()
 
 

@@ -47,7 +47,7 @@ def climb(objective: Objective, point: Floats, root: Floats, tolerance: float, s
     for _ in range(steps if np.isfinite(height) else 0):
         direction, weights = slope, []
         for moved, change, product in reversed(history):
-            weights.append(moved @ direction / product)
+            weights.append(float(moved @ direction) / product)
             direction = direction - weights[-1] * change
         if history:
             direction = direction * (history[-1][2] / (history[-1][1] @ history[-1][1]))
@@ -62,7 +62,7 @@ def climb(objective: Objective, point: Floats, root: Floats, tolerance: float, s
             if size * promise < 1e-3 * tolerance:
                 return Peak(point, height, root)
         point, height, old, slope = point + size * step, trial[0], slope, times(root.T, trial[1])
-        product = size * direction @ (old - slope)
+        product = float(size * direction @ (old - slope))
         if product > 0:
             history.append((size * direction, old - slope, product))
         else:  # no curvature to go by: be bolder next time

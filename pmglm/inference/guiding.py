@@ -53,7 +53,8 @@ def _eliminated(
     target: Target, part: Part, coefficients: Floats, hypers: Mapping[Block, Sequence[Real]]
 ) -> Guides:
     """A part's guides, last block first. Each has the information left once those after it are integrated out."""
-    likelihood, found = target.likelihood, {}
+    likelihood = target.likelihood
+    found: dict[Block, Guide] = {}
     start = likelihood.spans[part.name].start
     information = likelihood.information(part, coefficients)
     earlier = np.ones(information.shape[0])
@@ -88,7 +89,10 @@ def _eliminated(
 def _diagonal_blocks(matrix: sparse.csr_array, own: Ints) -> Floats:
     rows, columns = np.broadcast_arrays(own[:, :, None], own[:, None, :])
     sizes, axes = np.linalg.eigh(matrix[rows.ravel(), columns.ravel()].reshape(rows.shape))
-    return (axes * np.maximum(sizes, 0)[:, None, :]) @ axes.mT
+    blocks = (axes * np.maximum(sizes, 0)[:, None, :]) @ axes.mT
+    return blocks * (
+        1 + 1e-12 * np.eye(own.shape[1])
+    )  # positive definite, even with columns that differ only by rounding
 
 
 def _block_diagonal(blocks: Floats) -> sparse.csr_array:
@@ -121,8 +125,8 @@ def _prior_normal(target: Target, part: Part, block: Wide) -> tuple[Floats, Floa
     columns = list(block.columns)
     means, sds = np.zeros(len(part.labels)), WIDTH * part.default.unit / part.spreads
     for j in columns:
-        if part.priors[j].proper:
-            means[j], sds[j] = _centre_and_spread(part.priors[j])
+        if (prior := part.priors[j]) and prior.proper:
+            means[j], sds[j] = _centre_and_spread(prior)
     from_priors = np.eye(len(part.labels))
     if part.absorbs:
         from_priors[0] -= target.to_prior(part)

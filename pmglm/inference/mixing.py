@@ -33,7 +33,7 @@ def _batch(draws: Floats) -> Floats:
     low, high = quantiles(whole.reshape(len(whole), 1, 1, -1), _TAILS)
     scores = _normal_scores(split)
     folded = _normal_scores(abs(split - np.median(split, axis=(1, 2), keepdims=True)))
-    tail = np.minimum(_ess((split <= low) * 1.0), _ess((split <= high) * 1.0))
+    tail = np.minimum(_ess((split <= low).astype(float)), _ess((split <= high).astype(float)))
     return np.stack([_ess(scores), tail, np.maximum(_r_hat(scores), _r_hat(folded))])
 
 

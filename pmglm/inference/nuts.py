@@ -54,9 +54,13 @@ class _Pointers(CompiledModel):
 
 
 def run_chains(
-    density: Density, start: Callable[[int], Floats], tune: int, thin: int = 1, **options: Any
+    density: Density, start: Callable[[int], Floats], tune: int, walled: bool, thin: int = 1, **options: Any
 ) -> tuple[Floats, Mapping[str, np.ndarray]]:
-    """The reported cells, chains x draws x cells, and the statistics of each draw. Options are nutpie's."""
+    """The reported cells, chains x draws x cells, and the statistics of each draw. Options are nutpie's.
+
+    If the density is `walled`, a trajectory that steps where it is 0 has not diverged. NUTS stops there and
+    chooses among the points before, as it should, and no mass lies beyond.
+    """
     sampler = nutpie.sample(
         _Pointers(None, density, start), tune=tune, blocking=False, return_raw_trace=True, **options
     )
@@ -78,5 +82,9 @@ def run_chains(
         ours: np.stack([chain.column(theirs).to_numpy() for chain in statistics])
         for theirs, ours in _STATISTICS.items()
     }
+    if walled:
+        found["diverging"] &= np.stack(
+            [pyarrow.array(chain.column("divergence_energy_error")).is_valid() for chain in statistics]
+        )
     found["diverging"][:, kept] = found["diverging"][:, tune:].reshape(len(cells), -1, thin).any(axis=2)
     return cells, {name: values[:, kept] for name, values in found.items()}

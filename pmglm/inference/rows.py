@@ -39,9 +39,12 @@ def reduced_rows(spec: Spec) -> Rows:
         return _triangle(rows)
     first, merged = _identical(rows)
     weights = np.bincount(merged, spec.weights)
-    if len(first) == len(rows) and (weights.all() or not weights.any()):
+    kept = np.flatnonzero((weights > 0) | (not weights.any()))
+    if any(predictor.groups for predictor in rows.predictors):
+        # Neighbouring rows of one group would each wait for the last to add to that group's gradient.
+        kept = np.random.default_rng(0).permutation(kept)
+    elif len(kept) == len(rows):
         return rows
-    kept = weights > 0 if weights.any() else slice(None)
     return _take(spec, first[kept], weights[kept])
 
 

@@ -85,6 +85,7 @@ class _Chains:
             cells, statistics = nuts.run_chains(
                 self.density,
                 self._start,
+                walled=bool(self.target.spec.family.walls),
                 draws=options.draws * setting.thin,
                 chains=options.chains,
                 cores=min(self.cores, options.chains),

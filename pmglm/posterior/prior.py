@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Real
 from pmglm.errors import PmglmError
 from pmglm.inference.options import Options
 from pmglm.inference.sampling import sample
@@ -25,7 +25,8 @@ def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
     if spec.family.walls:
         options = Options(draws, chains=1, cores=available_cores(), seed=seed)
         return Posterior(spec, sample(spec.reweighted(0 * spec.weights), options).values, seed)
-    rng, values = np.random.default_rng(seed), {}
+    rng = np.random.default_rng(seed)
+    values: dict[str, Floats] = {}
     for part in spec.parts:
         columns = np.zeros((draws, len(part.labels)))
         for j, prior in enumerate(part.priors):
@@ -65,14 +66,14 @@ def _block(block: Block, draws: int, rng: np.random.Generator, values: dict[str,
     """Draws x levels for each of the block's coefficients. Its variables are added to `values`."""
     hypers = [_within(h.prior, h.link.values, (draws, len(h.variable.labels)), rng) for h in block.hypers]
     u = rng.standard_normal((block.width, draws, block.levels))
-    coefficients = [
+    coefficients: list[Real] = [
         sum(entry * u[j] for j, entry in enumerate(row)) for row in block.factor(hypers, block.data)
     ]
     variables = [*(hyper.variable for hyper in block.hypers), *block.derived, *block.variables]
     values |= {
         v.name: x for v, x in zip(variables, [*hypers, *block.derive(hypers), *coefficients], strict=False)
     }
-    return coefficients  # type: ignore[return-value]
+    return coefficients
 
 
 def log_priors(posterior: Posterior) -> dict[str, Floats]:

@@ -81,12 +81,16 @@ def read(path: str | os.PathLike[str], family: Family | None) -> tuple[Spec, Run
 
 
 def _run(spec: Spec, header: dict[str, Any], tree: xr.DataTree) -> Run:
-    posterior, saved = tree["posterior"], header["diagnosis"]
+    posterior, mixing, saved = (
+        tree.children["posterior"].dataset,
+        tree.children["diagnosis"].dataset,
+        header["diagnosis"],
+    )
     for variable in spec.variables:
         if variable.dim and tuple(posterior[variable.dim].values) != variable.coords:
             raise ValueError(f"the coordinates of {variable.name} are not those of the formula")
     labels = tuple(label for variable in spec.variables for label in variable.labels)
-    bulk, tail, r_hat = (tree["diagnosis"][name].values.reshape(len(labels)) for name in _MIXING)
+    bulk, tail, r_hat = (mixing[name].values.reshape(len(labels)) for name in _MIXING)
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
     return Run(
         {variable.name: posterior[variable.name].values for variable in spec.variables},
