@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Real
 from pmglm.errors import PmglmError
 from pmglm.fit import Fit
 from pmglm.plots import comparison
@@ -68,7 +68,7 @@ def _table(scores: Mapping[Any, Scores]) -> Comparison:
     values, counts = np.array([elpd for elpd, _ in units]), units[0][1]
     best, rows = values[np.argmax(values @ counts)], []
     for item, own, weight in zip(scores.values(), values, _stacking(values, counts), strict=True):
-        (elpd, se), (difference, dse) = total(own, counts), total(own - best, counts)
+        (elpd, se), (difference, dse) = total(own, counts), total(own - best, counts, ddof=0)  # as ArviZ
         doubt = "N < 100" if counts.sum() < 100 else "|elpd_diff| < 4" if difference > -4 else ""
         bad = len(item.unreliable)
         rows.append(
@@ -96,7 +96,7 @@ def _stacking(elpd: Floats, counts: Floats) -> Floats:
     densities = np.exp(np.maximum(np.nan_to_num(elpd - elpd.max(axis=0)), -50))
     shares, size = counts / counts.sum(), len(elpd)
 
-    def loss(weights: Floats) -> tuple[float, Floats]:
+    def loss(weights: Floats) -> tuple[Real, Floats]:
         """Its least value over positive weights is where they add up to 1, so no constraint is needed."""
         mixture = weights @ densities
         return weights.sum() - shares @ np.log(mixture), 1 - densities @ (shares / mixture)

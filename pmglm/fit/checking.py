@@ -33,7 +33,7 @@ class Checking(Validation):
 
         `replicated`, `lower` and `upper` are the replicates' median and interval. `p` is the probability
         that a replicate exceeds the data, ties counting half. The verdict is "ok" unless `p` is within
-        0.025 / (rows in the table) of 0 or 1, so a right model fails any row at most about 5% of the time.
+        0.05 / (rows in the table) of 0 or 1, so a right model fails any row less than 10% of the time.
 
         Replicates keep the fitted group effects and draw fresh latent variables. A row of weight w is w
         observations. A censored value is drawn from its range, afresh under each draw.

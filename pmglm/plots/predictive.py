@@ -67,14 +67,14 @@ def bars(observations: Observations, prob: float, ax: "Axes") -> None:
     levels = observations.family.categories or observations.rows.response.levels or ("0", "1")
     codes = np.arange(len(levels), dtype=float)
     _bars(ax, codes, 1.0, frequencies.histogram(observations, codes[1:]), prob)
-    slant = {"rotation": 60, "ha": "right"} if sum(map(len, levels)) > 50 else {}
-    ax.set_xticks(codes, [plain(level) for level in levels], **slant)
+    ax.set_xticks(codes, [plain(level) for level in levels], rotation=90 if sum(map(len, levels)) > 50 else 0)
     ax.set(xlabel=_name(observations), ylabel="Observations", ylim=(0, 1.25 * ax.get_ylim()[1]))
 
 
 def _bars(ax: "Axes", x: Floats, width: float, counts: Floats, prob: float) -> None:
     ax.bar(x, counts[1].mean(axis=1), 0.85 * width, color=MODEL, alpha=0.3, label="Replicated, mean")
-    ax.vlines(x, *quantiles(counts[1], tails(prob)), color=MODEL, label=_interval(prob))
+    lower, upper = quantiles(counts[1], tails(prob))
+    ax.vlines(x, lower, upper, color=MODEL, label=_interval(prob))
     ax.plot(x, counts[0, :, 0], "o", color=DATA, markersize=4, clip_on=False, label="Observed")
 
 
@@ -109,8 +109,8 @@ def ecdf(observations: Observations, prob: float, ax: "Axes") -> None:
 
 
 def _curves(ax: "Axes", observations: Observations, x: Floats, heights: Floats, prob: float) -> None:
-    band = quantiles(heights[1], tails(prob))
-    ax.fill_between(x, *band, color=MODEL, alpha=0.25, linewidth=0, label=_interval(prob))
+    lower, upper = quantiles(heights[1], tails(prob))
+    ax.fill_between(x, lower, upper, color=MODEL, alpha=0.25, linewidth=0, label=_interval(prob))
     ax.plot(x, heights[1].mean(axis=1), color=MODEL, label="Replicated, mean")
     ax.plot(x, heights[0].mean(axis=1), color=DATA, label=_observed(observations))
     ax.set_xlabel(_name(observations))
@@ -130,7 +130,7 @@ def calibration(observations: Observations, prob: float, ax: "Axes") -> None:
         band = predicted + np.nanquantile(means[1] - means[2], tails(prob), axis=1)
         colour = f"C{code}" if family.categories else MODEL
         ax.vlines(
-            predicted, *band, color=colour, alpha=0.35, linewidth=5, label=None if code else _interval(prob)
+            predicted, *band, color=colour, alpha=0.35, linewidth=5, label="" if code else _interval(prob)
         )
         label = (
             f"Observed: {plain(family.categories[code])}" if family.categories else _observed(observations)
@@ -153,8 +153,8 @@ def calibration(observations: Observations, prob: float, ax: "Axes") -> None:
 def loo_pit(observations: Observations, prob: float, ax: "Axes") -> None:
     """The ECDF of the leave-one-out PIT less the uniform's, with a simultaneous band."""
     size, rng = len(observations), observations.posterior.rng("loo pit")
-    ranges = residuals.pit_ranges(observations.posterior, leave_out=True)[:, observations.positions]
-    pit, x = np.sort(residuals.uniform_within(*ranges, rng)), np.linspace(0, 1, 101)
+    lower, upper = residuals.pit_ranges(observations.posterior, leave_out=True)[:, observations.positions]
+    pit, x = np.sort(residuals.uniform_within(lower, upper, rng)), np.linspace(0, 1, 101)
     sd = np.sqrt(x * (1 - x) / size)
     uniform = rng.multinomial(size, np.diff(x), 2000).cumsum(axis=1)[:, :-1] / size
     reach = np.quantile((abs(uniform - x[1:-1]) / sd[1:-1]).max(axis=1), prob) * sd

@@ -28,7 +28,7 @@ class Statistic:
     low: str | None = None  # and too low; None if that is no fault
 
 
-def built_in(observations: Observations, with_mean: bool) -> list[Statistic]:
+def built_in(observations: Observations, subgroup: bool) -> list[Statistic]:
     """The statistics that suit the kind of response."""
     size, family = len(observations), observations.family
     kind, edges = family.support.kind, observations.bin_edges(int(np.clip(size // 10, 4, 10)))
@@ -41,15 +41,32 @@ def built_in(observations: Observations, with_mean: bool) -> list[Statistic]:
         Statistic(f"share of {level}", sums[f"total {code}"] / size, "under-predicted", "over-predicted")
         for code, level in enumerate(family.categories)
     ]
-    if kind is Kind.BINARY or (with_mean and not family.categories):
+    if kind is Kind.BINARY or (subgroup and not family.categories):
         name = "share of events" if kind is Kind.BINARY else "mean"
         found.append(Statistic(name, sums["total 0"] / size, "under-predicted", "over-predicted"))
     if "zeros" in sums:
         found.append(Statistic("share of zeros", sums["zeros"] / size, "excess zeros", "too few zeros"))
+    if kind in (Kind.COUNT, Kind.TRIALS) and not subgroup:
+        errors = sums["bins 0"][:2].sum(axis=1)
+        sums["squares"] = _given_total(sums["squares"], errors)
+        if "zeros" in sums:
+            zeros = np.round(_given_total(sums["zeros"], errors)).clip(0, size)
+            found.append(Statistic("zeros given the total", zeros / size, "excess zeros", "too few zeros"))
     if "squares" in sums:
         found += _shape(sums, size, continuous=kind is Kind.CONTINUOUS)
     misfit = sum(_chi_squared(sums[f"bins {k}"]) for k in range(len(edges)))
     return [*found, Statistic("calibration", np.asarray(misfit), "miscalibrated")]
+
+
+def _given_total(values: Floats, errors: Floats) -> Floats:
+    """The same, with each replicate's value moved, by regression, to where its total would be the data's.
+
+    The fit has matched the data's total, while a replicate's is free, and in counts the total drives the
+    zeros and the spread. Left in, that noise hides real faults (Bayarri and Berger 2000).
+    """
+    centred = errors[1] - errors[1].mean()
+    slope = (values[1] - values[1].mean()) @ centred / max(centred @ centred, 1e-300)
+    return values - slope * (errors - errors[0])
 
 
 def _shape(sums: Mapping[str, Floats], size: int, continuous: bool) -> Iterator[Statistic]:

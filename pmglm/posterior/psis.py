@@ -11,7 +11,7 @@ from scipy import special
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
 
-_LEAST_TAIL = 5
+_LEAST_TAIL = 6
 
 
 def good_k(draws: int) -> float:

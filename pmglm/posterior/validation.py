@@ -52,11 +52,11 @@ class Scores:
         return np.flatnonzero((self.table["pareto_k"] > psis.good_k(self.draws)) & ~self.table["refit"])
 
 
-@np.errstate(invalid="ignore")
-def total(values: Floats, counts: Floats) -> tuple[float, float]:
+@np.errstate(all="ignore")
+def total(values: Floats, counts: Floats, ddof: int = 1) -> tuple[float, float]:
     """The sum over independent units, and its standard error."""
-    whole_sum = float(counts @ values)
-    return whole_sum, math.sqrt(counts @ (values - whole_sum / counts.sum()) ** 2)
+    whole_sum, n = float(counts @ values), counts.sum()
+    return whole_sum, math.sqrt(counts @ (values - whole_sum / n) ** 2 * n / (n - ddof))
 
 
 def leave_one_out(posterior: Posterior, efficiency: float, refit: Options | None) -> Scores:
@@ -96,7 +96,7 @@ def k_fold(
             + (f"Use k={units} to leave out one at a time." if units > 1 else "At least 2 are needed.")
         )
     folds = (
-        1.0 * fold if groups is None else fold[groups.codes] * spec.weights
+        fold.astype(float) if groups is None else fold[groups.codes] * spec.weights
         for fold in _deal(counts.astype(np.int64), k, rng)
     )
     within = posterior.map(lambda block: _log_mean_exp(compiled(spec.family, "log_density", block.at)))

@@ -15,12 +15,19 @@ from pmglm.posterior.discrepancies import Statistic, built_in, own
 from pmglm.posterior.observations import Observations
 from pmglm.tables import quantiles, tails
 
-FALSE_ALARMS = 0.05
-"""The chance that a right model fails any check in a table, shared equally among its rows' tails."""
+FALSE_ALARMS = 0.1
+"""The most often that a right model may fail any check in a table. The rows and their tails share it."""
 
 MOST_GROUPS = 1000
 
-_NAMED = {"mean": np.mean, "median": np.median, "sd": np.std, "var": np.var, "min": np.min, "max": np.max}
+_NAMED: dict[str, Any] = {
+    "mean": np.mean,
+    "median": np.median,
+    "sd": np.std,
+    "var": np.var,
+    "min": np.min,
+    "max": np.max,
+}
 
 # By fault, the next step where the family names none.
 _OTHER_TAILS = "a family with another shape, or another scale for the response"
@@ -54,7 +61,7 @@ def checks(observations: Observations, statistic: Any, by: pd.Series | None, pro
     found = [
         (level, item)
         for level, group in groups.items()
-        for item in (own(group, functions) if functions else built_in(group, with_mean=by is not None))
+        for item in (own(group, functions) if functions else built_in(group, subgroup=by is not None))
     ]
     rows = [_row(item, observations.family, ends, FALSE_ALARMS / 2 / len(found)) for _, item in found]
     names = pd.Index([item.name for _, item in found], name="statistic")

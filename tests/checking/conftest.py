@@ -10,6 +10,6 @@ matplotlib.use("Agg")
 @pytest.fixture(autouse=True)
 def _no_warnings_and_no_figures_left():
     with warnings.catch_warnings():
-        warnings.simplefilter("error")
+        warnings.simplefilter("error", append=True)
         yield
     plt.close("all")

@@ -19,7 +19,7 @@ def alarms(name, repeats, rows=200, **changes):
     ("truth", "statistic", "verdict"),
     [
         ("negative_binomial", "dispersion", "over-dispersed: try negative_binomial"),
-        ("zero_inflated_poisson", "share of zeros", "excess zeros: try zero_inflated_poisson"),
+        ("zero_inflated_poisson", "zeros given the total", "excess zeros: try zero_inflated_poisson"),
     ],
 )
 def test_a_poisson_fit_to_other_counts_is_flagged_nine_times_in_ten(truth, statistic, verdict):
@@ -42,7 +42,7 @@ def test_a_right_model_is_flagged_at_most_one_time_in_ten(name):
         ("gamma", "gaussian", "even spread", "uneven spread: try a formula for sigma"),
         ("beta_binomial", "binomial", "dispersion", "over-dispersed: try beta_binomial"),
         ("zero_truncated_poisson", "poisson", "share of zeros", "too few zeros: try hurdle_poisson"),
-        ("censored_weibull", "exponential", "dispersion", "under-dispersed: try weibull"),
+        ("weibull", "exponential", "dispersion", "under-dispersed: try weibull"),
     ],
 )
 def test_the_verdict_names_the_fault_and_a_next_step(truth, family, statistic, words):

@@ -16,14 +16,16 @@ from tests.checking.helpers import case, fitted, tallied
 from tests.families.cases import CASES
 
 
-@pytest.mark.parametrize(("draws", "efficiency"), [(4000, 1.0), (1000, 0.3), (100, 1.0), (25, 1.4)])
+@pytest.mark.parametrize(("draws", "efficiency"), [(4000, 1.0), (1000, 0.3), (100, 1.0), (30, 1.4)])
 def test_psis_is_arvizs(draws, efficiency):
     rng = np.random.default_rng(0)
     log_likelihood = -(rng.standard_t(4, (30, draws)) ** 2) * np.geomspace(1e-3, 2, 30)[:, None]
     log_weights, k = psis.loo_weights(log_likelihood, psis.tail_length(draws, efficiency))
     theirs = xr.DataArray(log_likelihood, dims=["row", "draw"]).azstats.psislw(r_eff=efficiency, dim="draw")
     np.testing.assert_allclose(log_weights, theirs[0], atol=1e-9)
-    np.testing.assert_allclose(k, theirs[1], atol=1e-9)
+    np.testing.assert_allclose(
+        k, theirs[1].fillna(np.inf), atol=1e-9
+    )  # ArviZ's NaN is a tail that underflows
 
 
 def test_a_constant_likelihood_needs_no_smoothing():
@@ -163,7 +165,7 @@ def test_grouped_kfold_matches_fits_to_the_other_groups():
     sums = result.pointwise["elpd"].groupby(data.g).sum()
     assert result.n_folds == 6
     np.testing.assert_allclose(result.elpd_i, sums)
-    assert result.se == pytest.approx(sums.std(ddof=0) * 6**0.5)
+    assert result.se == pytest.approx(sums.std() * 6**0.5)
 
 
 def test_kfold_under_the_identity_link_gives_probabilities():
@@ -180,7 +182,7 @@ def test_kfold_under_the_identity_link_gives_probabilities():
         (lambda fit: fit.kfold(5, "f"), "more folds than the 3 groups. Use k=3"),
         (lambda fit: fit.kfold(groups=np.ones(120)), "At least 2"),
         (lambda fit: fit.loo("yes"), "True or False"),
-        (lambda fit: fitted("y ~ 1", {"y": [1, 2]}, "poisson", draws=10).loo(), "at least 25 draws"),
+        (lambda fit: fitted("y ~ 1", {"y": [1, 2]}, "poisson", draws=10).loo(), "at least 30 draws"),
     ],
 )
 def test_bad_arguments_are_refused(call, words):
