@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from pmglm.errors import PmglmError
+from pmglm.errors import PmglmError, listing
 from pmglm.families import Family
 from pmglm.families.explicit import require as require_explicit
 from pmglm.numerics import ops
 from pmglm.priors import Prior
-from pmglm.spec import specify
+from pmglm.spec import Spec, specify
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -67,6 +67,7 @@ def regression(
         require_explicit(spec.family, spec.weights)
     for key, prior in (priors or {}).items():
         _check_belongs(model, key, prior)
+    _check_shapes(spec)
     with pm.Model(name):
         return add_regression(spec, latent == "explicit")
 
@@ -89,11 +90,32 @@ def _check_belongs(model: "pm.Model", key: str, prior: Any) -> None:
     from pymc.logprob.abstract import MeasurableOp
     from pytensor.graph.traversal import ancestors
 
-    given = filter(ops.is_tensor, prior.values.values() if isinstance(prior, Prior) else [prior])
     known = set(model.root.basic_RVs)
-    for item in ancestors(list(given), blockers=known):
+    for item in ancestors(_variables(prior), blockers=known):
         if item.owner and isinstance(item.owner.op, MeasurableOp) and item not in known:
             raise PmglmError(
-                f"The prior for {key!r} uses a random variable that is not in this model. Make it here with a name, "
-                "as in pm.Normal('b', 0, 1) and not pm.Normal.dist(0, 1), or use pmglm.Prior('Normal', mu=0, sigma=1)."
+                f"The prior for {key!r} uses a random variable that is not in this model. "
+                "Make it here with a name, as in pm.Normal('b', 0, 1) and not pm.Normal.dist(0, 1), "
+                "or use pmglm.Prior('Normal', mu=0, sigma=1)."
             )
+
+
+def _check_shapes(spec: Spec) -> None:
+    """Refuse a variable in a prior that has neither one element nor one for each coefficient."""
+    uses = [(part.constant, part.labels, part.priors) for part in spec.parts]
+    uses += [(True, h.variable.labels, (h.prior,)) for block in spec.blocks for h in block.hypers]
+    for scalar, labels, priors in uses:
+        for prior in priors:
+            for given in (x for x in _variables(prior) if x.ndim):
+                covered = [label for label, other in zip(labels, priors, strict=True) if other is prior]
+                if scalar or given.shape.eval(mode="FAST_COMPILE").tolist() != [len(covered)]:
+                    vector = (
+                        "" if scalar else f", which they would share, or a vector of length {len(covered)}"
+                    )
+                    raise PmglmError(
+                        f"The variable in the prior of {listing(covered)} must be a scalar{vector}."
+                    )
+
+
+def _variables(prior: Any) -> list[Any]:
+    return list(filter(ops.is_tensor, prior.values.values() if isinstance(prior, Prior) else [prior]))

@@ -137,7 +137,7 @@ def add_regression(
 
 
 def _within_walls(part: Part, eta: Real) -> Real:
-    """Beyond a wall the density is 0 anyway, but PyMC's prior draws go there, and must still give a response."""
+    """Beyond a wall the density is 0 anyway, but PyMC's prior draws go there and must give a response."""
     low, high = limits(part)
     return eta if part.constant or (low, high) == REAL else pt.clip(eta, low + 1e-100, high - 1e-16)
 

@@ -25,7 +25,7 @@ _BOUNDED_STEP = 0.3
 def partly_centred(sd: Real, information: Real) -> Real:
     """About the posterior sd of a coefficient whose prior sd is learned.
 
-    Sampling the coefficient over this is non-centred where the data say little, and centred where they say much.
+    The coefficient over this is non-centred where the data say little, and centred where they say much.
     """
     return sd / pt.sqrt(1 + information * sd * sd)
 
@@ -57,7 +57,7 @@ class _Group:
 
 @dataclass(frozen=True, eq=False)
 class _Coefficients(FreeLaw):
-    """The intercept at the columns' means is element 0, plus `to_means @ vector`, plus the parent "others"."""
+    """The intercept at the means is element 0, plus `to_means @ vector`, plus the parent "others"."""
 
     groups: list[_Group]
     centre: Real

@@ -12,7 +12,7 @@ from scipy import optimize
 
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
-from pmglm.links import REAL, Interval, intersect
+from pmglm.links import REAL, Interval
 from pmglm.priors import Prior
 from pmglm.spec import Part, Spec
 
@@ -38,7 +38,7 @@ def limits(part: Part) -> Interval:
 
 
 def guesses(spec: Spec, near: Mapping[str, Floats] | None = None) -> dict[str, Guess]:
-    """By part. `near` holds values of the variables; without it, slopes are 0 and levels are the defaults'."""
+    """By part. `near` holds values of the variables; without it, slopes are 0 and levels are typical."""
     coefficients = {
         part.name: _from_defaults(spec, part) if near is None else _from_values(part, near)
         for part in spec.parts
@@ -96,8 +96,8 @@ def _off_the_walls(spec: Spec, part: Part, start: Floats, supports: list[Interva
     )
     if found.x is None or found.x[-1] <= 0:
         raise PmglmError(
-            f"No coefficients keep {part.name} within {intersect(part.parameter.domain, part.parameter.link.values)} "
-            "on every row. Add an intercept, widen bounded priors, or use the family's default link."
+            f"No coefficients keep {part.name} within {part.parameter.domain} on every row. "
+            "Add an intercept, widen bounded priors, or use the family's default link."
         )
     return start + sizes * found.x[:-1]
 

@@ -12,6 +12,7 @@ from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, SpecifyShape
 
@@ -27,9 +28,9 @@ def _dependence(terms: Sequence[Real], z: Real) -> tuple[list[Real], list[Real]]
         read = [k for k, item in enumerate(node.inputs) if item in by_row]
         if not read or isinstance(node.op, Shape):
             continue
-        passes = isinstance(node.op, CheckAndRaise | SpecifyShape) and read == [0]
-        keeps = (passes or isinstance(node.op, Elemwise)) and all(by_row[node.inputs[k]] for k in read)
-        by_row |= dict.fromkeys(node.outputs, keeps)
+        copies = isinstance(node.op, Alloc | CheckAndRaise | SpecifyShape) and read == [0]
+        keeps = (copies or isinstance(node.op, Elemwise)) and node.outputs[0].ndim == 1
+        by_row |= dict.fromkeys(node.outputs, keeps and all(by_row[node.inputs[k]] for k in read))
     return [t for t in terms if by_row.get(t) is True], [t for t in terms if by_row.get(t) is False]
 
 
@@ -55,7 +56,7 @@ class IndicatorGibbs(BlockedStep):
         blocked: bool = False,
         terms: Sequence[Real] | None = None,
     ) -> None:
-        """`terms` are those of `model.logp(sum=False)`, if they are at hand. The rest are as for PyMC's steps."""
+        """`terms` are those of `model.logp(sum=False)`, if at hand. The rest are as for PyMC's steps."""
         model = pm.modelcontext(model)
         self.vars, self.rng = get_value_vars_from_user_vars(vars, model), get_random_generator(rng)
         (z,), inputs, options = self.vars, model.value_vars, compile_kwargs or {}

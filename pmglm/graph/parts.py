@@ -1,5 +1,6 @@
 """Each part's variables, and the linear predictor that they give."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,7 +11,6 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmglm.arrays import Real
-from pmglm.errors import PmglmError, listing
 from pmglm.graph.blocks import add_effects, add_hypers
 from pmglm.graph.coefficients import add_coefficients, column_information
 from pmglm.graph.guesses import Guess, inside
@@ -96,7 +96,8 @@ class Parts:
                 sds.append((list(block.columns), factor[0][0]))
             elif isinstance(block, Smooth):
                 information = [column_information(self.spec, part, guess, list(block.columns))]
-                smooths.append((list(block.columns), *add_effects(block, factor, information, self.numbers)))
+                (coefficients,) = add_effects(block, factor, information, self.numbers)
+                smooths.append((list(block.columns), coefficients))
             elif isinstance(block, Grouped):
                 codes, x = rows.groups[block.group].codes, rows.groups[block.group].x.T[list(block.effects)]
                 information = [np.bincount(codes, guess.information * c**2, block.levels) for c in x]
@@ -108,7 +109,7 @@ class Parts:
         return sum(terms[1:], terms[0]) if terms else self.numbers(np.zeros(len(self.spec.rows)))
 
     def _shown(self, part: Part, smooths: list[Piece], sds: list[Piece]) -> Real:
-        """The part's own variable: a random vector or, if the user's variables are in it, a deterministic one."""
+        """The part's own variable: a random vector, or a deterministic one if the user's are in it."""
         theirs = list(self._users(part))
         ours = [j for j in part.shown if not is_users(part.priors[j])]
         pieces = list(theirs)
@@ -129,29 +130,17 @@ class Parts:
         for j in part.shown:
             if is_users(part.priors[j]):
                 chosen[id(part.priors[j])].append(j)
-        for number, columns in enumerate(chosen.values(), 1):
+        numbering = itertools.count(1)
+        for columns in chosen.values():
             prior: Real = part.priors[columns[0]]
             if not ops.is_tensor(prior):
-                variable = _subset(part, columns, str(number))
+                variable = _subset(part, columns, str(next(numbering)))
                 yield (
                     columns,
                     from_pymc.find(prior.name)(variable.name, **prior.values, dims=dim_of(variable)),
                 )
             else:
-                yield (
-                    columns,
-                    pt.broadcast_to(_fitting(prior, [part.labels[j] for j in columns]), len(columns)),
-                )
-
-
-def _fitting(given: Real, labels: list[str]) -> Real:
-    """The user's variable, if it has one element or one for each label."""
-    if given.ndim and given.shape.eval(mode="FAST_COMPILE").tolist() != [len(labels)]:
-        raise PmglmError(
-            f"The variable given as the prior of {listing(labels)} must be a scalar, which they would share, "
-            f"or a vector of length {len(labels)}."
-        )
-    return given.astype(float)
+                yield columns, pt.broadcast_to(prior.astype(float), (len(columns),))
 
 
 def _subset(part: Part, columns: list[int], suffix: str) -> Variable:

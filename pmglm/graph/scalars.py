@@ -9,7 +9,6 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmglm.arrays import Real
-from pmglm.errors import PmglmError
 from pmglm.families.explicit.laws import FreeLaw, Parents, add_free
 from pmglm.links import Interval, intersect
 from pmglm.numerics import ops
@@ -24,7 +23,7 @@ _CANDIDATES = 1000  # a prior that is cut short is simulated as the first of the
 
 @dataclass(frozen=True, eq=False)
 class Range:
-    """An interval, and a map onto it from the line. Its ends are numbers or tensors; a missing one is None."""
+    """An interval, and a map onto it from the line. Its ends are numbers, tensors, or None if missing."""
 
     low: Real
     high: Real
@@ -59,7 +58,7 @@ def prior_density(name: str, x: Real, arguments: Mapping[str, Real]) -> Real:
 
 @dataclass(frozen=True, eq=False)
 class _Scalar(FreeLaw):
-    """`shift + stretch * x`, where x follows the prior, within `bounds` and so that the value is above `floor`.
+    """`shift + stretch * x`, where x follows the prior, within `bounds` and with the value above `floor`.
 
     Those three are optional parents, beside the prior's arguments. So is `drift`, which moves the start of
     an x that has no bounds. A cut prior is not normalised again, as on the default route.
@@ -130,7 +129,7 @@ def add_scalar(
     variable: Variable, prior: Prior, domain: Interval, centre: Real, step: float, numbers: Numbers,
     **parents: Real,
 ) -> Real:  # fmt: skip
-    """Add a variable under its prior, cut to the domain. On the line of its `Range` it is `centre + step v`."""
+    """Add a variable under its prior, cut to the domain. On its `Range`'s line it is `centre + step v`."""
     bounds = intersect(prior.support, domain)
     cut = bounds != prior.support or "floor" in parents
     law = _Scalar(prior, Range.of(bounds, numbers), cut, numbers(centre), numbers(step))
@@ -146,8 +145,6 @@ def is_users(prior: Any) -> bool:
 def add_users_scalar(variable: Variable, prior: Any, domain: Interval) -> Real:
     """Add a parameter that is the user's own variable, or whose prior has one as an argument."""
     if ops.is_tensor(prior):
-        if prior.ndim:
-            raise PmglmError(f"{variable.labels[0]!r} is one number, so its prior must be a scalar variable.")
         return pm.Deterministic(variable.name, prior.astype(float))
     if intersect(prior.support, domain) == prior.support:
         return from_pymc.find(prior.name)(variable.name, **prior.values)

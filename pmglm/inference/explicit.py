@@ -54,7 +54,9 @@ def sample_explicit(spec: Spec, options: Options) -> Run:
     pilot = sample(
         spec, replace(options, draws=40, chains=1, tune=100, target_accept=None, progressbar=False)
     )
-    joint = Joint(spec, {name: values.mean(axis=(0, 1)) for name, values in pilot.values.items()})
+    # A mean of coefficients stays inside the walls; a scalar such as m may have no mean.
+    near = {name: np.median(x) if x.ndim == 2 else x.mean(axis=(0, 1)) for name, x in pilot.values.items()}
+    joint = Joint(spec, near)
     setting = _Setting(options.tune or 300, options.target_accept or 0.8)
     chosen = options.tune is not None or options.target_accept is not None
     for attempt in range(1 if chosen else _ATTEMPTS):

@@ -1,7 +1,7 @@
 """The PyMC model with explicit latent variables, compiled, and one chain on it.
 
 `pm.sample` would compile the model anew on every call. Here PyMC's step methods get functions that take the
-data as inputs, so each structure is compiled once. The only module that knows how PyMC's NUTS calls a density.
+data as inputs, so each structure is compiled once. This alone knows how PyMC's NUTS calls a density.
 """
 
 from collections.abc import Iterator, Mapping
@@ -61,7 +61,7 @@ class Joint:
         return self._report(*[np.asarray(point[name]) for name in self._origin])
 
     def _start(self, rng: np.random.Generator) -> Point:
-        """A point spread wider than the posterior, so that R-hat can tell; nearer if that is out of bounds."""
+        """A point spread wider than the posterior, so that R-hat can tell; nearer if out of bounds."""
         for name, held in self._held.items():
             held.set_value(self._origin[name])
         names = [value.name for value in self._model.continuous_value_vars]
@@ -71,8 +71,8 @@ class Joint:
             if np.isfinite(height) and np.isfinite(slope).all():
                 return self._origin | moved
         raise PmglmError(
-            "No starting values were found at which the explicit model's density is finite. Use latent='marginal', "
-            "which gives the same posterior."
+            "No starting values were found at which the explicit model's density is finite. "
+            "Use latent='marginal', which gives the same posterior."
         )
 
     def chain(

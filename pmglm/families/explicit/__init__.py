@@ -1,4 +1,4 @@
-"""The latent variables as PyMC random variables. Importing this package does not import PyMC; its modules do."""
+"""The latent variables as PyMC random variables. This file does not import PyMC; the others do."""
 
 import numpy as np
 
@@ -34,6 +34,6 @@ def require(family: Family, weights: Floats) -> None:
         raise PmglmError(f"The {family.name} family has no explicit form for {first.name}. Use {_WAY_OUT}.")
     if np.any(weights != 1):
         raise PmglmError(
-            f"latent='explicit' needs one {first.name} for each row, but with weights= a row stands for several. "
-            f"Repeat the rows instead, as in data.loc[data.index.repeat(data[weights])], or use {_WAY_OUT}."
+            f"latent='explicit' needs one {first.name} for each row, but a weighted row stands for several. "
+            f"Repeat each row as often as its weight, or use {_WAY_OUT}."
         )

@@ -13,7 +13,7 @@ from pmglm.numerics import ops
 
 
 def add_latents(family: Family, at: At, dim: str) -> tuple[dict[str, Real], Real]:
-    """Add the latent variables to the current model. Returns them by name, and the response's distribution."""
+    """Add the latent variables to the current model. Returns them, and the response's distribution."""
     match family.latents:
         case (Threshold() as latent,):
             u, response = threshold.add(latent, at, dim)

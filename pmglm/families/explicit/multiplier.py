@@ -1,6 +1,6 @@
 """The gamma multipliers: the negative binomial's e, and the Student-t's w.
 
-NUTS moves v, where the multiplier is close to the Phi(v) quantile of its gamma distribution given the response.
+NUTS moves v, where the multiplier is close to the Phi(v) quantile of its distribution given the response.
 """
 
 from dataclasses import dataclass
