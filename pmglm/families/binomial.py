@@ -72,12 +72,12 @@ class Binomial(Family):
     def distribution(self, at: At) -> Any:
         import pymc as pm
 
-        return pm.Binomial.dist(at.data["trials"], logit_p=log_odds(at))
+        return pm.Binomial.dist(at.data["trials"].astype("int64"), logit_p=log_odds(at))
 
     def tensor_draw(self, at: At) -> Any:
         import pymc as pm
 
-        return pm.Binomial.dist(at.data["trials"], at["mu"].value)
+        return pm.Binomial.dist(at.data["trials"].astype("int64"), at["mu"].value)
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return Bernoulli(self.link).defaults(sample)

@@ -129,8 +129,11 @@ class Custom(Family):
         values = {parameter.name: at[parameter.name].value for parameter in self.parameters}
         return values | {name: at.data[name] for name in self._given}
 
+    def _dist(self, **arguments: Real) -> Any:
+        return self.dist(**arguments | {name: arguments[name].astype("int64") for name in self._given})
+
     def distribution(self, at: At) -> Any:
-        return self.dist(**self._arguments(at))
+        return self._dist(**self._arguments(at))
 
     def mean(self, at: At) -> Real:
         return self.moments(**self._arguments(at))[0] + 0 * at["mu"].value
@@ -172,14 +175,14 @@ class Custom(Family):
 
     @cached_property
     def _draw(self) -> Callable[..., Floats]:
-        return array_function(self.dist, ("mu", *self.others, *self._given))
+        return array_function(self._dist, ("mu", *self.others, *self._given))
 
     @cached_property
     def _log_cdf(self) -> Callable[..., Floats] | None:
         import pymc as pm
 
         def graph(y: Real, **parameters: Real) -> Real:
-            return pm.logcdf(self.dist(**parameters), y)
+            return pm.logcdf(self._dist(**parameters), y)
 
         try:
             return array_function(graph, ("y", "mu", *self.others, *self._given))

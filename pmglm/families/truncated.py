@@ -66,7 +66,7 @@ class ZeroTruncated(Wrapper):
         return self.base.after_first(at, ops.log1p(-uniform * self._kept(at)))
 
     def _simulate_large(self, at: At, rng: np.random.Generator) -> Floats:
-        held = at.having(mu=Linked(variates.positive(at["mu"].value)))
+        held = at.having(mu=Linked(np.minimum(at["mu"].value, 1e200)))
         return 1 + self.base.simulate_large(self._rest(held, variates.uniform(at.shape, rng)), rng)
 
     @property

@@ -131,8 +131,10 @@ class Gumbel(Noise):
         return first, second - first**2
 
     def edge(self, log_tail: Real, side: Real) -> Real:
-        log_above = ops.where(side > 0, log_tail, ops.log1mexp(log_tail))
-        return ops.where((side < 0) & (log_tail < -40), log_tail, ops.log(-log_above))
+        below = ops.where(log_tail < -40, log_tail, ops.log(-ops.log1mexp(log_tail)))
+        if isinstance(side, float):
+            return ops.log(-log_tail) if side > 0 else below
+        return ops.where(side > 0, ops.log(-log_tail), below)
 
     def tilted(self, power: Real, edge: Floats) -> tuple[Floats, Floats]:
         """The incomplete gamma functions of 1 + power at exp(edge), by their series where they would underflow."""
