@@ -34,6 +34,7 @@ class Validation(FitCore):
 
         Latent variables are integrated out. One observation is left out at a time, so one of the w in a row
         of weight w. `pointwise` has each row's `elpd`, `p` and `pareto_k`, on the data's own index.
+        Where an observation is alone in a group, that group's effects are integrated out too.
 
         A row's estimate is unreliable if its k is above 0.7 (less, with under 2,200 draws). That raises a
         `PmglmWarning`; with `refit=True` the model is instead fitted again without each such observation.

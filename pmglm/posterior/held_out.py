@@ -6,10 +6,13 @@ So it is drawn from the population times a normal approximation of the row's lik
 """
 
 import functools
+import itertools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import Predictor
@@ -19,35 +22,79 @@ from pmglm.families.kernels import compiled
 from pmglm.posterior.draws import Block, Posterior
 from pmglm.posterior.population import shifted, spreads
 from pmglm.posterior.psis import log_sum_exp
-from pmglm.spec import Grouped, Part
+from pmglm.spec import Grouped, Part, Spec
 
 _GRID = np.linspace(-10, 10, 201)
 _BLIND = 8  # one draw in this many comes from the population alone, which bounds the weights
+_NODES = {1: 13, 2: 7}  # of quadrature in each dimension, by the number of dimensions
 _TEMPER = 0.7  # widens the proposal beyond the normal approximation
+
+
+type Levels = dict[
+    Part, dict[int, Bools]
+]  # by part and group term, the levels whose effects to integrate out
 
 
 def log_predictive(posterior: Posterior, positions: Ints) -> Floats:
     """log p(y | the rows that have weight), for one observation of each of the rows at these positions."""
-    spec, values = posterior.spec, dict(posterior.values)
-    unseen: dict[Part, dict[int, Bools]] = {}  # by group term, which of its levels have no weight
+
+    def one(block: Block, sds: dict[str, Floats]) -> Floats:
+        return _sampled(posterior.spec.family, block.at, sds, block.rng)
+
+    return _without(posterior, _levels(posterior.spec, 0), positions, one)
+
+
+def alone(posterior: Posterior, function: Callable[[Floats], Floats]) -> tuple[Ints, Floats] | None:
+    """The positions of observations that are alone in a group, and the function of their rows x draws of
+    log-likelihood with that group's effects integrated out. None if there are none, or too many dimensions.
+
+    Such an observation is all that is known of its effects, so importance sampling cannot undo its pull on
+    them, and Pareto k often fails to say so. Integrating them out first does (Vehtari and others 2016).
+    """
+    spec = posterior.spec
+    levels, lone = _levels(spec, 1), np.zeros(len(spec.rows), dtype=bool)
+    for part, terms in levels.items():
+        for number, chosen in terms.items():
+            lone |= chosen[part.predictor(spec.rows).groups[number].codes]
+    if not lone.any() or len(levels) not in _NODES:
+        return None
+
+    def one(block: Block, sds: dict[str, Floats]) -> Floats:
+        return function(_by_quadrature(spec.family, block.at, sds))
+
+    return np.flatnonzero(lone), _without(posterior, levels, np.flatnonzero(lone), one)
+
+
+def _levels(spec: Spec, weight: int) -> Levels:
+    """The levels whose rows' weights add up to this."""
+    found: Levels = {}
     for part in spec.parts:
+        for number, rows in enumerate(part.predictor(spec.rows).groups):
+            if (chosen := np.bincount(rows.codes, spec.weights) == weight).any():
+                found.setdefault(part, {})[number] = chosen
+    return found
+
+
+def _without(
+    posterior: Posterior,
+    levels: Levels,
+    positions: Ints,
+    function: Callable[[Block, dict[str, Floats]], Floats],
+) -> Floats:
+    """The function of blocks in which these levels' effects are 0, and of the sd they add to each part."""
+    values = dict(posterior.values)
+    for part, terms in levels.items():
         for term in part.blocks:
-            if isinstance(term, Grouped):
-                codes = part.predictor(spec.rows).groups[term.group].codes
-                empty = np.bincount(codes, spec.weights, term.levels) == 0
-                if empty[codes[positions]].any():
-                    unseen.setdefault(part, {})[term.group] = empty
-                    values |= {v.name: np.where(empty, 0.0, values[v.name]) for v in term.variables}
+            if isinstance(term, Grouped) and term.group in terms:
+                values |= {v.name: np.where(terms[term.group], 0.0, values[v.name]) for v in term.variables}
 
     def one(block: Block) -> Floats:
-        sds = {
-            part.name: spreads(posterior, part, _only(empty, part.predictor(block.rows)))
-            for part, empty in unseen.items()
-        }
-        return _integrated(spec.family, block.at, sds, block.rng)
+        predictors = {part: _only(terms, part.predictor(block.rows)) for part, terms in levels.items()}
+        sds = {part.name: spreads(posterior, part, predictor) for part, predictor in predictors.items()}
+        return function(block, {name: sd for name, sd in sds.items() if sd.any()})
 
-    typical = replace(posterior, values=values)
-    return np.concatenate(list(typical.map(one, spec.rows.take(positions), "held out")))
+    blocks = replace(posterior, values=values).map(one, posterior.spec.rows.take(positions), "held out")
+    return np.concatenate(list(blocks), axis=-1)
 
 
 def _only(levels: dict[int, Bools], predictor: Predictor) -> Predictor:
@@ -59,16 +106,13 @@ def _only(levels: dict[int, Bools], predictor: Predictor) -> Predictor:
     return replace(predictor, groups=tuple(groups))
 
 
-def _integrated(family: Family, at: At, sds: dict[str, Floats], rng: np.random.Generator) -> Floats:
+def _sampled(family: Family, at: At, sds: dict[str, Floats], rng: np.random.Generator) -> Floats:
     """The log of the mean density over draws, where the named predictors have further normal terms."""
     draws = at.shape[1]
     blind = np.arange(draws) % _BLIND == 0
     guided, population, log_ratio = {}, {}, np.zeros(at.shape)
     for name, sd in sds.items():
-        eta, variance = at[name].eta, sd**2
-        centre, slope, curvature = _approximation(family, at, name, variance)
-        mean = sd * (slope - curvature * (eta - centre)) / (1 + curvature * variance)
-        scale = (1 + _TEMPER * curvature * variance) ** -0.5
+        mean, scale = _proposal(family, at, name, sd)
         normals = rng.standard_normal(at.shape)
         u = np.where(blind, normals, mean + scale * normals)
         log_ratio += (u**2 - ((u - mean) / scale) ** 2) / 2 - np.log(scale)
@@ -78,6 +122,28 @@ def _integrated(family: Family, at: At, sds: dict[str, Floats], rng: np.random.G
         terms -= np.logaddexp(math.log(blind.mean()), np.log1p(-blind.mean()) + log_ratio)
     # A draw that puts the row beyond a wall gives it no distribution, so only the others count.
     return log_sum_exp(terms) - np.log(np.maximum(_inside(family, shifted(at, population)).sum(axis=1), 1))
+
+
+def _by_quadrature(family: Family, at: At, sds: dict[str, Floats]) -> Floats:
+    """The log density under each draw, with the normal terms integrated out by adaptive Gauss-Hermite."""
+    nodes, weights = special.roots_hermitenorm(_NODES.get(len(sds), 1))
+    log_weights = np.log(weights / weights.sum()) + nodes**2 / 2
+    proposals = {name: _proposal(family, at, name, sd) for name, sd in sds.items()}
+    total = np.full(at.shape, -np.inf)
+    for point in itertools.product(range(len(nodes)), repeat=len(sds)):
+        shifts, log_weight = {}, 0.0
+        for k, (name, (mean, scale)) in zip(point, proposals.items(), strict=True):
+            u = mean + scale * nodes[k]
+            shifts[name], log_weight = sds[name] * u, log_weight + log_weights[k] + np.log(scale) - u**2 / 2
+        total = np.logaddexp(total, log_weight + _log_density(family, shifted(at, shifts)))
+    return total
+
+
+def _proposal(family: Family, at: At, name: str, sd: Floats) -> tuple[Floats, Floats]:
+    """Roughly the mean and sd, given y, of the standard normal u in a predictor's term sd u."""
+    centre, slope, curvature = _approximation(family, at, name, sd**2)
+    mean = sd * (slope - curvature * (at[name].eta - centre)) / (1 + curvature * sd**2)
+    return mean, (1 + _TEMPER * curvature * sd**2) ** -0.5
 
 
 def _approximation(family: Family, at: At, name: str, variance: Floats) -> tuple[Floats, Floats, Floats]:

@@ -14,8 +14,8 @@ from pmglm.families.kernels import compiled
 from pmglm.inference.options import Options, whole
 from pmglm.inference.sampling import is_good_enough, sample
 from pmglm.posterior import psis
-from pmglm.posterior.draws import Block, Posterior
-from pmglm.posterior.held_out import log_predictive
+from pmglm.posterior.draws import Posterior
+from pmglm.posterior.held_out import alone, log_predictive
 
 _FOLDS = 10
 _MOST_DEALT = 10**9  # NumPy's limit for drawing without replacement
@@ -63,13 +63,16 @@ def leave_one_out(posterior: Posterior, efficiency: float, refit: Options | None
     """By PSIS. Given options to refit with, a row whose Pareto k is too large gets an exact refit instead."""
     spec, length = posterior.spec, psis.tail_length(posterior.size, efficiency)
 
-    def one(block: Block) -> Floats:
-        log_likelihood = compiled(spec.family, "log_density", block.at)
+    def score(log_likelihood: Floats) -> Floats:
         log_weights, k = psis.loo_weights(log_likelihood, length)
         log_weights += log_likelihood
         return np.stack([psis.log_sum_exp(log_weights), _log_mean_exp(log_likelihood), k])
 
-    elpd, within, k = np.concatenate(list(posterior.map(one)), axis=1)
+    blocks = posterior.map(lambda block: score(compiled(spec.family, "log_density", block.at)))
+    elpd, within, k = np.concatenate(list(blocks), axis=1)
+    if (integrated := alone(posterior, score)) is not None:
+        lone, scores = integrated
+        elpd[lone], _, k[lone] = scores
     k[spec.weights == 0] = np.nan
     exact = (k > psis.good_k(posterior.size)) & (refit is not None)
     if refit is not None:

@@ -168,6 +168,18 @@ def test_grouped_kfold_matches_fits_to_the_other_groups():
     assert result.se == pytest.approx(sums.std() * 6**0.5)
 
 
+@pytest.mark.parametrize("formulas", [{}, {"pi": "~ (1|row)"}])
+def test_observations_alone_in_a_group_match_refits(formulas):
+    rng = np.random.default_rng(0)
+    y = rng.poisson(np.exp(rng.normal(2.5, 1, 12))) * (np.arange(12) % 4 > 0)
+    data = {"row": np.minimum(np.arange(12), 9), "y": y}
+    fit = fitted("y ~ (1|row)", data, "zero_inflated_poisson", formulas=formulas, draws=1000)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PmglmWarning)
+        ours, exact = (result.pointwise["elpd"][:9] for result in (fit.loo(), fit.kfold(12)))
+    np.testing.assert_allclose(ours, exact, atol=0.15)
+
+
 def test_kfold_under_the_identity_link_gives_probabilities():
     fit = fitted("prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial", link="identity")
     with warnings.catch_warnings():
