@@ -19,6 +19,8 @@ from pmglm.design.syntax import Node
 from pmglm.design.terms import Group, Product, Smooth, Terms, column_names, term_name
 from pmglm.errors import PmglmError, listing
 
+_FAR = 3  # sds between 0 and the nearest value
+
 
 def predictor(
     terms: Terms, scope: Scope, *, absorb_intercept: bool, groups: bool
@@ -137,8 +139,29 @@ def _group(group: Group, scope: Scope) -> tuple[GroupTerm, GroupRows]:
             f"{limits.CORRELATED_EFFECTS}. Write || in place of | to make them independent."
         )
     effects = tuple("1" if label == "Intercept" else label for label in labels)
+    if group.correlated and "1" in effects:
+        origins = scope.learn(f"origins of {effects} by {name}", lambda: _origins(x, scope.weights))
+        x -= origins
+        moved = [f"{label}={origin:.15g}" for label, origin in zip(labels, origins, strict=True) if origin]
+        effects = (f"1 at {' and '.join(moved)}", *effects[1:]) if moved else effects
     term = GroupTerm(name, effects, factor.levels, group.correlated, column_names(group.factor))
     return term, GroupRows(factor.codes, x, factor.unseen)
+
+
+def _origins(x: Floats, weights: Floats | None) -> list[float]:
+    """Where to take the groups' intercepts: at 0 or, for a column far from 0 such as a year, at a round mean.
+
+    The likelihood is the same either way. But an intercept that is extrapolated far is almost perfectly
+    correlated with the slope, and the prior on that correlation would then flatten the slopes.
+    """
+    origins = []
+    for column in x.T:
+        mean = np.average(column, weights=weights)
+        sd = np.sqrt(np.average((column - mean) ** 2, weights=weights))
+        used = column if weights is None else column[weights > 0]
+        far = np.ptp(used) > 0 and max(used.min(), -used.max()) > _FAR * sd
+        origins.append(round(float(mean), -int(np.floor(np.log10(sd)))) if far else 0.0)
+    return origins
 
 
 def _grouping_factor(product: Product, scope: Scope) -> Factor:
@@ -172,7 +195,7 @@ def _check_discrete(node: Node, factor: Factor) -> None:
 def _check_effects_differ(groups: Sequence[Group], terms: Sequence[GroupTerm]) -> None:
     seen = set()
     for group, term in zip(groups, terms, strict=False):
-        for effect in term.effects:
+        for effect in ("1" if label.startswith("1 at ") else label for label in term.effects):
             if (key := (frozenset(group.factor), effect)) in seen:
                 raise PmglmError(
                     f"The effect ({effect} | {term.factor}) is given twice. A group term has an intercept "

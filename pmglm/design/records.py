@@ -32,7 +32,7 @@ class GroupTerm:
     """Effects that vary by the levels of a grouping factor, as in `(1 + x | g)`."""
 
     factor: str  # "g", or "a:b" for the inner factor of (1 | a/b)
-    effects: tuple[str, ...]  # "1" for the intercept, which comes first; then "x", "f[b]"
+    effects: tuple[str, ...]  # "1" or "1 at year=2005" for the intercept, which comes first; "x", "f[b]"
     levels: tuple[str, ...]  # only those that occur
     correlated: bool  # False for ||
     variables: tuple[str, ...] = ()  # the table's columns that make up the factor

@@ -186,9 +186,7 @@ def _grouped(
 ) -> Iterator[Grouped]:
     spreads = moments(rows.x, weights)[1]
     sizes = unit / len(term.effects) / spreads  # the term's sds add up to one unit, on average
-    if (
-        term.effects[0] == "1"
-    ):  # the intercepts are at x = 0, and the slopes fan out over any gap from the data to there
+    if term.effects[0] == "1":  # it is at x = 0, and the slopes fan out over any gap from the data to there
         gaps = np.maximum(0, np.maximum(rows.x.min(axis=0), -rows.x.max(axis=0)))
         sizes[0] *= math.hypot(1, *(gaps / spreads)[1:])
     everything = tuple(range(len(term.effects)))

@@ -28,6 +28,17 @@ def test_a_known_correlation():
     assert fit.summary().loc["cor(1,x|g)", "upper"] < -0.3
 
 
+def test_a_slopes_origin_does_not_change_how_much_it_varies():
+    rng = np.random.default_rng(0)
+    g, t = np.repeat(np.arange(20), 10), np.tile(np.arange(10) - 4, 20)
+    y = rng.normal(rng.normal(size=20)[g] + rng.normal(0, 0.3, 20)[g] * t)
+    near, far = (fitted("y ~ t + (t | g)", {"y": y, "t": t + shift, "g": g}) for shift in (0, 2004))
+    assert list(far.summary().index[3:]) == ["sd(1 at t=2004|g)", "sd(t|g)", "cor(1 at t=2004,t|g)"]
+    assert far.summary()["mean"].to_numpy()[1:] == pytest.approx(near.summary()["mean"][1:], abs=0.02)
+    new = pd.DataFrame({"t": [7], "g": [3]})
+    assert far.predict(new.assign(t=2011))["mean"][0] == pytest.approx(near.predict(new)["mean"][0], abs=0.05)
+
+
 def test_crossed_and_nested_counts():
     rng = np.random.default_rng(0)
     a, b, c = rng.integers(25, size=2000), rng.integers(4, size=2000), rng.integers(30, size=2000)
