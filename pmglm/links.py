@@ -150,7 +150,7 @@ class Cloglog(Link):
         return -ops.expm1(-ops.exp(eta))
 
     def log(self, eta: Real) -> Real:
-        # Beyond these points the result is eta, or 0, to the last digit, and exp(eta) would soon leave the doubles.
+        # Beyond these points the result is eta, or 0, to the last digit, and exp(eta) would soon overflow.
         inner = ops.where(eta < -40, -40.0, ops.where(eta > 7, 7.0, eta))
         return ops.where(eta < -40, eta, ops.log1mexp(-ops.exp(inner)))
 
@@ -186,5 +186,5 @@ def log_between(lower: tuple[Real, Real], upper: tuple[Real, Real]) -> Real:
     """log[F(upper) - F(lower)], from each end's (log F, log(1 - F)), in whichever tail keeps its digits."""
     left = upper[0] < lower[1]
     large, small = ops.where(left, upper[0], lower[1]), ops.where(left, lower[0], upper[1])
-    # So far out, the two ends round to one number, and the second term is below the first's last digit anyway.
+    # So far out, the two ends round to one number, and the second term is lost in the first anyway.
     return large + ops.log1mexp(ops.where(large < -1e15, -1.0, small - large))

@@ -225,7 +225,7 @@ class Family(ABC):
 
     @property
     def latents(self) -> tuple[Latent, ...]:
-        """The variables that the density has integrated out. The first is the one that is shown by default."""
+        """The variables that the density has integrated out. The first is shown by default."""
         return ()
 
     def require_latent(self, name: str | None = None) -> Latent:
@@ -270,14 +270,14 @@ class Family(ABC):
         """The response as numbers inside the support."""
         if response.levels not in (None, ("False", "True")):
             raise PmglmError(
-                f"The response {response.name!r} holds categories ({listing(response.levels or ())}), but the "
-                f"{self.name} family needs numbers. Use family='bernoulli', 'ordinal' or 'categorical'."
+                f"The response {response.name!r} holds categories ({listing(response.levels or ())}), but "
+                f"the {self.name} family needs numbers. Use family='bernoulli', 'ordinal' or 'categorical'."
             )
         outside = ~self.support.holds(values)
         if outside.any():
             raise PmglmError(
-                f"For the {self.name} family the values of {response.name!r} must be {self.support.words}, but "
-                f"{name_rows(response.index[outside])} hold {listing(values[outside].tolist())}. "
+                f"For the {self.name} family the values of {response.name!r} must be {self.support.words}, "
+                f"but {name_rows(response.index[outside])} hold {listing(values[outside].tolist())}. "
                 f"{self.support.hint}".strip()
             )
         return values

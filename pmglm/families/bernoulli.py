@@ -1,7 +1,7 @@
 """Binary responses."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Bernoulli(Family):
     """y = 1 with probability mu, and otherwise 0. The event is 1, True, or the second of two levels."""
 
     name = "bernoulli"
-    links = PROBABILITY_LINKS
+    links: ClassVar[tuple[str, ...]] = PROBABILITY_LINKS
     support = Support(
         Kind.BINARY,
         "0 or 1",
@@ -77,8 +77,8 @@ class Bernoulli(Family):
         if len(response.levels) != 2:
             raise PmglmError(
                 f"A binary response needs two levels, but {response.name!r} has {len(response.levels)}: "
-                f"{listing(response.levels)}. Name the event, as in {response.name}[{response.levels[-1]!r}], "
-                "or use family='ordinal' or 'categorical'."
+                f"{listing(response.levels)}. Name the event, as in "
+                f"{response.name}[{response.levels[-1]!r}], or use family='ordinal' or 'categorical'."
             )
         return values
 

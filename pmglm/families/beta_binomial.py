@@ -24,7 +24,10 @@ def _log_rising_ratio(log_a: Real, k: Real) -> Real:
 
 
 class BetaBinomial(Binomial):
-    """p ~ Beta(mu phi, (1 - mu) phi) and y ~ Binomial(n, p): the binomial's variance times (phi + n) / (phi + 1)."""
+    """p ~ Beta(mu phi, (1 - mu) phi) and y ~ Binomial(n, p).
+
+    The variance is the binomial's times (phi + n) / (phi + 1).
+    """
 
     name = "beta_binomial"
     statement = "BetaBinomial(trials, mu phi, (1 - mu) phi)"

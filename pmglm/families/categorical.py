@@ -16,7 +16,7 @@ from pmglm.numerics import ops
 
 
 class Categorical(Categories):
-    """The multinomial logit: mu[k] is the log odds of category k against the first, with its own coefficients."""
+    """The multinomial logit: mu[k] is the log odds of category k against the first."""
 
     name = "categorical"
     links = ("softmax",)

@@ -39,7 +39,7 @@ class Censored(Wrapper):
         # Rows of other kinds get a stand-in interval, since a branch that is not taken must still be finite.
         end = ops.where(ops.equal(at.data["censoring"], INTERVAL), at.data["upper"], at.y + abs(at.y) + 1)
         lower, upper = self.base.log_tails(at), self.base.log_tails(at.given(y=end))
-        return by_censoring(at, self.base.log_density(at), *lower, log_between(lower, upper))
+        return by_censoring(at, self.base.log_density(at), lower[0], lower[1], log_between(lower, upper))
 
     def mean(self, at: At) -> Real:
         return self.base.mean(at)

@@ -41,7 +41,7 @@ _TRIAL_DRAWS = 20_000
 
 
 class Custom(Family):
-    """Subclass this to make a family from a PyMC distribution: set the attributes, write `dist` and `moments`.
+    """A family from a PyMC distribution. Subclass it, set the attributes, and write `dist` and `moments`.
 
     Attributes
     ----------
@@ -60,7 +60,7 @@ class Custom(Family):
 
     @abstractmethod
     def dist(self, *args: Any, **parameters: Any) -> Any:
-        """The distribution, as from `pm.Gumbel.dist(...)`, given `mu`, the others and any `trials` by name."""
+        """The distribution, as from `pm.Gumbel.dist(...)`, of `mu`, the others and any `trials`."""
 
     @abstractmethod
     def moments(self, *args: Any, **parameters: Any) -> tuple[Real, Real]:

@@ -80,8 +80,8 @@ class Ordinal(Categories):
     def bind(self, response: Response) -> Family:
         if response.levels not in (None, ("False", "True")) and not response.ordered:
             raise PmglmError(
-                f"The categories of {response.name!r} ({listing(response.levels or ())}) have no declared order. "
-                "Give one, lowest first, with pd.Categorical(values, categories=[...], ordered=True)."
+                f"The categories of {response.name!r} ({listing(response.levels or ())}) have no declared "
+                "order. Give one, lowest first, with pd.Categorical(values, categories=[...], ordered=True)."
             )
         return super().bind(response)
 

@@ -78,7 +78,7 @@ class Poisson(MeanFamily):
         return pm.Poisson.dist(pm.math.minimum(at["mu"].value, LARGEST_RATE))
 
     def after_first(self, at: At, log_waited: Real) -> At:
-        """For the rest of the count, where the wait for its first event had this log probability of being longer."""
+        """For the rest of the count, given the log probability of waiting longer for its first event."""
         return at.having(mu=Linked(abs(at["mu"].value + log_waited)))
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:

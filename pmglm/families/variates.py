@@ -1,6 +1,8 @@
 """Random numbers from the standard distributions, with parameters that differ from element to element."""
 
-from collections.abc import Callable
+import functools
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from pmglm.arrays import Floats, Real
 from pmglm.families import streams
-from pmglm.families.at import At
+from pmglm.families.at import At, Linked
 from pmglm.families.kernels import evaluate
 from pmglm.numerics import ops
 
@@ -27,13 +29,44 @@ def bernoulli(p: Real, shape: Shape, rng: np.random.Generator) -> Floats:
     return streams.run(streams.toss, rng, np.array(np.broadcast_to(p, shape), dtype=float, order="C"))
 
 
+def polynomial(x: Real, coefficients: Sequence[float]) -> Real:
+    """By Horner's rule, lowest coefficient first."""
+    return functools.reduce(lambda total, term: total * x + term, reversed(coefficients))
+
+
+@dataclass(frozen=True)
+class _GammaTrial:
+    """One trial of Marsaglia and Tsang's (2000) method, from uniform numbers; -1 if it is rejected."""
+
+    def result(self, at: At) -> Real:
+        a, angle = at["a"].eta, math.pi * (at["angle"].eta - 0.5)
+        sine = angle * polynomial(-angle * angle, [1 / math.factorial(2 * k + 1) for k in range(11)])
+        x = ops.sqrt(-2 * ops.log(at["radius"].eta)) * sine  # normal, by Box and Muller's method
+        d = ops.where(a < 1, a + 1, a) - 1 / 3
+        step = x / ops.sqrt(9 * d)
+        bound = x * x / 2 + d * (3 * ops.log1p(step) - step * (3 + step * (3 + step)))
+        log_share = ops.log(at["test"].eta) - bound
+        # Once accepted, exp(log_share) is uniform afresh, and takes Gamma(a + 1) down to Gamma(a).
+        found = d * (1 + step) ** 3 * ops.where(a < 1, ops.exp(log_share / a), 1.0)
+        return ops.where((log_share < 0) & (a > 0) & (a < 1e12), found, -1.0)
+
+
 def gamma(a: Real, shape: Shape, rng: np.random.Generator) -> Floats:
-    return rng.standard_gamma(a, shape)
+    """With shape `a` and rate 1. The few that one compiled trial rejects are left to NumPy."""
+    uniforms = {name: Linked(uniform(shape, rng)) for name in ("angle", "radius", "test")}
+    (found,) = evaluate(_GammaTrial(), "result", At({"a": Linked(a), **uniforms}, {}))
+    rest = np.flatnonzero(found < 0)
+    found.flat[rest] = rng.standard_gamma(np.broadcast_to(a, shape).flat[rest])
+    return found
 
 
 def beta(a: Real, b: Real, shape: Shape, rng: np.random.Generator) -> Floats:
     """Strictly between 0 and 1, where rounding would reach either."""
-    found = rng.beta(positive(a), positive(b), shape)
+    if min(np.min(a, initial=1), np.min(b, initial=1)) > 0.05:  # so that neither gamma underflows
+        first = gamma(a, shape, rng)
+        found = first / (first + gamma(b, shape, rng))
+    else:
+        found = rng.beta(positive(a), positive(b), shape)
     return np.clip(found, SMALLEST, 1 - 2.0**-53)
 
 

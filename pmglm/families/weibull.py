@@ -17,7 +17,7 @@ from pmglm.priors import Prior
 
 
 class Weibull(Family):
-    """Pr(Y > y) = exp(-(y / scale)^shape), where scale = mu / Gamma(1 + 1 / shape), so that mu is the mean."""
+    """Pr(Y > y) = exp(-(y / scale)^shape), where scale = mu / Gamma(1 + 1 / shape): mu is the mean."""
 
     name = "weibull"
     links = POSITIVE_LINKS

@@ -34,8 +34,8 @@ class Latents(FitCore):
         Means and sds come from the closed forms of the conditional distribution, averaged over the draws.
 
         - For z the mean is Pr(z = 1 | y), and `probability_lower` and `probability_upper` are its interval.
-        - A binomial row has a u for each trial. The four columns are for a trial taken at random; `cases_mean`,
-          `rest_mean` and so on are for its successes and its failures.
+        - A binomial row has a u for each trial. The four columns are for a trial taken at random;
+          `cases_mean`, `rest_mean` and so on are for its successes and its failures.
         - Under the cauchit link u has no mean or sd: those are NaN, and `median` is given.
 
         Parameters
@@ -72,9 +72,10 @@ class Latents(FitCore):
     ) -> "Axes":
         """The latent variable on each row, with its interval.
 
-        u is drawn against eta with its thresholds, or its censoring limits; e, w and p in order of size, e and w
-        against their Gamma prior; and z as Pr(z = 1 | y) among the zeros. `by` puts something else along the
-        axis: `"eta"`, a column's name, or a value for each row. Of many rows, 1,500 across the range are drawn.
+        u is drawn against eta with its thresholds, or its censoring limits; e, w and p in order of size,
+        e and w against their Gamma prior; and z as Pr(z = 1 | y) among the zeros. `by` puts something else
+        along the axis: `"eta"`, a column's name, or a value for each row. Of many rows, 1,500 across the
+        range are drawn.
         """
         posterior = self._few(draws)
         recovered = self._recovered(name, None, posterior)
@@ -89,7 +90,7 @@ class Latents(FitCore):
     def latent_residuals(self, prob: float = 0.95, *, draws: int | None = None) -> pd.DataFrame:
         """u - eta on each row of a binary, binomial or ordinal fit, with the columns of `latent`.
 
-        Before the response is seen it is the link's noise: standard normal under probit (Albert and Chib 1995).
+        Before y is seen it is the link's noise: standard normal under probit (Albert and Chib 1995).
         """
         name = self._threshold("latent_residuals").name
         return self._recovered(name, None, self._posterior.thinned(draws)).table(prob, residual=True)
@@ -122,10 +123,11 @@ class Latents(FitCore):
     def surprising(
         self, n: int = 10, name: str | None = None, prob: float = 0.95, *, draws: int | None = None
     ) -> pd.DataFrame:
-        """The `n` rows whose responses the model least expected, with the latent values that account for them.
+        """The `n` rows whose responses the model least expected, with their latent values.
 
-        They are in order of `tail_probability`, the posterior predictive probability of a response at least as far
-        out on the same side; for a binary row, that of its outcome. Then come the columns of `latent`.
+        They are in order of `tail_probability`, the posterior predictive probability of a response at
+        least as far out on the same side; for a binary row, that of its outcome. Then come the columns of
+        `latent`.
         """
         spec, count, posterior = self._spec, whole("n", n), self._few(draws)
         table = self.latent(name, prob=prob, draws=posterior.size)
@@ -138,7 +140,7 @@ class Latents(FitCore):
     def structural_zeros(
         self, by: Any = None, prob: float = 0.95, *, draws: int | None = None
     ) -> pd.DataFrame:
-        """How many of the observed `zeros` have z = 0, in a zero-inflated fit: `mean`, `sd`, `lower` and `upper`.
+        """How many of a zero-inflated fit's `zeros` have z = 0: `mean`, `sd`, `lower` and `upper`.
 
         There is one row, "all", or a row for each level of `by`: a column's name, or a value for each row.
         Numbers with more than 20 values are cut at their quartiles. A row of weight w counts w times.
@@ -161,8 +163,9 @@ class Latents(FitCore):
             if isinstance(latent, Threshold):
                 return latent
         raise PmglmError(
-            f"{method} needs the u of a bernoulli, binomial or ordinal model under the logit, probit, cloglog or "
-            f"cauchit link; this is {family.name} with the {family.link} link. Use residuals() or r2()."
+            f"{method} needs the u of a bernoulli, binomial or ordinal model under the logit, probit, "
+            f"cloglog or cauchit link; this is {family.name} with the {family.link} link. "
+            "Use residuals() or r2()."
         )
 
     def _recovered(self, name: str | None, rows: Matrices | None, posterior: Posterior) -> Recovered:

@@ -177,8 +177,8 @@ def _threshold(picture: _Picture, latent: Threshold) -> None:
     first = spec.rows.take(slice(1))
     cuts = [np.mean(cut) for cut in latent.thresholds(picture.posterior.at(first, {}))]
     for k, cut in enumerate(cuts):
-        label = None if k else "Cutpoints" if len(cuts) > 1 else "Threshold"
-        picture.ax.axhline(cut, color=DATA, linestyle="--", linewidth=1, label=label)
+        name = None if k else "Cutpoints" if len(cuts) > 1 else "Threshold"
+        picture.ax.axhline(cut, color=DATA, linestyle="--", linewidth=1, label=name)
     if not latent.has_mean:
         picture.ax.set_yscale("symlog")
 
@@ -243,9 +243,9 @@ def plot_quantiles(latent: Threshold, ordered: Floats, prob: float, ax: "Axes | 
         return latent.sign * latent.noise.edge(np.log(p), -latent.sign)
 
     x = noise((ranks - 1 / 3) / (size + 1 / 3))  # the median of each order statistic
-    band = (noise(special.betaincinv(ranks, size + 1 - ranks, p)) for p in tails(prob))
+    low, high = (noise(special.betaincinv(ranks, size + 1 - ranks, p)) for p in tails(prob))
     ax.fill_between(
-        x, *band, color=MODEL, alpha=0.25, linewidth=0, label=f"{100 * prob:g}% band under the link"
+        x, low, high, color=MODEL, alpha=0.25, linewidth=0, label=f"{100 * prob:g}% band under the link"
     )
     ax.plot(x, x, color=REFERENCE, linestyle="--", linewidth=1)
     for k, draw in enumerate(ordered.T[:: -(-ordered.shape[1] // 8)]):

@@ -68,7 +68,7 @@ def extremes(family):
 
 
 def points(name, link, tails):
-    """The family, its predictors and its data: on ordinary points, or with one predictor at a time far out."""
+    """The family, its predictors and its data: ordinary, or with one predictor at a time far out."""
     family, rows = family_of(name, link), rows_of(name)
     count, far = len(rows["y"]), extremes(family) if tails else []
     etas = typical(family, count * max(len(far), 1))

@@ -62,7 +62,7 @@ def test_the_cdf_accumulates_the_density(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_pymc_draws_follow_the_same_law(name):
-    """The parameters without a formula are scalars, as in a model, and each row still needs its own latents."""
+    """Parameters without a formula are scalars, as in a model; each row still needs its own latents."""
     family = family_of(name)
     at = one_law(family, name, 20_000)
     etas = [pt.as_tensor(at[p.name].eta if p.main else at[p.name].eta[0]) for p in family.parameters]
@@ -96,6 +96,14 @@ def test_small_and_large_counts_keep_their_places(name):
     at = at_of(family, [np.log(mu) + np.zeros(5000)], {})
     draws = family.simulate(at, np.random.default_rng(0))
     assert (abs((draws - family.mean(at)).mean(axis=1)) < 5 * np.sqrt(mu[:, 0] / 5000)).all()
+
+
+@pytest.mark.parametrize("a", [0.03, 0.5, 0.999, 1.0, 2.5, 300.0, 1e11, 1e14])
+def test_gamma_numbers_are_gamma(a):
+    draws = variates.gamma(np.full((1, 1000), a), (400, 1000), np.random.default_rng(0)).ravel()
+    law = stats.gamma(a) if a < 1e6 else stats.norm(a, a**0.5)
+    cells = np.bincount(np.searchsorted(law.ppf(np.arange(1, 200) / 200), draws))
+    assert stats.chisquare(cells).pvalue > 1e-4
 
 
 def test_uniform_numbers_are_uniform_independent_and_seeded():

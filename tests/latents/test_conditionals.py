@@ -6,6 +6,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 from scipy import integrate, stats
+from scipy.special import ndtri_exp
 
 import pmglm
 from pmglm.design.records import INTERVAL, LEFT, RIGHT
@@ -94,6 +95,8 @@ def check(latent, at, density, breaks):
 
 def single_rows(name, link, most=4):
     family, etas, data = points(name, link, False)
+    if name == "beta_binomial":
+        etas[1] += 2  # quadrature in doubles cannot reach the mass of a beta density that is infinite at 1
     kinds = data.get("censoring", np.minimum(data["y"], 3).round())
     for i in np.unique(kinds, return_index=True)[1][:most]:
         at = at_of(family, etas[:, i], {key: column[i] for key, column in data.items()})
@@ -186,6 +189,13 @@ def test_the_noises_moments_from_the_centre_to_the_far_tails(link):
             )
 
 
+def test_the_normal_quantile():
+    log_tail = -np.geomspace(1e-14, 1e12, 2000)
+    np.testing.assert_allclose(
+        NOISES["probit"].edge(log_tail, -1.0), ndtri_exp(log_tail), rtol=1e-11, atol=1e-13
+    )
+
+
 def test_far_censoring():
     family = family_of("censored_exponential")
     limit = np.array([1.0, 400.0, 900.0, 1e5, 1e9])
@@ -200,7 +210,7 @@ def test_far_censoring():
 
 def test_asking_for_a_latent_that_is_not_there():
     for family in (family_of("poisson"), family_of("bernoulli", "log"), family_of("binomial", "identity")):
-        with pytest.raises(pmglm.PmglmError, match="has no latent variable. These have one"):
+        with pytest.raises(pmglm.PmglmError, match=r"has no latent variable\. These have one"):
             family.require_latent()
     with pytest.raises(pmglm.PmglmError, match="no latent variable 'u'; it has 'z' and 'e'"):
         family_of("zero_inflated_negative_binomial").require_latent("u")

@@ -7,7 +7,6 @@ are those of the distance from the edge, which keeps its digits however far out 
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -16,14 +15,11 @@ from scipy import special
 
 from pmglm.arrays import Floats, Real
 from pmglm.families.latents.base import Moments
+from pmglm.families.variates import polynomial
 from pmglm.links import LINKS, Link
 from pmglm.numerics import ops
 
 _LOG_HALF = -math.log(2)
-
-
-def _series(x: Real, coefficients: Sequence[float]) -> Real:
-    return functools.reduce(lambda total, term: total * x + term, reversed(coefficients))
 
 
 def _either(test: Real, yes: Moments, no: Moments) -> Moments:
@@ -65,19 +61,21 @@ class Normal(Noise):
         a = side * edge
         hazard = ops.exp(-0.5 * a * a - ops.LOG_ROOT_2PI - self.log_tail(edge, side))
         r = 1 / (a * a)  # far out the hazard is nearly a, and the asymptotic series is the more exact
-        far = a * r * _series(r, [1, -2, 10, -74, 706]), r * _series(r, [1, -6, 50, -518, 6354])
+        far = a * r * polynomial(r, [1, -2, 10, -74, 706]), r * polynomial(r, [1, -6, 50, -518, 6354])
         return _either(a > 30, far, (hazard - a, 1 - hazard * (hazard - a)))
 
     def edge(self, log_tail: Real, side: Real) -> Real:
-        """Abramowitz and Stegun's 26.2.23 in the smaller tail, then two of Newton's steps."""
+        """Abramowitz and Stegun's 26.2.23 in the smaller tail, then one fourth-order step."""
         small = log_tail < _LOG_HALF
         target = ops.where(small, log_tail, ops.log1mexp(log_tail))
         t = ops.sqrt(-2 * target)
-        a = t - _series(t, [2.515517, 0.802853, 0.010328]) / _series(t, [1, 1.432788, 0.189269, 0.001308])
-        for _ in range(2):
-            found = ops.log_ndtr(-a)
-            ratio = ops.where(a > 1e4, 1 / a, ops.exp(found + 0.5 * a * a + ops.LOG_ROOT_2PI))
-            a = a + (found - target) * ratio
+        a = t - polynomial(t, [2.515517, 0.802853, 0.010328]) / polynomial(
+            t, [1, 1.432788, 0.189269, 0.001308]
+        )
+        found = ops.log_ndtr(-a)
+        hazard = ops.where(a > 1e4, a, ops.exp(-found - 0.5 * a * a - ops.LOG_ROOT_2PI))
+        step, bend = (found - target) / hazard, hazard - a
+        a = a + step * (1 - step * (bend / 2 - step * (2 * bend * bend - hazard * bend + 1) / 6))
         return side * ops.where(small, a, -a)
 
     def tilted(self, power: Real, edge: Floats) -> tuple[Floats, Floats]:
@@ -95,7 +93,7 @@ class Logistic(Noise):
     def excess(self, edge: Real, side: Real) -> Moments:
         a = ops.where(side * edge > 50, 50.0, side * edge)  # from there on the tail is exponential
         t = ops.softplus(-abs(a))
-        dilogarithm, tail = t * _series(t, self._DILOGARITHM), ops.sigmoid(-a)
+        dilogarithm, tail = t * polynomial(t, self._DILOGARITHM), ops.sigmoid(-a)
         mean = ops.softplus(-a) / tail
         return mean, 2 * ops.where(
             a > 0, dilogarithm, math.pi**2 / 6 + a * a / 2 - dilogarithm
@@ -111,18 +109,18 @@ class Gumbel(Noise):
     link, title, mean, variance = LINKS["cloglog"], "Gumbel", -np.euler_gamma, math.pi**2 / 6
 
     def excess(self, edge: Real, side: Real) -> Moments:
-        """With x = exp(edge): a power series for the lower tail up to x = 4, and a polynomial in 4 / x for the
-        upper tail from there. The other tail is what is left of the whole."""
+        """With x = exp(edge): a power series for the lower tail up to x = 4, and a polynomial in 4 / x for
+        the upper tail from there. The other tail is what is left of the whole."""
         low = edge < math.log(4)
         x = ops.exp(ops.where(edge < -40, -40.0, ops.where(edge > 300, 300.0, edge)))
         below = [
             k
             * x
-            * _series(-x, [1 / (math.factorial(n) * (n + 1) ** (k + 1)) for n in range(30)])
+            * polynomial(-x, [1 / (math.factorial(n) * (n + 1) ** (k + 1)) for n in range(30)])
             / -ops.expm1(-x)
             for k in (1, 2)
         ]
-        above = [_series(8 / x - 1, _gumbel_upper_tail(k)) / x**k for k in (1, 2)]
+        above = [polynomial(8 / x - 1, _gumbel_upper_tail(k)) / x**k for k in (1, 2)]
         first, second = _either(low, (below[0], below[1]), (above[0], above[1]))
         share, rest = _either(low, (-ops.expm1(-x), ops.exp(-x)), (ops.exp(-x), -ops.expm1(-x)))
         gap = side * (self.mean - edge)
@@ -137,7 +135,7 @@ class Gumbel(Noise):
         return ops.where(side > 0, ops.log(-log_tail), below)
 
     def tilted(self, power: Real, edge: Floats) -> tuple[Floats, Floats]:
-        """The incomplete gamma functions of 1 + power at exp(edge), by their series where they would underflow."""
+        """Incomplete gamma functions of 1 + power at exp(edge), by series where they would underflow."""
         s, x = 1 + power, np.exp(edge)
         lower = np.where(
             edge < -30, s * edge - np.log(s), special.gammaln(s) + np.log(special.gammainc(s, x))
@@ -152,7 +150,7 @@ def _gumbel_upper_tail(k: int) -> list[float]:
     """E[(x log(1 + E / x))^k] for a standard exponential E and x >= 4, as a polynomial in 8 / x - 1."""
     nodes, weights = special.roots_laguerre(60)
 
-    def moment(t: Floats) -> Floats:
+    def moment(t: Real) -> Real:
         x = 8 / (t[:, None] + 1)
         return (x * np.log1p(nodes / x)) ** k @ weights
 
@@ -185,7 +183,7 @@ class Cut:
 
     @classmethod
     def between(cls, noise: Noise, low: Real, high: Real) -> "Cut":
-        """The range measured from its end nearer the centre, so that what lies beyond its other end is small."""
+        """The range measured from its end nearer the centre, so that little lies beyond its other end."""
         up = low + high > 0
         return cls(noise, ops.where(up, low, high), ops.where(up, 1.0, -1.0), high - low)
 

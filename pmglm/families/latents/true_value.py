@@ -21,7 +21,8 @@ from pmglm.numerics import ops
 class TrueValue(Latent):
     """The base family's response, restricted to the range that was observed; y itself on an exact row.
 
-    The base's `location_scale` writes the response, or its log if it is positive, as location + scale * noise.
+    The base's `location_scale` writes the response, or its log if it is positive, as
+    location + scale * noise.
     """
 
     base: Any
@@ -39,7 +40,7 @@ class TrueValue(Latent):
         return ops.where(left, -np.inf, low), ops.where(left, low, ops.where(right, np.inf, high))
 
     def _cut(self, at: At) -> tuple[Real, Real, Cut]:
-        """The end that distances are measured from, the signed size of a unit of them, and the noise's range."""
+        """The end that distances run from, their signed unit, and the noise's range."""
         noise, location, scale = self.base.location_scale(at)
         low, high = self._ends(at)
         cut = Cut.between(noise, (low - location) / scale, (high - location) / scale)

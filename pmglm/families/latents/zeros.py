@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Indicator(Latent):
-    """z ~ Bernoulli(pi), and y is 0 when z is. A zero multiplies the odds of z = 1 by the base's Pr(y = 0)."""
+    """z ~ Bernoulli(pi), and y = 0 if z = 0. A zero multiplies z's odds by the base's Pr(y = 0)."""
 
     base: "Family | None"  # None in a hurdle model, whose count part gives no zeros
 
