@@ -23,7 +23,9 @@ class GammaLatent(Latent):
 
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         shape, rate = self.shape_and_rate(at)
-        return variates.gamma(shape, at.shape, rng) / rate
+        found = variates.gamma(shape, at.shape, rng)
+        found /= rate
+        return found
 
 
 class GammaMixing(GammaLatent):
@@ -37,7 +39,7 @@ class GammaMixing(GammaLatent):
 
     def unless(self, informed: Bools, at: At, rng: np.random.Generator) -> At:
         """An argument under which e keeps its own distribution on the zeros that are not `informed`."""
-        return at.having(mu=Linked(np.where(informed, at["mu"].value, 0.0)))
+        return at.having(mu=Linked(informed * at["mu"].value))
 
 
 class StudentWeight(GammaLatent):

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmglm.arrays import Bools, Floats
-from pmglm.families import variates
+from pmglm.arrays import Bools, Floats, Real
+from pmglm.families import streams
 from pmglm.families.at import At
+from pmglm.families.kernels import evaluate
 from pmglm.families.latents.base import Latent, Moments, mixed
 from pmglm.families.latents.conjugate import GammaMixing
 from pmglm.numerics import ops
@@ -32,8 +33,11 @@ class Indicator(Latent):
         p = ops.sigmoid(log_odds)
         return ops.where(at.y > 0, 1.0, p), ops.where(at.y > 0, 0.0, p * ops.sigmoid(-log_odds))
 
+    def probability(self, at: At) -> Real:
+        return self.formulas(at)[0]
+
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
-        return variates.bernoulli(self.mean(at), at.shape, rng)
+        return streams.run(streams.toss, rng, evaluate(self, "probability", at)[0])
 
 
 @dataclass(frozen=True)
