@@ -54,9 +54,7 @@ def sample_explicit(spec: Spec, options: Options) -> Run:
     pilot = sample(
         spec, replace(options, draws=40, chains=1, tune=100, target_accept=None, progressbar=False)
     )
-    # A mean of coefficients stays inside the walls; a scalar such as m may have no mean.
-    near = {name: np.median(x) if x.ndim == 2 else x.mean(axis=(0, 1)) for name, x in pilot.values.items()}
-    joint = Joint(spec, near)
+    joint = Joint(spec, {name: _middle(values) for name, values in pilot.values.items()})
     setting = _Setting(options.tune or 300, options.target_accept or 0.8)
     chosen = options.tune is not None or options.target_accept is not None
     for attempt in range(1 if chosen else _ATTEMPTS):
@@ -70,6 +68,11 @@ def sample_explicit(spec: Spec, options: Options) -> Run:
         setting = setting.safer(diagnosis)
     diagnosis = replace(diagnosis, remarks=pilot.diagnosis.remarks)
     return Run(by_variable(spec, cells), statistics, diagnosis, latents)
+
+
+def _middle(draws: Floats) -> Floats:
+    """A vector's mean, which stays inside any walls; a scalar's median, since m may have no mean."""
+    return np.asarray(np.median(draws) if draws.ndim == 2 else draws.mean(axis=(0, 1)))
 
 
 def _run_chains(

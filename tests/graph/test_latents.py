@@ -87,7 +87,8 @@ def test_the_joint_density_is_the_textbooks_and_the_jacobian_is_exact(family, li
 def test_simulating_through_the_latents_gives_the_family(family, link):
     spec, graph = explicit(family, link, rows=4000)
     parameters = [graph[variable.name] for variable in spec.variables]
-    known = {"beta": [0.2, 0.8, -0.5, 0.3], "m": 1.5, "pi": 0.7, "sigma": 0.8, "nu": 3.0}
+    beta = [0.2, 0.8, -0.5, 0.3][: len(spec.parts[0].labels)]
+    known = {"beta": beta, "m": 1.5, "pi": 0.7, "sigma": 0.8, "nu": 3.0}
     values = [np.array(known.get(rv.name, k - 2.0)) for k, rv in enumerate(parameters)]
     y = pm.pytensorf.compile(parameters, graph["y"], random_seed=1)(*values).astype(float)
     etas = {
