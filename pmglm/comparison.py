@@ -11,8 +11,8 @@ from pmglm.arrays import Floats, Real
 from pmglm.errors import PmglmError
 from pmglm.fit import Fit
 from pmglm.plots import comparison
-from pmglm.posterior import psis
-from pmglm.posterior.validation import Scores, total
+from pmglm.posterior.scoring import psis
+from pmglm.posterior.scoring.validation import Scores, total
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

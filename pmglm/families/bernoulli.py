@@ -8,14 +8,13 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.design.records import Response
 from pmglm.errors import PmglmError, listing
-from pmglm.families import streams
 from pmglm.families.at import At
 from pmglm.families.base import Family, Kind, Parameter, Support
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.latents import BinaryThreshold, Latent
 from pmglm.families.latents.noise import NOISES
 from pmglm.links import LINKS, LOGIT, PROBABILITY, PROBABILITY_LINKS
-from pmglm.numerics import ops
+from pmglm.numerics import ops, streams
 
 
 def log_odds(at: At) -> Real:

@@ -35,6 +35,15 @@ class Censored(Wrapper):
     def statement(self) -> str:  # type: ignore[override]
         return f"{self.base.statement}, censored on some rows"
 
+    @property
+    def advice(self) -> Mapping[str, str]:  # type: ignore[override]
+        """The base's, where it names a family that can be censored too."""
+        named = {
+            fault: [name for name in text.split(" or ") if name in self.wraps]
+            for fault, text in self.base.advice.items()
+        }
+        return {fault: " or ".join(names) for fault, names in named.items() if names}
+
     def log_density(self, at: At) -> Real:
         # Rows of other kinds get a stand-in interval, since a branch that is not taken must still be finite.
         end = ops.where(ops.equal(at.data["censoring"], INTERVAL), at.data["upper"], at.y + abs(at.y) + 1)

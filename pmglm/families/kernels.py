@@ -21,7 +21,7 @@ def likelihood_kernel(family: "Family", data: tuple[str, ...]) -> Kernel:
     """The kernel from each parameter's eta to a row's log-likelihood and its derivative by each eta.
 
     Besides the family's own columns, named in `data`, it reads "weight", which multiplies the result,
-    and "barrier", the weight of a log barrier at the family's walls. Beyond a wall the result is -inf.
+    and "barrier", the weight of a barrier, -1 / distance, at its walls. Beyond a wall the result is -inf.
     A row of weight 0 gives 0 wherever it lies.
     """
     return family.likelihood_kernel(data)
@@ -36,7 +36,7 @@ def weighted(family: "Family", at: At, weight: Real, barrier: Real) -> Real:
     """What `likelihood_kernel` computes."""
     total = weight * family.log_density(at)
     if slacks := [wall.slack(at) for wall in family.walls]:
-        total = total + barrier * sum(map(ops.log, slacks))
+        total = total - barrier * sum(1 / slack for slack in slacks)
         for slack in slacks:
             total = ops.where(slack > 0, total, -math.inf)
     return ops.where(weight > 0, total, 0.0)

@@ -40,7 +40,7 @@ class ZeroTruncated(Wrapper):
         return self.base.log_density(at) - ops.log(self._kept(at))
 
     def mean(self, at: At) -> Real:
-        return self.base.mean(at) / self._kept(at)
+        return ops.where(self._kept(at) > 1e-300, self.base.mean(at) / self._kept(at), 1.0)
 
     def variance(self, at: At) -> Real:
         """Where nearly every y is 1, it is the probability of a 2."""

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.families import streams
 from pmglm.families.at import At, Linked
 from pmglm.families.kernels import evaluate
-from pmglm.numerics import ops
+from pmglm.numerics import ops, streams
 
 type Shape = tuple[int, ...]
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.families import streams
 from pmglm.families.at import At
 from pmglm.families.base import Family, Parameter
 from pmglm.families.binomial import Binomial
@@ -16,7 +15,7 @@ from pmglm.families.latents import GammaMixing, Gated, Indicator, Latent
 from pmglm.families.poisson import Poisson
 from pmglm.families.wrapper import Wrapper
 from pmglm.links import PROBABILITY
-from pmglm.numerics import ops
+from pmglm.numerics import ops, streams
 
 
 class ZeroMixture(Wrapper):

@@ -12,9 +12,9 @@ from pmglm.fit.validation import Validation
 from pmglm.plots import predictive
 from pmglm.plots import residuals as residual_plots
 from pmglm.plots.style import plain
-from pmglm.posterior import residuals, verdicts
+from pmglm.posterior.checks import residuals, verdicts
+from pmglm.posterior.checks.observations import Observations, few_draws
 from pmglm.posterior.labels import row_labels
-from pmglm.posterior.observations import Observations, few_draws
 from pmglm.tables import summarise
 
 if TYPE_CHECKING:

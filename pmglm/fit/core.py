@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pmglm.arrays import Bools
 from pmglm.design import Matrices
 from pmglm.errors import PmglmError
 from pmglm.inference.diagnosis import Diagnosis, Run
 from pmglm.inference.options import Options
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Posterior
+from pmglm.posterior.scenario import as_frame
 from pmglm.spec import Spec
 from pmglm.tables import summarise
 
@@ -32,6 +34,16 @@ class FitCore:
     def _rows(self, data: Any) -> Matrices | None:
         """New rows, checked against the fitted ones; None stands for the fitted rows."""
         return None if data is None else self._spec.design.schema.evaluate(data)
+
+    def _some_observed(self, data: Any, rows: Matrices | None) -> Bools | None:
+        """Which of these new rows have a response, if only some do. `rows` then holds none."""
+        if rows is None or rows.response.values is not None:
+            return None
+        schema = self._spec.design.schema
+        optional = schema.plan.interval_columns()
+        needed = [name for name, column in schema.columns.items() if column.response and name not in optional]
+        known = as_frame(data).reindex(columns=needed).notna().all(axis=1).to_numpy()
+        return known if known.any() else None
 
     @cached_property
     def idata(self) -> xr.DataTree:

@@ -7,10 +7,10 @@ import pandas as pd
 
 from pmglm.fit.core import FitCore
 from pmglm.plots import effects as plots
-from pmglm.posterior.curves import effect_curves
-from pmglm.posterior.effects import effects
+from pmglm.posterior.predictions.curves import effect_curves
+from pmglm.posterior.predictions.effects import effects
+from pmglm.posterior.predictions.smooths import smooth_curves
 from pmglm.posterior.scenario import Groups
-from pmglm.posterior.smooths import smooth_curves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,10 +12,10 @@ from pmglm.families.latents import Threshold
 from pmglm.fit.core import FitCore
 from pmglm.inference.options import whole
 from pmglm.plots import latent as plots
-from pmglm.posterior import latent_questions as questions
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.labels import row_labels
-from pmglm.posterior.latent import Recovered
+from pmglm.posterior.latents import questions
+from pmglm.posterior.latents.recovery import Recovered
 from pmglm.posterior.scenario import as_frame
 from pmglm.tables import summarise
 
@@ -49,16 +49,9 @@ class Latents(FitCore):
         """
         posterior, rows = self._posterior.thinned(draws), self._rows(data)
         table = self._recovered(name, rows, posterior).table(prob)
-        if rows is not None and rows.response.values is None:
-            frame, schema = as_frame(data), self._spec.design.schema
-            optional = schema.plan.interval_columns()
-            needed = [
-                key for key, column in schema.columns.items() if column.response and key not in optional
-            ]
-            if (known := frame.reindex(columns=needed).notna().all(axis=1).to_numpy()).any():
-                table.loc[known] = (
-                    self._recovered(name, self._rows(frame[known]), posterior).table(prob).to_numpy()
-                )
+        if (known := self._some_observed(data, rows)) is not None:
+            observed = self._rows(as_frame(data)[known])
+            table.loc[known] = self._recovered(name, observed, posterior).table(prob).to_numpy()
         return table
 
     def plot_latent(

@@ -7,8 +7,8 @@ import xarray as xr
 
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.fit.latent import Latents
-from pmglm.posterior import prediction
-from pmglm.posterior.scenario import Groups, Scenario
+from pmglm.posterior.predictions import prediction
+from pmglm.posterior.scenario import Groups, Scenario, as_frame
 
 _QUANTITIES = ("eta", "mean", "response", "log_likelihood")
 
@@ -70,11 +70,17 @@ class Prediction(Latents):
                     f"{quantity!r} belongs to a row in some one group. Use groups='own' or 'new'."
                 )
             scenario = Scenario.of(posterior, data, groups, observed)
+            if quantity == "log_likelihood" and "y" not in scenario.data:
+                name = scenario.rows.response.name
+                raise PmglmError(f"This needs the response, {name!r}, on every row of the data.")
             if quantity not in latents:
                 return prediction.row_draws(scenario, quantity)
             posterior.room_for(len(scenario))
             rows = None if data is None and groups == "own" else scenario.regrouped()
             values = self._latent_draws(quantity, rows, posterior)
+            if (known := self._some_observed(data, rows)) is not None:
+                with_response = Scenario.of(posterior, as_frame(data)[known], groups, observed).regrouped()
+                values[known] = self._latent_draws(quantity, with_response, posterior)
             return prediction.labelled(posterior, quantity, values, scenario.rows.index)
         for label in (quantity, quantity.strip("`")):
             if label in posterior.by_label:

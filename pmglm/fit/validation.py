@@ -12,14 +12,15 @@ from pmglm.arrays import Floats
 from pmglm.design import Matrices
 from pmglm.errors import PmglmError, PmglmWarning, name_rows
 from pmglm.fit.core import FitCore
-from pmglm.posterior import export, psis, trees, validation
+from pmglm.posterior import export, trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.labels import row_labels
 from pmglm.posterior.prior import prior_draws
-from pmglm.posterior.sensitivity import sensitivity
+from pmglm.posterior.scoring import psis, validation
+from pmglm.posterior.scoring.sensitivity import sensitivity
 
 if TYPE_CHECKING:
-    from pmglm.posterior.elpd import LOO, KFold
+    from pmglm.posterior.scoring.elpd import LOO, KFold
 
 
 class Validation(FitCore):
@@ -39,7 +40,7 @@ class Validation(FitCore):
         A row's estimate is unreliable if its k is above 0.7 (less, with under 2,200 draws). That raises a
         `PmglmWarning`; with `refit=True` the model is instead fitted again without each such observation.
         """
-        from pmglm.posterior.elpd import as_loo
+        from pmglm.posterior.scoring.elpd import as_loo
 
         return as_loo(self._loo(refit))
 
@@ -55,7 +56,7 @@ class Validation(FitCore):
             the prediction of a single observation from a new group: the group's effects are integrated over
             the population. The standard error treats the groups, not the rows, as independent.
         """
-        from pmglm.posterior.elpd import as_kfold
+        from pmglm.posterior.scoring.elpd import as_kfold
 
         return as_kfold(self._kfold(k, self._groups(groups), self._posterior.rng("folds")))
 

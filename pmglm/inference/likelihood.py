@@ -45,7 +45,7 @@ class Likelihood:
         return {**self.rows.data, "weight": self.rows.weights, "barrier": barrier}
 
     def set_barrier(self, weight: float) -> None:
-        """Add this multiple of each row's log distance from each wall, which holds a mode off the walls."""
+        """Subtract this over each row's distance from each wall, which holds a mode off the walls."""
         self.tiles.set_data(self.kernel.columns(self._data(weight)))
 
     def positions(self, part: Part, block: Block) -> Ints:

@@ -55,7 +55,8 @@ def _approach_walls(
     target: Target, density: Density, point: Floats, root: Floats, precise: bool
 ) -> tuple[Floats, Floats]:
     """Lower a barrier at the walls until it costs about what a typical draw lies below the mode, or nothing."""
-    barrier = max(1.0, target.likelihood.rows.weights.sum() / 1e3 / len(target.likelihood.rows))
+    barrier = 0.1 * target.spec.parts[0].default.unit * max(1.0, target.likelihood.rows.weights.mean() / 1e3)
+    least = 1e-20 * barrier
     before = -np.inf
     while True:
         target.likelihood.set_barrier(barrier)
@@ -64,9 +65,9 @@ def _approach_walls(
         target.likelihood.set_barrier(0.0)
         height = density(point)[0]
         target.likelihood.set_barrier(barrier)
-        if barrier < 2e-9 or height - before < (1e-7 if precise else target.head):
+        if barrier < least or height - before < (1e-7 if precise else target.head):
             return point, root
-        before, barrier = height, barrier / (30 if precise else 4)
+        before, barrier = height, barrier / (100 if precise else 10)
 
 
 def _settle_guides(

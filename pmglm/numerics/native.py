@@ -20,6 +20,9 @@ from typing import Any
 import llvmlite
 import numba
 import platformdirs
+from numba.core import serialize
+from numba.core.ccallback import CFunc
+from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
@@ -52,7 +55,7 @@ def _surroundings() -> str:
     return repr((digest, sys.version, numba.__version__, llvmlite.__version__, _CODEGEN.magic_tuple()))
 
 
-def _read(path: Path) -> Native | None:
+def _read(path: Path, allocates: bool) -> Native | None:
     try:
         content = path.read_bytes()
     except OSError:
@@ -60,14 +63,14 @@ def _read(path: Path) -> Native | None:
     if hashlib.sha256(path.name.encode() + content[32:]).digest() != content[:32]:
         return None
     name, state = pickle.loads(content[32:])
-    library = _CODEGEN.unserialize_library(state)
+    if allocates:  # it may call back into Python, for which it needs the objects that were stored with it
+        library = CompileResult._rebuild(cpu_target.target_context, *state).library
+    else:
+        library = _CODEGEN.unserialize_library(state)
     return Native(library.get_pointer_to_function(name), library)
 
 
-def _write(path: Path, function: Any) -> None:
-    if function._library.has_dynamic_globals:  # it holds addresses that mean nothing to another process
-        return
-    content = pickle.dumps((function.native_name, function._library.serialize_using_object_code()))
+def _write(path: Path, content: bytes) -> None:
     temporary = path.with_name(uuid.uuid4().hex)
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -76,6 +79,19 @@ def _write(path: Path, function: Any) -> None:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _compile(path: Path, signature: Any, source: Any, allocates: bool) -> Native:
+    source.__qualname__ = f"pmglm_{path.stem}"  # symbols are global to a process, so each needs its own name
+    function = CFunc(source, (signature.args, signature.return_type), {}, {} if allocates else BARE)
+    result = function._compile_uncached()
+    name, library = result.fndesc.llvm_cfunc_wrapper_name, result.library
+    if not library.has_dynamic_globals:  # those are addresses that mean nothing to another process
+        _write(
+            path,
+            serialize.dumps((name, result._reduce() if allocates else library.serialize_using_object_code())),
+        )
+    return Native(library.get_pointer_to_function(name), library)
 
 
 def native(description: str, signature: Any, make: Callable[[], Any], allocates: bool = False) -> Native:
@@ -89,12 +105,5 @@ def native(description: str, signature: Any, make: Callable[[], Any], allocates:
             if allocates:
                 cpu_target.target_context.refresh()
             path = cache_folder() / f"{key}.bin"
-            _LOADED[key] = _read(path) or _compile(path, signature, make(), {} if allocates else BARE)
+            _LOADED[key] = _read(path, allocates) or _compile(path, signature, make(), allocates)
         return _LOADED[key]
-
-
-def _compile(path: Path, signature: Any, source: Any, options: dict[str, Any]) -> Native:
-    source.__qualname__ = f"pmglm_{path.stem}"  # symbols are global to a process, so each needs its own name
-    function = numba.cfunc(signature, **options)(source)
-    _write(path, function)
-    return Native(function.address, function._library)

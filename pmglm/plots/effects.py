@@ -9,7 +9,7 @@ import pandas as pd
 from pmglm.design.factors import label as level_name
 from pmglm.errors import PmglmError
 from pmglm.plots.style import DATA, REFERENCE, axes, panels, plain
-from pmglm.posterior.curves import Curves, Series
+from pmglm.posterior.predictions.curves import Curves, Series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,8 +13,8 @@ from pmglm.errors import PmglmError
 from pmglm.families.latents import Indicator, Latent, RowProbability, Threshold, TrueValue
 from pmglm.plots import style
 from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
-from pmglm.posterior import latent_questions as questions
 from pmglm.posterior.draws import Posterior
+from pmglm.posterior.latents import questions
 from pmglm.tables import tails
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from pmglm.errors import PmglmError, did_you_mean
 from pmglm.families.base import Kind
 from pmglm.plots import style
 from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
-from pmglm.posterior import frequencies, residuals
-from pmglm.posterior.observations import Observations
+from pmglm.posterior.checks import frequencies, residuals
+from pmglm.posterior.checks.observations import Observations
 from pmglm.tables import quantiles, tails
 
 if TYPE_CHECKING:

@@ -149,12 +149,10 @@ class Scenario:
 
     @classmethod
     def of(cls, posterior: Posterior, data: Any, groups: Groups, observed: bool = False) -> "Scenario":
-        """For the user's table, or else the fitted rows. Only `observed` rows keep their response."""
+        """For the user's table, or else the fitted rows. Only `observed` rows keep their response, if they have one."""
         require_choice("groups", groups, GROUPS)
         spec = posterior.spec
         rows = spec.rows if data is None else code_rows(spec, as_frame(data), groups, observed)
-        if observed and rows.response.values is None:
-            raise PmglmError(f"This needs the response, {rows.response.name!r}, on every row of the data.")
         response = rows.response if observed else replace(rows.response, values=None)
         return cls(posterior, rows, spec.family.observe(response), groups)
 

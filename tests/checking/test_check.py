@@ -5,7 +5,7 @@ from scipy import stats
 
 import pmglm
 from pmglm import PmglmError, PmglmWarning
-from pmglm.posterior import discrepancies, observations
+from pmglm.posterior.checks import discrepancies, observations
 from tests.checking.helpers import case, faults, fitted, tallied
 from tests.families.cases import CASES
 

@@ -9,9 +9,9 @@ from scipy import special, stats
 
 import pmglm
 from pmglm import PmglmError, PmglmWarning, Prior
-from pmglm.posterior import psis
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.held_out import log_predictive
+from pmglm.posterior.scoring import psis
+from pmglm.posterior.scoring.held_out import log_predictive
 from tests.checking.helpers import case, fitted, tallied
 from tests.families.cases import CASES
 

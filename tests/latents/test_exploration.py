@@ -234,3 +234,9 @@ def test_refusals():
     ):
         with pytest.raises(pmglm.PmglmError, match=words):
             call()
+
+
+def test_draws_on_new_rows_are_conditional_on_whichever_have_a_response():
+    fit = pmglm.Model(**CASES["bernoulli"]()).fit(random_seed=0, progressbar=False)
+    u = fit.draws("u", pd.DataFrame({"x": 0.0, "f": "a", "y": [1, np.nan, 0]}))
+    assert list((u > 0).mean(("chain", "draw"))) == [1, pytest.approx(0.6, abs=0.2), 0]

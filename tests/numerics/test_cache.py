@@ -1,12 +1,14 @@
 """Compiled code on disk: reused by any formula, and harmless when it is missing, damaged or foreign."""
 
 import os
+import pickle
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
+import pmglm
 from pmglm.numerics import native, ops
 from pmglm.numerics.expression import symbol
 from pmglm.numerics.kernel import compile_kernel
@@ -40,6 +42,19 @@ def test_two_processes_fill_it_and_a_new_formula_compiles_nothing(tmp_path):
     assert output(first) == output(second)
     assert b"C(k)[1]" in output(start(tmp_path, "prop(cases, n) ~ log1p(snoring) + C(k)", "forbid"))
     assert {path.suffix for path in tmp_path.iterdir()} == {".bin"}
+
+
+def test_a_pymc_prior_that_calls_scipy_works_in_a_new_process():
+    prior = pmglm.Prior("TruncatedNormal", mu=0, sigma=1, upper=0.5)
+    model = pmglm.Model(
+        "prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial", priors={"snoring": prior}
+    )
+    here = model.fit(random_seed=1, progressbar=False).summary().to_json()
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).fit(random_seed=1).summary().to_json())"
+    there = subprocess.run(
+        [sys.executable, "-c", code], input=pickle.dumps(model), capture_output=True, check=True
+    )
+    assert there.stdout.decode().strip() == here
 
 
 @pytest.fixture

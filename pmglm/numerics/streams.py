@@ -7,7 +7,6 @@ many are made at once. Each call takes a new key from the NumPy generator that i
 import ctypes
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -77,7 +76,7 @@ def workspace(first: int) -> Floats:
 @functools.cache
 def _compiled(loop: Callable[..., None], arrays: int) -> Callable[..., None]:
     signature = types.void(types.uint64, types.int64, *[DOUBLES] * arrays)
-    code = native(loop.__name__ + Path(__file__).read_text(encoding="utf-8"), signature, lambda: loop)
+    code = native(loop.__name__, signature, lambda: loop)
     return ctypes.CFUNCTYPE(None, ctypes.c_uint64, ctypes.c_int64, *[ctypes.c_void_p] * arrays)(code.address)
 
 

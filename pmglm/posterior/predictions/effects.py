@@ -14,9 +14,9 @@ from pmglm.design.factors import label
 from pmglm.design.syntax import Node
 from pmglm.design.terms import column_names
 from pmglm.errors import PmglmError, listing
-from pmglm.posterior.averages import Sample, checked_values, require_predictor
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.prediction import CATEGORY
+from pmglm.posterior.predictions.averages import Sample, checked_values, require_predictor
+from pmglm.posterior.predictions.prediction import CATEGORY
 from pmglm.posterior.scenario import Groups, require_choice, warn_of_walls
 from pmglm.spec import Spec
 from pmglm.tables import summarise, tails

@@ -5,9 +5,9 @@ import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.families.latents import BinaryThreshold, Latent, Threshold
-from pmglm.posterior import residuals
+from pmglm.posterior.checks import residuals
 from pmglm.posterior.draws import Block, Posterior
-from pmglm.posterior.latent import Recovered
+from pmglm.posterior.latents.recovery import Recovered
 from pmglm.spec import Spec
 from pmglm.tables import tails
 

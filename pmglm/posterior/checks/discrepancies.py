@@ -12,9 +12,9 @@ import numpy as np
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
+from pmglm.posterior.checks.observations import Observations, binned, expectations, outcomes
+from pmglm.posterior.checks.residuals import normal_scores, uniform_within
 from pmglm.posterior.draws import Block
-from pmglm.posterior.observations import Observations, binned, expectations, outcomes
-from pmglm.posterior.residuals import normal_scores, uniform_within
 
 _FAR = 3.0  # a Pearson residual beyond this is in the tails
 _CELLS = 2**22  # observations x draws held at once for a user's statistic

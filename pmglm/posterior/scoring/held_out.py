@@ -21,7 +21,7 @@ from pmglm.families.base import Family
 from pmglm.families.kernels import compiled
 from pmglm.posterior.draws import Block, Posterior
 from pmglm.posterior.population import shifted, spreads
-from pmglm.posterior.psis import log_sum_exp
+from pmglm.posterior.scoring.psis import log_sum_exp
 from pmglm.spec import Grouped, Part, Spec
 
 _GRID = np.linspace(-10, 10, 201)

@@ -13,9 +13,9 @@ from pmglm.errors import PmglmError, PmglmWarning
 from pmglm.families.kernels import compiled
 from pmglm.inference.options import Options, whole
 from pmglm.inference.sampling import is_good_enough, sample
-from pmglm.posterior import psis
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.held_out import alone, log_predictive
+from pmglm.posterior.scoring import psis
+from pmglm.posterior.scoring.held_out import alone, log_predictive
 
 _FOLDS = 10
 _MOST_DEALT = 10**9  # NumPy's limit for drawing without replacement

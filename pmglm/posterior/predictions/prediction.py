@@ -12,9 +12,9 @@ from pmglm.families.at import At
 from pmglm.families.base import Kind
 from pmglm.families.kernels import compiled
 from pmglm.numerics.cores import in_parallel
-from pmglm.posterior import predictive
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.population import shifted
+from pmglm.posterior.predictions import predictive
 from pmglm.posterior.scenario import Scenario, Slab, beyond_walls, warn_of_walls
 from pmglm.spec import ROW
 from pmglm.tables import tails

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from pmglm.arrays import Floats
+from pmglm.posterior.checks.observations import Observations, binned, expectations, outcomes
 from pmglm.posterior.draws import Block
-from pmglm.posterior.observations import Observations, binned, expectations, outcomes
 
 _MOST_BARS = 40
 _GRID = 256

@@ -9,8 +9,8 @@ import xarray as xr
 from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOKFold
 
 from pmglm.arrays import Floats
-from pmglm.posterior.psis import good_k
-from pmglm.posterior.validation import Scores, total
+from pmglm.posterior.scoring.psis import good_k
+from pmglm.posterior.scoring.validation import Scores, total
 from pmglm.spec import ROW
 
 MOST_REPEATED = 10**7

@@ -11,8 +11,8 @@ from pmglm.arrays import Floats
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.families.base import Family
 from pmglm.links import POSITIVE
-from pmglm.posterior.discrepancies import Statistic, built_in, own
-from pmglm.posterior.observations import Observations
+from pmglm.posterior.checks.discrepancies import Statistic, built_in, own
+from pmglm.posterior.checks.observations import Observations
 from pmglm.tables import quantiles, tails
 
 FALSE_ALARMS = 0.1

@@ -10,9 +10,9 @@ from pmglm.design.records import EXACT, LEFT, RIGHT
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
 from pmglm.families.kernels import compiled
-from pmglm.posterior import psis
+from pmglm.posterior.checks.observations import expectations
 from pmglm.posterior.draws import Block, Posterior
-from pmglm.posterior.observations import expectations
+from pmglm.posterior.scoring import psis
 
 _EDGE = 2.0**-53  # the distance from 1 to the next probability
 

@@ -14,9 +14,9 @@ from pmglm.design.expressions import FACTOR_FUNCTIONS
 from pmglm.design.factors import label
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
-from pmglm.posterior.averages import Sample, require_predictor
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.effects import checked_at, levels_of, readers
+from pmglm.posterior.predictions.averages import Sample, require_predictor
+from pmglm.posterior.predictions.effects import checked_at, levels_of, readers
 from pmglm.posterior.scenario import Groups, Scenario, Slab, require_choice, warn_of_walls
 from pmglm.spec import Spec
 from pmglm.tables import summarise

@@ -11,8 +11,8 @@ from pmglm.design.syntax import Node
 from pmglm.design.tables import Table
 from pmglm.design.terms import Smooth, column_names
 from pmglm.errors import PmglmError, listing
-from pmglm.posterior.curves import MOST_POINTS, Curves, Series, grid_over
 from pmglm.posterior.draws import Posterior
+from pmglm.posterior.predictions.curves import MOST_POINTS, Curves, Series, grid_over
 from pmglm.posterior.scenario import code_rows
 from pmglm.spec import Part, Spec
 from pmglm.tables import summarise

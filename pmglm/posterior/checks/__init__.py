@@ -1,0 +1,1 @@
+"""The data beside their replicates: statistics, verdicts and residuals."""

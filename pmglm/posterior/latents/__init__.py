@@ -1,0 +1,1 @@
+"""Latent variables, recovered from the draws of the parameters."""

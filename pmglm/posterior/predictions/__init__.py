@@ -1,0 +1,1 @@
+"""E[y] on any rows: predictions, their intervals, average effects and curves."""
