@@ -64,11 +64,7 @@ def main():
             for calls in [list(own)] if rows < 10_000 else [[name] for name in own]:
                 other |= apart("after:theirs", model, rows, calls, timeout=arguments.timeout) or {}
             for name, seconds in own.items():
-                cells = (
-                    (figure(other[name]), figure(other[name] / seconds))
-                    if name in other
-                    else ("no result", "")
-                )
+                cells = (figure(other[name]), figure(other[name] / seconds)) if name in other else ("no result", "")
                 row(model, f"{rows:,}", name, figure(seconds), *cells)
 
 

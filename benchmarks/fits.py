@@ -39,8 +39,7 @@ def in_r(tool, name, arguments):
         workload.table(arguments.seed).to_csv(file.name, index=False)
         script = Path(__file__).with_name("peers.R")
         return command(
-            [arguments.rscript, script, tool, file.name, workload.formula, family, arguments.seed],
-            arguments.timeout,
+            [arguments.rscript, script, tool, file.name, workload.formula, family, arguments.seed], arguments.timeout
         )
 
 
@@ -49,9 +48,7 @@ def main():
     parser.add_argument("only", nargs="?", default="", help="a regular expression")
     parser.add_argument("--rscript", help="an Rscript that has rstanarm and MCMCpack")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument(
-        "--timeout", type=int, default=60, help="seconds after which a peer's process is stopped"
-    )
+    parser.add_argument("--timeout", type=int, default=60, help="seconds after which a peer's process is stopped")
     parser.add_argument("--warm", action="store_true", help="only fill the compile caches, with short fits")
     arguments = parser.parse_args()
     row("model", "pmglm", "Bambi", "rstanarm", "MCMCpack", "ratio to the best", header=True)

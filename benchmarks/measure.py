@@ -32,10 +32,7 @@ def timed_with_memory(function):
 def command(words, timeout=None, **environment):
     """The JSON on a command's last line of output, or None if it fails or runs out of time."""
     done = subprocess.run(
-        ["timeout", str(timeout or 0), *map(str, words)],
-        capture_output=True,
-        text=True,
-        env=os.environ | environment,
+        ["timeout", str(timeout or 0), *map(str, words)], capture_output=True, text=True, env=os.environ | environment
     )
     if done.returncode not in (0, 124):
         print(f"failed: {' '.join(map(str, words[-3:]))}: {done.stderr.strip()[-300:]}", file=sys.stderr)
@@ -44,17 +41,12 @@ def command(words, timeout=None, **environment):
 
 def apart(target, *arguments, timeout=None, **environment):
     """The result of `module:function` in this folder, called in a new process."""
-    return command(
-        [sys.executable, "-m", "benchmarks.measure", target, json.dumps(arguments)], timeout, **environment
-    )
+    return command([sys.executable, "-m", "benchmarks.measure", target, json.dumps(arguments)], timeout, **environment)
 
 
 def row(*cells, header=False):
     """Print a row of a Markdown table."""
-    print(
-        "| " + " | ".join(map(str, cells)) + " |" + ("\n|" + " --- |" * len(cells) if header else ""),
-        flush=True,
-    )
+    print("| " + " | ".join(map(str, cells)) + " |" + ("\n|" + " --- |" * len(cells) if header else ""), flush=True)
 
 
 def figure(value):
@@ -63,8 +55,4 @@ def figure(value):
 
 if __name__ == "__main__":
     module, function = sys.argv[1].split(":")
-    print(
-        json.dumps(
-            getattr(importlib.import_module(f"benchmarks.{module}"), function)(*json.loads(sys.argv[2]))
-        )
-    )
+    print(json.dumps(getattr(importlib.import_module(f"benchmarks.{module}"), function)(*json.loads(sys.argv[2]))))

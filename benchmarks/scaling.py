@@ -24,17 +24,11 @@ def calls(rows, skipped):
             "`Model(...)`": model.replace,
             "`Model(...).mle()`": lambda: model.replace().mle().summary(),
             "statsmodels' `probit(...).fit()`": lambda: smf.probit(workload.formula, table).fit(disp=0).bse,
-            **{
-                f"`{name}`": getattr(fit, name) for name in ("latent", "predict", "check", "residuals", "loo")
-            },
+            **{f"`{name}`": getattr(fit, name) for name in ("latent", "predict", "check", "residuals", "loo")},
             "`save`": lambda: fit.save(path),
             "`load`": lambda: pmglm.load(path),
         }
-        return {
-            name: timed_with_memory(call)
-            for name, call in available.items()
-            if name.strip("`") not in skipped
-        }
+        return {name: timed_with_memory(call) for name, call in available.items() if name.strip("`") not in skipped}
 
 
 def tall():
@@ -45,9 +39,7 @@ def tall():
     table = workload.table()
     seconds, fit = timed(lambda: fit_pmglm(workload, table, 0))
     peak = megabytes()
-    floor, _ = timed(
-        lambda: sum(fit._posterior.map(lambda b: compiled(fit._spec.family, "log_density", b.at).sum(0)))
-    )
+    floor, _ = timed(lambda: sum(fit._posterior.map(lambda b: compiled(fit._spec.family, "log_density", b.at).sum(0))))
     return f"{figure(seconds)} s, which is {seconds / floor:.1f} times the floor of {figure(floor)} s; {_quality(fit, peak)}"
 
 

@@ -10,20 +10,14 @@ IMPORT = "import time; start = time.perf_counter(); import {}; print(time.perf_c
 
 def first_fit(tool, workload):
     with tempfile.TemporaryDirectory() as folder:
-        caches = {
-            "PMGLM_CACHE_DIR": folder,
-            "NUMBA_CACHE_DIR": folder,
-            "PYTENSOR_FLAGS": f"base_compiledir={folder}",
-        }
+        caches = {"PMGLM_CACHE_DIR": folder, "NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
         return apart("fits:one", tool, workload, 1, {}, **caches)["seconds"]
 
 
 def main():
     tools = ("pmglm", "bambi")
     found = {
-        "import, best of 3": [
-            min(command([sys.executable, "-c", IMPORT.format(t)]) for _ in range(3)) for t in tools
-        ]
+        "import, best of 3": [min(command([sys.executable, "-c", IMPORT.format(t)]) for _ in range(3)) for t in tools]
     }
     for workload in ("logit, 50 rows", "negative binomial, m = 0.1, 500 rows"):
         found[f"first fit: {workload}"] = [first_fit(tool, workload) for tool in tools]

@@ -65,9 +65,7 @@ def _response(family, link, eta, n, k, rng):
         "beta_binomial": lambda: rng.binomial(n, rng.beta(10 * p, 10 * (1 - p))),
         "poisson": lambda: rng.poisson(mu),
         "negative_binomial": lambda: rng.poisson(mu * rng.gamma(k, 1 / k)),
-        "ordinal": lambda: pd.cut(
-            eta + rng.logistic(size=size), [-99, -1, 0.3, 1.5, 99], labels=list("abcd")
-        ),
+        "ordinal": lambda: pd.cut(eta + rng.logistic(size=size), [-99, -1, 0.3, 1.5, 99], labels=list("abcd")),
         "categorical": lambda: np.array(list("abc"))[np.argmax(rng.gumbel([0 * eta, eta, -eta]), 0)],
     }[family]()
 
@@ -109,11 +107,7 @@ def fit_bambi(workload, table, seed, **options):
     import bambi
 
     family = _IN_BAMBI.get(workload.family, workload.family.replace("negative_binomial", "negativebinomial"))
-    formula = bambi.Formula(
-        workload.formula, *[f"{_IN_BAMBI.get(workload.second)} ~ x0"] * bool(workload.second)
-    )
+    formula = bambi.Formula(workload.formula, *[f"{_IN_BAMBI.get(workload.second)} ~ x0"] * bool(workload.second))
     link = {"mu" if family in ("wald", "gamma") else "p": workload.link} if workload.link else None
     model = bambi.Model(formula, table, family=family, link=link)
-    return model, model.fit(
-        chains=4, random_seed=seed, progressbar=False, inference_method="nutpie", **options
-    )
+    return model, model.fit(chains=4, random_seed=seed, progressbar=False, inference_method="nutpie", **options)

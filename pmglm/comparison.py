@@ -26,9 +26,7 @@ class Comparison(pd.DataFrame):
         return comparison.plot(self, ax)
 
 
-def compare(
-    fits: Mapping[Any, Fit], *, refit: bool = False, k: int | None = None, groups: Any = None
-) -> Comparison:
+def compare(fits: Mapping[Any, Fit], *, refit: bool = False, k: int | None = None, groups: Any = None) -> Comparison:
     """Rank fits by their expected log predictive density (elpd), best first. Nothing is rounded.
 
     The columns are those of `az.compare`. `elpd_diff` is the difference from the best, `dse` its standard
@@ -56,9 +54,7 @@ def compare(
         return _table({name: fit._loo(refit, f"For {name!r}, the ") for name, fit in fits.items()})
     if refit:
         raise PmglmError("refit belongs to leave-one-out, and k and groups to k-fold. Give one or the other.")
-    named = (
-        fit for fit in fits.values() if isinstance(groups, str) and groups in fit._spec.design.schema.columns
-    )
+    named = (fit for fit in fits.values() if isinstance(groups, str) and groups in fit._spec.design.schema.columns)
     labels = next(named, first)._groups(groups)
     return _table({name: fit._kfold(k, labels, first._posterior.rng("folds")) for name, fit in fits.items()})
 

@@ -65,9 +65,7 @@ class MLE:
     @property
     def df_resid(self) -> int:
         """The rows, by their weights, less the coefficients and cutpoints."""
-        used = sum(
-            len(part.labels) for part in self._spec.parts if not part.constant or part.parameter.cutpoint
-        )
+        used = sum(len(part.labels) for part in self._spec.parts if not part.constant or part.parameter.cutpoint)
         return int(self._counted.sum()) - used
 
     @property
@@ -84,9 +82,7 @@ class MLE:
     def null_deviance(self) -> float:
         """The deviance with an intercept and any offset for the main formula, and other parameters as fitted."""
         etas = null_predictors(self._spec, self._maximum.etas)
-        return self._deviance(
-            self._at.having(**{name: replace(self._at[name], eta=eta) for name, eta in etas.items()})
-        )
+        return self._deviance(self._at.having(**{name: replace(self._at[name], eta=eta) for name, eta in etas.items()}))
 
     @np.errstate(all="ignore")
     def _deviance(self, at: At) -> float:
@@ -125,29 +121,24 @@ class MLE:
         for part in self._spec.parts:
             if part.constant:
                 eta, link = self._maximum.etas[part.name][0], part.parameter.link
-                spread = (
-                    reach
-                    * se[part.name]
-                    * 2e-6
-                    / (link.inverse(eta + 1e-6) - link.inverse(eta - 1e-6) or np.nan)
-                )
+                spread = reach * se[part.name] * 2e-6 / (link.inverse(eta + 1e-6) - link.inverse(eta - 1e-6) or np.nan)
                 ends = Linked(eta + np.array([-spread, spread]), link).value
                 table.loc[part.name, ["lower", "upper", "z"]] = [*ends, np.nan]
         return table.assign(p_value=2 * special.ndtr(-abs(table["z"])))
 
     def __repr__(self) -> str:
+        family = self._spec.family
         lines = [
-            f"Maximum likelihood: {self._spec.design.schema.formula} ({self._spec.family.name}, {self._spec.family.link} link)",
+            f"Maximum likelihood: {self._spec.design.schema.formula} ({family.name}, {family.link} link)",
             self.summary().to_string(float_format="{:.5g}".format, na_rep=""),
             f"Log-likelihood {self.loglik:.4f}, AIC {self.aic:.4f}",
-            f"Deviance {self.deviance:.4f} on {self.df_resid:,} degrees of freedom; null deviance {self.null_deviance:.4f}",
+            f"Deviance {self.deviance:.4f} on {self.df_resid:,} degrees of freedom; "
+            f"null deviance {self.null_deviance:.4f}",
         ]
         if test := self.goodness_of_fit:
             lines.append(f"Goodness of fit by the deviance: p = {test.p_value:.3g}")
         for name in self._maximum.at_limit:
-            lines.append(
-                f"{name} is at the end of its range: this is the {self._spec.family.limits[name]} model."
-            )
+            lines.append(f"{name} is at the end of its range: this is the {family.limits[name]} model.")
         if self._maximum.on_wall:
             lines.append(
                 "The maximum is on the edge of the family's range, where standard errors do not apply. Use fit()."

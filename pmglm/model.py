@@ -67,12 +67,8 @@ class Model(Displayed):
     ) -> None:
         if latent not in ("marginal", "explicit"):
             raise PmglmError(f"latent must be 'marginal' or 'explicit', not {latent!r}.")
-        spec = specify(
-            formula, data, family, link, formulas=formulas, priors=priors, weights=weights, missing=missing
-        )
-        if symbolic := [
-            key for key, p in (priors or {}).items() if ops.is_tensor(p) or getattr(p, "symbolic", False)
-        ]:
+        spec = specify(formula, data, family, link, formulas=formulas, priors=priors, weights=weights, missing=missing)
+        if symbolic := [key for key, p in (priors or {}).items() if ops.is_tensor(p) or getattr(p, "symbolic", False)]:
             raise PmglmError(
                 f"The prior for {listing(symbolic)} uses a PyMC variable, which works only inside that variable's "
                 "own model. There, call pmglm.regression(...)."

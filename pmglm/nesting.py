@@ -54,9 +54,7 @@ def _size(spec: Spec) -> int:
 
 
 def _not_nested(reason: str) -> PmglmError:
-    return PmglmError(
-        f"The models are not nested: {reason}. Compare them with pmglm.compare, or by their AIC."
-    )
+    return PmglmError(f"The models are not nested: {reason}. Compare them with pmglm.compare, or by their AIC.")
 
 
 def _boundary(small: Spec, large: Spec) -> bool:
@@ -67,13 +65,9 @@ def _boundary(small: Spec, large: Spec) -> bool:
     for name, simpler in large.family.limits.items():
         if simpler == small.family.name:
             if not large.part(name).constant:
-                raise _not_nested(
-                    f"in the {simpler} family, the coefficients of the formula for {name} mean nothing"
-                )
+                raise _not_nested(f"in the {simpler} family, the coefficients of the formula for {name} mean nothing")
             return True
-    raise _not_nested(
-        f"the {small.family.name} family is not the {large.family.name} with one parameter at its limit"
-    )
+    raise _not_nested(f"the {small.family.name} family is not the {large.family.name} with one parameter at its limit")
 
 
 def _require_spanned(small: Spec, inner: Part, large: Spec, outer: Part) -> None:

@@ -60,9 +60,7 @@ def regression(
     _check_name(model, name)
     if latent not in ("marginal", "explicit"):
         raise PmglmError(f"latent must be 'marginal' or 'explicit', not {latent!r}.")
-    spec = specify(
-        formula, data, family, link, formulas=formulas, priors=priors, weights=weights, missing=missing
-    )
+    spec = specify(formula, data, family, link, formulas=formulas, priors=priors, weights=weights, missing=missing)
     if latent == "explicit":
         require_explicit(spec.family, spec.weights)
     for key, prior in (priors or {}).items():
@@ -74,9 +72,7 @@ def regression(
 
 def _check_name(model: "pm.Model", name: str) -> None:
     if not isinstance(name, str) or not name or "/" in name or ":" in name:
-        raise PmglmError(
-            f"name must be text without '/' or ':', as in regression('a', 'y ~ x', data), not {name!r}."
-        )
+        raise PmglmError(f"name must be text without '/' or ':', as in regression('a', 'y ~ x', data), not {name!r}.")
     prefix = f"{model.name_for(name)}::"
     if any(taken.startswith(prefix) for taken in (*model.root.named_vars, *model.coords)):
         raise PmglmError(
@@ -109,12 +105,8 @@ def _check_shapes(spec: Spec) -> None:
             for given in (x for x in _variables(prior) if x.ndim):
                 covered = [label for label, other in zip(labels, priors, strict=True) if other is prior]
                 if scalar or given.shape.eval(mode="FAST_COMPILE").tolist() != [len(covered)]:
-                    vector = (
-                        "" if scalar else f", which they would share, or a vector of length {len(covered)}"
-                    )
-                    raise PmglmError(
-                        f"The variable in the prior of {listing(covered)} must be a scalar{vector}."
-                    )
+                    vector = "" if scalar else f", which they would share, or a vector of length {len(covered)}"
+                    raise PmglmError(f"The variable in the prior of {listing(covered)} must be a scalar{vector}.")
 
 
 def _variables(prior: Any) -> list[Any]:

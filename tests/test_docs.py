@@ -33,9 +33,7 @@ def test_the_links_lead_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), flags=re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
-            ]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_the_reference_is_current():
@@ -46,6 +44,4 @@ def test_the_reference_is_current():
 def test_the_first_command_prints_the_snoring_tables(capsys):
     runpy.run_module("pmglm", run_name="__main__")
     printed = capsys.readouterr().out
-    assert all(
-        text in printed for text in ["R-hat", "odds ratio", "Deviance 2.8089", "null deviance 65.9045"]
-    )
+    assert all(text in printed for text in ["R-hat", "odds ratio", "Deviance 2.8089", "null deviance 65.9045"])

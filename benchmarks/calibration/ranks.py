@@ -56,9 +56,7 @@ EXPERIMENTS = {
 }
 PLANTED = {
     # Leaving out the Jacobian of log m is the same as lowering the shape of its gamma prior by 1.
-    "no Jacobian for m": Experiment(
-        "negative_binomial", spoil=_with_prior("m", pmglm.Prior("Gamma", alpha=2, beta=1))
-    ),
+    "no Jacobian for m": Experiment("negative_binomial", spoil=_with_prior("m", pmglm.Prior("Gamma", alpha=2, beta=1))),
     "logit for probit": Experiment("probit", spoil=lambda arguments: arguments | {"link": "logit"}),
 }
 
@@ -70,9 +68,7 @@ def ranks(name, experiment, replicates=None):
         arguments, truth = WORLDS[experiment.world](rng)
         if not _usable(arguments):
             continue
-        with warnings.catch_warnings(
-            action="ignore", category=pmglm.PmglmWarning
-        ):  # short runs; none is left out
+        with warnings.catch_warnings(action="ignore", category=pmglm.PmglmWarning):  # short runs; none is left out
             fit = experiment.fit(arguments, int(rng.integers(2**31)))
         for label, value in truth.items():
             draws = fit.draws(label, draws=KEPT).to_numpy().reshape(KEPT, -1)[:, 0]

@@ -35,10 +35,7 @@ class World:
             self.priors[name], self.truth[name] = Prior("Beta", alpha=4, beta=2), self.rng.beta(4, 2)
         else:
             shape, rate = GAMMAS.get(name, (3, 5))
-            self.priors[name], self.truth[name] = (
-                Prior("Gamma", alpha=shape, beta=rate),
-                self.rng.gamma(shape) / rate,
-            )
+            self.priors[name], self.truth[name] = (Prior("Gamma", alpha=shape, beta=rate), self.rng.gamma(shape) / rate)
         return self.truth[name]
 
     def latent(self, name, values):
@@ -49,12 +46,7 @@ class World:
         return law.rvs(size=self.rows, random_state=self.rng)
 
     def finish(self, family, y):
-        arguments = {
-            "formula": self.formula,
-            "data": self.data.assign(y=y),
-            "family": family,
-            "priors": self.priors,
-        }
+        arguments = {"formula": self.formula, "data": self.data.assign(y=y), "family": family, "priors": self.priors}
         return arguments | self.options, self.truth
 
 
@@ -102,9 +94,7 @@ def ordinal(w):
 def categorical(w):
     a, b = w.rng.normal(0, SD, 2)
     w.truth = {"1_Intercept": w.truth["Intercept"], "1_x": w.truth["x"], "2_Intercept": a, "2_x": b}
-    return np.argmax(
-        np.column_stack([0 * w.eta, w.eta, a + b * w.data.x]) + w.rng.gumbel(size=(w.rows, 3)), axis=1
-    )
+    return np.argmax(np.column_stack([0 * w.eta, w.eta, a + b * w.data.x]) + w.rng.gumbel(size=(w.rows, 3)), axis=1)
 
 
 def censored(w, y):
@@ -183,11 +173,7 @@ def correlated_groups(w):
 
 
 def crossed_groups(w):
-    w.formula, w.data["g"], w.data["h"] = (
-        "y ~ x + (1 | g) + (1 | h)",
-        np.arange(w.rows) % 15,
-        np.arange(w.rows) % 8,
-    )
+    w.formula, w.data["g"], w.data["h"] = ("y ~ x + (1 | g) + (1 | h)", np.arange(w.rows) % 15, np.arange(w.rows) % 8)
     a, b = w.rng.normal(0, w("sd(1|g)"), 15), w.rng.normal(0, w("sd(1|h)"), 8)
     w.truth |= {"1|g[0]": a[0], "1|h[0]": b[0]}
     return w.eta + a[w.data.g] + b[w.data.h] + w.rng.logistic(size=w.rows) > 0
@@ -196,11 +182,7 @@ def crossed_groups(w):
 def many_columns(w, shrunk=False):
     names, x = [f"v{j}" for j in range(20)], w.rng.normal(size=(w.rows, 20))
     x = (x - x.mean(axis=0)) / x.std(axis=0)
-    w.formula, w.data, scales = (
-        "y ~ x + " + " + ".join(names),
-        w.data.join(pd.DataFrame(x, columns=names)),
-        SD,
-    )
+    w.formula, w.data, scales = ("y ~ x + " + " + ".join(names), w.data.join(pd.DataFrame(x, columns=names)), SD)
     if shrunk:
         w.priors |= dict.fromkeys(names, Horseshoe())
         raw = w("horseshoe_tau") * abs(w.rng.standard_cauchy(20))
@@ -216,10 +198,7 @@ WORLDS = {
         f"censored {base}": world(base, lambda w, base=base: censored(w, RESPONSES[base](w)))
         for base in ("gaussian", "lognormal", "weibull", "exponential")
     },
-    **{
-        link: world("bernoulli", functools.partial(threshold, link=link))
-        for link in ("probit", "cloglog", "cauchit")
-    },
+    **{link: world("bernoulli", functools.partial(threshold, link=link)) for link in ("probit", "cloglog", "cauchit")},
     "linear probability": world("bernoulli", linear_probability),
     "formula for pi, offset": world("zero_inflated_poisson", formula_for_pi),
     "correlated groups": world("gaussian", correlated_groups),

@@ -71,8 +71,7 @@ class Coder:
                 self.values[node] = value
             else:
                 raise PmglmError(
-                    f"{node.text} is constant: its only level is {value.levels[0]!r}. "
-                    "Remove it from the formula."
+                    f"{node.text} is constant: its only level is {value.levels[0]!r}. Remove it from the formula."
                 )
         return self.values[node]
 

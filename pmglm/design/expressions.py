@@ -248,8 +248,7 @@ def _poly(call: Node, scope: Scope) -> Floats:
     if raw and constant(raw):
         return x[:, None] ** np.arange(1.0, degree + 1)
     recurrence = scope.learn(
-        call.key,
-        lambda: bases.learn_polynomials(*distinct_values(x, scope.weights, degree + 1, call.text), degree),
+        call.key, lambda: bases.learn_polynomials(*distinct_values(x, scope.weights, degree + 1, call.text), degree)
     )
     return bases.polynomials(x, np.array(recurrence))
 
@@ -320,9 +319,7 @@ def _unknown_function(call: Node) -> PmglmError:
         return PmglmError(f"{call.text} can only be the whole response, on the left of ~.")
     if call.calls("c"):
         return PmglmError(f"{call.text} is a list. For successes and failures, write cbind(s, f).")
-    hint = did_you_mean(
-        call.value, [*_ELEMENTWISE, *_FUNCTIONS, "offset", "prop", "cbind", "censored", "Surv"]
-    )
+    hint = did_you_mean(call.value, [*_ELEMENTWISE, *_FUNCTIONS, "offset", "prop", "cbind", "censored", "Surv"])
     return PmglmError(
         f"{call.value}() is not a function that a formula can use.{hint} "
         f"Compute {call.text} as a column of the table instead."

@@ -62,11 +62,7 @@ class Plan:
 
 
 def make_plan(
-    formula: str,
-    formulas: Mapping[str, str],
-    weights: str | None,
-    absorb_intercept: bool,
-    columns: Sequence[str],
+    formula: str, formulas: Mapping[str, str], weights: str | None, absorb_intercept: bool, columns: Sequence[str]
 ) -> Plan:
     """Parse a model's formulas. `columns` are those from which `.` may choose."""
     left, *main = parse(formula)

@@ -22,9 +22,7 @@ from pmglm.errors import PmglmError, listing
 _FAR = 3  # sds between 0 and the nearest value
 
 
-def predictor(
-    terms: Terms, scope: Scope, *, absorb_intercept: bool, groups: bool
-) -> tuple[Layout, Predictor]:
+def predictor(terms: Terms, scope: Scope, *, absorb_intercept: bool, groups: bool) -> tuple[Layout, Predictor]:
     x, labels, runs = _matrix(terms.products, terms.smooths, scope)
     if absorb_intercept:
         x, labels = x[:, 1:], labels[1:]
@@ -82,9 +80,7 @@ def _matrix(
 def _checked_width(coded: Sequence[CodedTerm], rows: int) -> int:
     width = sum(term.width for term in coded)
     widest = max(coded, key=lambda term: term.width, default=None)
-    if widest and (
-        widest.width > limits.TERM_COLUMNS or width > limits.COLUMNS or rows * width > limits.CELLS
-    ):
+    if widest and (widest.width > limits.TERM_COLUMNS or width > limits.COLUMNS or rows * width > limits.CELLS):
         raise PmglmError(
             f"The design would have {rows:,} rows and {width:,} columns, {widest.width:,} of them for "
             f"{widest.name}. The limits are {limits.TERM_COLUMNS:,} columns a term, {limits.COLUMNS:,} in "
@@ -97,9 +93,7 @@ def _checked_width(coded: Sequence[CodedTerm], rows: int) -> int:
 def _check_labels(labels: Sequence[str], intercept: bool) -> None:
     for label, count in Counter(labels if intercept else ["Intercept", *labels]).items():
         if count > 1:
-            raise PmglmError(
-                f"The label {label!r} would have two meanings. Rename the column, or remove the repeat."
-            )
+            raise PmglmError(f"The label {label!r} would have two meanings. Rename the column, or remove the repeat.")
 
 
 def _empty_cell(coded: Sequence[CodedTerm], columns: Sequence[int], coder: Coder) -> str | None:
@@ -113,9 +107,7 @@ def _empty_cell(coded: Sequence[CodedTerm], columns: Sequence[int], coder: Coder
         shape = [len(factor.levels) for factor in factors.values()]
         cells = np.ravel_multi_index([factor.codes for factor in factors.values()], shape)
         counts = np.bincount(cells, weights, np.prod(shape)).tolist()
-        names = itertools.product(
-            *([f"{name}[{level}]" for level in f.levels] for name, f in factors.items())
-        )
+        names = itertools.product(*([f"{name}[{level}]" for level in f.levels] for name, f in factors.items()))
         if empty := [":".join(name) for name, count in zip(names, counts, strict=True) if not count]:
             return (
                 f"The term {term.name} has an empty cell: no rows{'' if weights is None else ' with weight'} "

@@ -72,9 +72,7 @@ def response(parts: Outcome, scope: Scope) -> Response:
         return Response(name, scope.index, None, levels and tuple(levels), ordered, trials)
     if parts.failures:
         successes = counts(parts.value, "successes", scope)
-        return Response(
-            name, scope.index, successes, trials=successes + counts(parts.failures, "failures", scope)
-        )
+        return Response(name, scope.index, successes, trials=successes + counts(parts.failures, "failures", scope))
     if trials is not None:
         successes = counts(parts.value, "successes", scope)
         way_out = "Write prop(successes, trials), or cbind(successes, failures)."

@@ -70,9 +70,7 @@ class Schema:
         for name in column_names(node for node, _ in roles):
             if name in table.labels:
                 column = self.columns[name]
-                values[name], missing[name] = table.read(
-                    name, as_factor=bool(column.levels) and not column.boolean
-                )
+                values[name], missing[name] = table.read(name, as_factor=bool(column.levels) and not column.boolean)
         index = table.index
         if len(table.labels) > 1 and missing and (suspects := np.all(list(missing.values()), axis=0)).any():
             kept = ~table.empty_rows(suspects)

@@ -273,9 +273,7 @@ def _scan(formula: str) -> tuple[list[Token], list[int]]:
     while at < len(formula):
         found = _TOKEN.match(formula, at)
         if found is None:
-            hint = (
-                "This quote is never closed." if formula[at] in "`'\"" else "Put an odd name in `backticks`."
-            )
+            hint = "This quote is never closed." if formula[at] in "`'\"" else "Put an odd name in `backticks`."
             raise _unreadable(formula, at, hint)
         kind, text = found.lastgroup, found.group()
         literal: Any = None
@@ -302,6 +300,4 @@ def _unreadable(formula: str, at: int, hint: str) -> PmglmError:
 
 
 def _too_deep() -> PmglmError:
-    return PmglmError(
-        f"The formula is nested more than {limits.NESTING} deep. Compute the expression as a column."
-    )
+    return PmglmError(f"The formula is nested more than {limits.NESTING} deep. Compute the expression as a column.")

@@ -30,8 +30,7 @@ class Table:
             self.index, labels = pd.RangeIndex(len(data)), data.columns
         else:
             raise PmglmError(
-                "The data must be a pandas or Polars DataFrame or a dict of arrays, "
-                f"not {type(data).__name__}."
+                f"The data must be a pandas or Polars DataFrame or a dict of arrays, not {type(data).__name__}."
             )
         self._data = data
         self._names = [str(label) for label in labels]
@@ -117,8 +116,7 @@ def count_missing(missing: Mapping[str, Bools]) -> dict[str, int]:
 
 def missing_error(missing: Mapping[str, Bools], index: pd.Index, way_out: str) -> PmglmError:
     counts = [
-        f"{count:,} in {name!r} ({name_rows(index[missing[name]])})"
-        for name, count in count_missing(missing).items()
+        f"{count:,} in {name!r} ({name_rows(index[missing[name]])})" for name, count in count_missing(missing).items()
     ]
     return PmglmError(f"Values are missing: {listing(counts, 20)}. {way_out}")
 

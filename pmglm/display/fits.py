@@ -12,9 +12,7 @@ from pmglm.spec import Spec
 
 def fit_report(spec: Spec, explicit: bool, summary: pd.DataFrame, diagnosis: Diagnosis) -> Report:
     rows = [["", "mean", "sd", "2.5%", "97.5%", "bulk ESS", "tail ESS", "R-hat"]]
-    for label, (mean, sd, lower, upper, bulk, tail, r_hat) in zip(
-        summary.index, summary.to_numpy(), strict=True
-    ):
+    for label, (mean, sd, lower, upper, bulk, tail, r_hat) in zip(summary.index, summary.to_numpy(), strict=True):
         width = min(sd, (upper - lower) / 4)
         estimates = [rounded(value, width) for value in (mean, sd, lower, upper)]
         rows.append([label, *estimates, f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"])

@@ -9,9 +9,7 @@ from pmglm.spec import Grouped, Part, Shrunk, Spec
 
 
 def model_report(spec: Spec, explicit: bool) -> Report:
-    priors = Section(
-        "Priors", [row for part in spec.parts for row in _priors(spec, part)], more="See model.priors."
-    )
+    priors = Section("Priors", [row for part in spec.parts for row in _priors(spec, part)], more="See model.priors.")
     return Report(title(spec), [equations(spec, explicit), priors, data(spec)])
 
 
@@ -24,9 +22,7 @@ def equations(spec: Spec, explicit: bool) -> Section:
     for part in spec.parts:
         if not part.constant:
             link = part.parameter.link
-            lines.append(
-                f"{part.name if link == IDENTITY else f'{link.name}({part.name})'} = {_sum(spec, part)}"
-            )
+            lines.append(f"{part.name if link == IDENTITY else f'{link.name}({part.name})'} = {_sum(spec, part)}")
     if names := [latent.name for latent in spec.family.latents]:
         route = "sampled with the parameters" if explicit else "integrated out, and recovered by fit.latent()"
         lines.append(f"Latent {' and '.join(names)}: {route}")
@@ -62,9 +58,7 @@ def _priors(spec: Spec, part: Part) -> Iterator[list[str]]:
     for block in part.blocks:
         if isinstance(block, Shrunk):
             yield [listing([part.labels[j] for j in block.columns], 3), f"~ {block.horseshoe!r}"]
-        yield from (
-            [hyper.variable.labels[0], f"~ {hyper.prior!r}"] for hyper in block.hypers if hyper.reported
-        )
+        yield from ([hyper.variable.labels[0], f"~ {hyper.prior!r}"] for hyper in block.hypers if hyper.reported)
         if isinstance(block, Grouped) and block.lkj:
             yield [spec.correlation_key(part, block), f"~ {block.lkj!r}"]
 
@@ -82,11 +76,5 @@ def data(spec: Spec) -> Section:
     if event := spec.family.event(spec.rows.response):
         lines.append(["Event modelled", event])
     lines += [[f"Reference of {factor}", level] for factor, level in design.schema.references.items()]
-    groups = {
-        group.factor: len(group.levels)
-        for layout in design.schema.layouts.values()
-        for group in layout.groups
-    }
-    return Section(
-        "Data", lines + [[f"Groups in {factor}", f"{count:,}"] for factor, count in groups.items()]
-    )
+    groups = {group.factor: len(group.levels) for layout in design.schema.layouts.values() for group in layout.groups}
+    return Section("Data", lines + [[f"Groups in {factor}", f"{count:,}"] for factor, count in groups.items()])

@@ -48,9 +48,7 @@ class Report:
         pieces = [f"<p><strong>{_escaped(self.title)}</strong></p>"]
         for section in self.sections:
             rows, note = section.shown
-            body = "".join(
-                _row(row, section.numeric, header=section.numeric and i == 0) for i, row in enumerate(rows)
-            )
+            body = "".join(_row(row, section.numeric, header=section.numeric and i == 0) for i, row in enumerate(rows))
             pieces.append(f'<p style="margin:0.8em 0 0.2em"><em>{_escaped(section.heading)}</em></p>')
             pieces.append(f'<table style="margin:0 0 0 1em;table-layout:auto">{body}</table>')
             pieces += [f"<p>{_escaped(note)}</p>"] * bool(note)

@@ -18,11 +18,7 @@ from pmglm.families.poisson import Poisson
 from pmglm.families.student_t import StudentT
 from pmglm.families.truncated import ZeroTruncatedNegativeBinomial, ZeroTruncatedPoisson
 from pmglm.families.weibull import Exponential, Weibull
-from pmglm.families.zero_inflated import (
-    ZeroInflatedBinomial,
-    ZeroInflatedNegativeBinomial,
-    ZeroInflatedPoisson,
-)
+from pmglm.families.zero_inflated import ZeroInflatedBinomial, ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 
 __all__ = [
     "Bernoulli", "Beta", "BetaBinomial", "Binomial", "Categorical", "Custom", "Exponential", "Family",

@@ -57,11 +57,7 @@ POSITIVES = Support(
     Kind.CONTINUOUS, "above 0", 0, closed=False, hint="For exact zeros use hurdle_gamma or hurdle_lognormal."
 )
 COUNTS = Support(
-    Kind.COUNT,
-    "whole numbers from 0 up",
-    0,
-    2.0**53,
-    hint="For a rate, model the count with offset(log(exposure)).",
+    Kind.COUNT, "whole numbers from 0 up", 0, 2.0**53, hint="For a rate, model the count with offset(log(exposure))."
 )
 
 
@@ -86,13 +82,7 @@ class Parameter:
     def other(cls, name: str, domain: Interval) -> "Parameter":
         """A further parameter, with the link that frees it from its domain."""
         link = FREE_LINK[domain]
-        return cls(
-            name,
-            domain,
-            link,
-            prefix=f"{name}_",
-            ratio={"log": "ratio", "logit": "odds ratio"}.get(link.name),
-        )
+        return cls(name, domain, link, prefix=f"{name}_", ratio={"log": "ratio", "logit": "odds ratio"}.get(link.name))
 
 
 @dataclass(frozen=True)
@@ -123,9 +113,7 @@ class Family(ABC):
     takes_trials: ClassVar[bool] = False
     least_squares: ClassVar[bool] = False  # log_density reads y and mu only through (y - mu)^2, linearly
     multimodal: ClassVar[bool] = False  # the posterior may have minor modes
-    advice: ClassVar[
-        Mapping[str, str]
-    ] = {}  # what to try for "over-dispersed", "excess zeros", "heavy tails"
+    advice: ClassVar[Mapping[str, str]] = {}  # what to try for "over-dispersed", "excess zeros", "heavy tails"
 
     def __post_init__(self) -> None:
         if not self.link:
@@ -186,9 +174,7 @@ class Family(ABC):
         upper = self.cdf(at)
         if not self.support.discrete:
             return upper, upper
-        return np.where(
-            at.y > self.support.low, np.maximum(upper - np.exp(self.log_density(at)), 0.0), 0.0
-        ), upper
+        return np.where(at.y > self.support.low, np.maximum(upper - np.exp(self.log_density(at)), 0.0), 0.0), upper
 
     @property
     def categories(self) -> tuple[str, ...]:

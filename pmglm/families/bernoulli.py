@@ -42,11 +42,7 @@ class Bernoulli(Family):
 
     def log_density(self, at: At) -> Real:
         mu = at["mu"]
-        return (
-            mu.link.log((2 * at.y - 1) * mu.eta)
-            if mu.link.symmetric
-            else ops.where(at.y > 0, mu.log, mu.log1m)
-        )
+        return mu.link.log((2 * at.y - 1) * mu.eta) if mu.link.symmetric else ops.where(at.y > 0, mu.log, mu.log1m)
 
     def variance(self, at: At) -> Real:
         return ops.exp(at["mu"].log + at["mu"].log1m)

@@ -56,9 +56,7 @@ class Categorical(Categories):
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         first, *rest = self.shares(sample)
-        return {
-            p.name: Default(math.log(share / first)) for p, share in zip(self.parameters, rest, strict=True)
-        }
+        return {p.name: Default(math.log(share / first)) for p, share in zip(self.parameters, rest, strict=True)}
 
     def event(self, response: Response) -> str | None:
         return f"each category of {response.name} against {self.levels[0]}"

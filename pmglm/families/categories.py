@@ -33,13 +33,9 @@ class Categories(Family):
         if not 2 <= len(found) <= MOST_CATEGORIES:
             raise PmglmError(
                 f"The {self.name} family takes 2 to {MOST_CATEGORIES} categories, but {response.name!r} has "
-                f"{len(found):,}."
-                + " For a measurement or a count, use a family for numbers."
-                * (len(found) > 2)
+                f"{len(found):,}." + " For a measurement or a count, use a family for numbers." * (len(found) > 2)
             )
-        return replace(
-            self, levels=response.levels or tuple(repr(v).removesuffix(".0") for v in found.tolist())
-        )
+        return replace(self, levels=response.levels or tuple(repr(v).removesuffix(".0") for v in found.tolist()))
 
     def encode(self, response: Response, values: Floats) -> Floats:
         if response.levels is not None:
@@ -73,10 +69,7 @@ class Categories(Family):
 
     def from_uniform(self, at: At) -> Real:
         """y by inversion of the data column "uniform"."""
-        return sum(
-            ops.where(at.data["uniform"] > below, 1.0, 0.0)
-            for below in accumulate(self.probabilities(at)[:-1])
-        )
+        return sum(ops.where(at.data["uniform"] > below, 1.0, 0.0) for below in accumulate(self.probabilities(at)[:-1]))
 
     def saturated(self, at: At) -> Real:
         return np.zeros(at.shape)

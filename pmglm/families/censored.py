@@ -79,11 +79,7 @@ class Censored(Wrapper):
         # An interval from the bottom of the support, such as (0, t], says only that the value is at most t.
         from_bottom = (response.censoring == INTERVAL) & (response.values == self.support.low)
         y = self.encode(response, np.where(from_bottom, response.upper, response.values))
-        return {
-            "y": y,
-            "upper": response.upper,
-            "censoring": np.where(from_bottom, LEFT, response.censoring) * 1.0,
-        }
+        return {"y": y, "upper": response.upper, "censoring": np.where(from_bottom, LEFT, response.censoring) * 1.0}
 
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         how = data["censoring"]

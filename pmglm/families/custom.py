@@ -79,9 +79,7 @@ class Custom(Family):
         super().__post_init__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            key: value for key, value in vars(self).items() if key not in ("_kernel", "_draw", "_log_cdf")
-        }
+        return {key: value for key, value in vars(self).items() if key not in ("_kernel", "_draw", "_log_cdf")}
 
     @property
     def name(self) -> str:  # type: ignore[override]

@@ -30,11 +30,7 @@ class Gamma(MeanFamily):
 
     def log_density(self, at: At) -> Real:
         shape, log_ratio = at["shape"], ops.log(at.y) - at["mu"].log
-        return (
-            shape.value * (shape.log + log_ratio - ops.exp(log_ratio))
-            - ops.gammaln(shape.value)
-            - ops.log(at.y)
-        )
+        return shape.value * (shape.log + log_ratio - ops.exp(log_ratio)) - ops.gammaln(shape.value) - ops.log(at.y)
 
     def variance(self, at: At) -> Real:
         return at["mu"].value ** 2 / at["shape"].value
@@ -44,9 +40,7 @@ class Gamma(MeanFamily):
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
         shape = variates.positive(at["shape"].value)
-        return variates.positive(
-            variates.gamma(shape, at.shape, rng) / shape * variates.positive(at["mu"].value)
-        )
+        return variates.positive(variates.gamma(shape, at.shape, rng) / shape * variates.positive(at["mu"].value))
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

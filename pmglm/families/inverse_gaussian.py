@@ -43,9 +43,7 @@ class InverseGaussian(MeanFamily):
         mu = variates.positive(at["mu"].value)
         half = rng.standard_normal(at.shape) ** 2 * (mu / (2 * variates.positive(at["lam"].value)))
         ratio = 1 + half + np.sqrt(half) * np.sqrt(half + 2)
-        return variates.positive(
-            np.where(variates.uniform(at.shape, rng) * (1 + ratio) < 1, mu * ratio, mu / ratio)
-        )
+        return variates.positive(np.where(variates.uniform(at.shape, rng) * (1 + ratio) < 1, mu * ratio, mu / ratio))
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

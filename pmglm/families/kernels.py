@@ -58,9 +58,7 @@ def evaluate(owner: Hashable, method: str, at: At) -> list[Floats]:
 
 
 @functools.cache
-def _method_kernel(
-    owner: Hashable, method: str, links: tuple[tuple[str, Link], ...], data: tuple[str, ...]
-) -> Kernel:
+def _method_kernel(owner: Hashable, method: str, links: tuple[tuple[str, Link], ...], data: tuple[str, ...]) -> Kernel:
     etas, at = _traced(links, data)
     found = getattr(owner, method)(at)
     return compile_kernel(etas, found if isinstance(found, tuple | list) else [found])

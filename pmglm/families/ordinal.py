@@ -72,9 +72,7 @@ class Ordinal(Categories):
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         link = LINKS[self.link]
         centres = link.forward(np.cumsum(self.shares(sample))[:-1]).tolist()
-        cuts = {
-            name: Default(centre, link.width) for name, centre in zip(self.cutpoints, centres, strict=True)
-        }
+        cuts = {name: Default(centre, link.width) for name, centre in zip(self.cutpoints, centres, strict=True)}
         return {"mu": Default(0.0, link.width), **cuts}
 
     def bind(self, response: Response) -> Family:

@@ -63,9 +63,7 @@ class Poisson(MeanFamily):
     def simulate_large(self, at: At, rng: np.random.Generator) -> Floats:
         """By a method whose cost does not grow with the count. NaN where `mu` is not a possible mean."""
         mu = at["mu"].value
-        return np.where(
-            mu >= 0, rng.poisson(np.where(mu >= 0, np.minimum(mu, LARGEST_RATE), 0), at.shape), np.nan
-        )
+        return np.where(mu >= 0, rng.poisson(np.where(mu >= 0, np.minimum(mu, LARGEST_RATE), 0), at.shape), np.nan)
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

@@ -68,8 +68,6 @@ def bind(family: Family, response: Response) -> Family:
     """The family as this response completes it: with its categories, or wrapped for censoring."""
     if response.censoring is None:
         if isinstance(family, Censored):
-            raise PmglmError(
-                "A censored family needs a response such as censored(y, status) or Surv(time, event)."
-            )
+            raise PmglmError("A censored family needs a response such as censored(y, status) or Surv(time, event).")
         return family.bind(response)
     return family if isinstance(family, Censored) else Censored(base=family)

@@ -25,9 +25,7 @@ class ZeroTruncated(Wrapper):
 
     @property
     def support(self) -> Support:  # type: ignore[override]
-        return replace(
-            COUNTS, words="whole numbers from 1 up", low=1, hint="With zeros, use a hurdle family."
-        )
+        return replace(COUNTS, words="whole numbers from 1 up", low=1, hint="With zeros, use a hurdle family.")
 
     @property
     def statement(self) -> str:  # type: ignore[override]
@@ -45,9 +43,7 @@ class ZeroTruncated(Wrapper):
     def variance(self, at: At) -> Real:
         """Where nearly every y is 1, it is the probability of a 2."""
         _, a, b = self.base.recurrence(at)
-        found = self.mean(at) * (
-            self.base.variance(at) / self.base.mean(at) + self.base.mean(at) - self.mean(at)
-        )
+        found = self.mean(at) * (self.base.variance(at) / self.base.mean(at) + self.base.mean(at) - self.mean(at))
         return ops.where(a + b < 1e-7, (a + b) / 2, found)
 
     def cdf(self, at: At) -> Real:

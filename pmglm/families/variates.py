@@ -88,9 +88,7 @@ class _Search:
         return ops.where(short, ops.exp(log_mass), 0.0), a + b * self.first, b
 
 
-def counts(
-    family: Any, at: At, rng: np.random.Generator, large: Callable[[At, np.random.Generator], Floats]
-) -> Floats:
+def counts(family: Any, at: At, rng: np.random.Generator, large: Callable[[At, np.random.Generator], Floats]) -> Floats:
     """Counts by inversion where they are small, and from `large` elsewhere.
 
     The family's `recurrence` gives the log probability of its lowest count, and a and b such that

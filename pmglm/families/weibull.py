@@ -52,17 +52,13 @@ class Weibull(Family):
         return tail.log, tail.log1m
 
     def variance(self, at: At) -> Real:
-        return (
-            ops.exp(2 * self._log_scale(at) + ops.gammaln(1 + 2 / self._shape(at).value)) - self.mean(at) ** 2
-        )
+        return ops.exp(2 * self._log_scale(at) + ops.gammaln(1 + 2 / self._shape(at).value)) - self.mean(at) ** 2
 
     def cdf(self, at: At) -> Real:
         return LINKS["cloglog"].inverse(self._log_cumulative_hazard(at))
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return variates.positive(
-            self.compiled("from_uniform", at.given(uniform=variates.uniform(at.shape, rng)))
-        )
+        return variates.positive(self.compiled("from_uniform", at.given(uniform=variates.uniform(at.shape, rng))))
 
     def from_uniform(self, at: At) -> Real:
         """y by inversion of the data column "uniform"."""

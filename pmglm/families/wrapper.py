@@ -53,11 +53,7 @@ class Wrapper(Family):
     @property
     def advice(self) -> Mapping[str, str]:  # type: ignore[override]
         wider = self.base.name == "poisson"
-        return (
-            dict.fromkeys(["over-dispersed", "heavy tails"], self.prefix + "negative_binomial")
-            if wider
-            else {}
-        )
+        return dict.fromkeys(["over-dispersed", "heavy tails"], self.prefix + "negative_binomial") if wider else {}
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

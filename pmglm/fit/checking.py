@@ -55,12 +55,7 @@ class Checking(Validation):
         return verdicts.checks(Observations.of(self._posterior, draws), statistic, levels, prob)
 
     def plot_ppc(
-        self,
-        kind: str | None = None,
-        *,
-        prob: float = 0.95,
-        draws: int | None = None,
-        ax: "Axes | None" = None,
+        self, kind: str | None = None, *, prob: float = 0.95, draws: int | None = None, ax: "Axes | None" = None
     ) -> "Axes":
         """The data beside their replicates, made as in `check`.
 
@@ -111,15 +106,10 @@ class Checking(Validation):
     def _residuals(self, kind: str, draws: int | None, positions: Ints) -> Floats:
         if kind not in _RESIDUALS:
             raise PmglmError(
-                f"kind must be one of {', '.join(_RESIDUALS)}, not {kind!r}."
-                + did_you_mean(str(kind), _RESIDUALS)
+                f"kind must be one of {', '.join(_RESIDUALS)}, not {kind!r}." + did_you_mean(str(kind), _RESIDUALS)
             )
         if kind != "quantile":
-            return (residuals.pearson if kind == "pearson" else residuals.deviance)(self._posterior)[
-                positions
-            ]
+            return (residuals.pearson if kind == "pearson" else residuals.deviance)(self._posterior)[positions]
         ranges = residuals.pit_ranges(few_draws(self._posterior, draws, len(self._spec.rows), least=100))
         lower, upper = ranges[:, positions]
-        return residuals.normal_scores(
-            residuals.uniform_within(lower, upper, self._posterior.rng("residuals"))
-        )
+        return residuals.normal_scores(residuals.uniform_within(lower, upper, self._posterior.rng("residuals")))

@@ -82,9 +82,7 @@ class Coefficients(FitCore):
         spec, tables, names = self._spec, {}, []
         for part, block in ((p, b) for p in spec.parts for b in p.blocks if isinstance(b, Grouped)):
             term = spec.layout(part).groups[block.group]
-            counts = np.bincount(
-                part.predictor(spec.rows).groups[block.group].codes, spec.weights, block.levels
-            )
+            counts = np.bincount(part.predictor(spec.rows).groups[block.group].codes, spec.weights, block.levels)
             for variable, k in zip(block.variables, block.effects, strict=True):
                 name = f"{part.parameter.prefix}{term.effects[k]}|{term.factor}"
                 names += [term.factor, name]

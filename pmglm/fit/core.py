@@ -71,9 +71,7 @@ class FitCore:
     def _table(self, labels: list[str], prob: float) -> pd.DataFrame:
         table = summarise(np.array([self._posterior.by_label[label] for label in labels]), labels, prob)
         rows = pd.Index(self.diagnosis.labels).get_indexer(labels)
-        return table.assign(
-            **{name: getattr(self.diagnosis, name)[rows] for name in ("ess_bulk", "ess_tail", "r_hat")}
-        )
+        return table.assign(**{name: getattr(self.diagnosis, name)[rows] for name in ("ess_bulk", "ess_tail", "r_hat")})
 
     def ratios(self, prob: float = 0.95) -> pd.DataFrame:
         """exp(coefficient) for every slope that it means something for, and the same as a percent change.
@@ -89,9 +87,7 @@ class FitCore:
                 "has no slopes. Use the logit or log link, or effects(variable, kind='ratio')."
             )
         draws = np.exp([self._posterior.by_label[label] for label in kinds])
-        table = summarise(draws, list(kinds), prob).assign(
-            ratio=np.median(draws, axis=1), kind=list(kinds.values())
-        )
+        table = summarise(draws, list(kinds), prob).assign(ratio=np.median(draws, axis=1), kind=list(kinds.values()))
         percent = {"percent_change": "ratio", "percent_lower": "lower", "percent_upper": "upper"}
         table = table.assign(**{name: 100 * (table[source] - 1) for name, source in percent.items()})
         return table[["kind", "ratio", "lower", "upper", *percent]]

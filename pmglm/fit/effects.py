@@ -92,17 +92,10 @@ class Effects(FitCore):
         ax, label
             Give several fits the same `ax`, and each a `label`, to compare them.
         """
-        return plots.plot_effect(
-            effect_curves(self._posterior, variable, scale, by, at, groups, prob), prob, ax, label
-        )
+        return plots.plot_effect(effect_curves(self._posterior, variable, scale, by, at, groups, prob), prob, ax, label)
 
     def plot_smooth(
-        self,
-        variable: str | None = None,
-        by: str | None = None,
-        *,
-        prob: float = 0.95,
-        ax: "Axes | None" = None,
+        self, variable: str | None = None, by: str | None = None, *, prob: float = 0.95, ax: "Axes | None" = None
     ) -> "Axes | list[Axes]":
         """A panel for each `s(x)` term: all that x adds to the linear predictor, centred on the data.
 

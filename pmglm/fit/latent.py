@@ -88,9 +88,7 @@ class Latents(FitCore):
         name = self._threshold("latent_residuals").name
         return self._recovered(name, None, self._posterior.thinned(draws)).table(prob, residual=True)
 
-    def plot_latent_residuals(
-        self, prob: float = 0.95, *, draws: int = 200, ax: "Axes | None" = None
-    ) -> "Axes":
+    def plot_latent_residuals(self, prob: float = 0.95, *, draws: int = 200, ax: "Axes | None" = None) -> "Axes":
         """A QQ plot of u - eta, sorted within each draw, against the link's noise.
 
         Every trial and every unit of weight is an observation. Of more than 5,000, about that many are used.
@@ -106,12 +104,8 @@ class Latents(FitCore):
         """
         latent = self._threshold("latent_r2")
         if not latent.has_mean:
-            raise PmglmError(
-                "Under the cauchit link u has no variance to explain. Use r2(), or another link."
-            )
-        return summarise(
-            questions.r_squared(latent, self._posterior.thinned(draws))[None], ["latent_r2"], prob
-        ).iloc[0]
+            raise PmglmError("Under the cauchit link u has no variance to explain. Use r2(), or another link.")
+        return summarise(questions.r_squared(latent, self._posterior.thinned(draws))[None], ["latent_r2"], prob).iloc[0]
 
     def surprising(
         self, n: int = 10, name: str | None = None, prob: float = 0.95, *, draws: int | None = None
@@ -130,9 +124,7 @@ class Latents(FitCore):
         table.insert(0, "observed", pd.Categorical.from_codes(y.astype(int), levels) if levels else y)
         return table.iloc[used[np.argsort(tail[used], kind="stable")[:count]]]
 
-    def structural_zeros(
-        self, by: Any = None, prob: float = 0.95, *, draws: int | None = None
-    ) -> pd.DataFrame:
+    def structural_zeros(self, by: Any = None, prob: float = 0.95, *, draws: int | None = None) -> pd.DataFrame:
         """How many of a zero-inflated fit's `zeros` have z = 0: `mean`, `sd`, `lower` and `upper`.
 
         There is one row, "all", or a row for each level of `by`: a column's name, or a value for each row.

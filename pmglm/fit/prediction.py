@@ -41,9 +41,7 @@ class Prediction(Latents):
         """
         return prediction.predict(Scenario.of(self._posterior.thinned(draws), data, groups), prob)
 
-    def draws(
-        self, quantity: str, data: Any = None, draws: int | None = None, groups: Groups = "own"
-    ) -> xr.DataArray:
+    def draws(self, quantity: str, data: Any = None, draws: int | None = None, groups: Groups = "own") -> xr.DataArray:
         """Draws as chain x draw x `obs`, labelled by the data's own index; of a coefficient, as chain x draw.
 
         An array that would take more than half of the memory is refused.
@@ -66,9 +64,7 @@ class Prediction(Latents):
         if quantity in (*_QUANTITIES, *parameters, *latents):
             observed = quantity == "log_likelihood" or quantity in latents
             if observed and groups == "average":
-                raise PmglmError(
-                    f"{quantity!r} belongs to a row in some one group. Use groups='own' or 'new'."
-                )
+                raise PmglmError(f"{quantity!r} belongs to a row in some one group. Use groups='own' or 'new'.")
             scenario = Scenario.of(posterior, data, groups, observed)
             if quantity == "log_likelihood" and "y" not in scenario.data:
                 name = scenario.rows.response.name

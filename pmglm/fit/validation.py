@@ -98,10 +98,7 @@ class Validation(FitCore):
             for latent in spec.family.latents:
                 values = self._latent_draws(latent.name, rows, posterior)
                 hidden[latent.name] = values.T.reshape(*posterior.shape, -1)
-        groups = {
-            "posterior": trees.parameters(posterior, hidden).copy(deep=True),
-            **export.data(spec, positions),
-        }
+        groups = {"posterior": trees.parameters(posterior, hidden).copy(deep=True), **export.data(spec, positions)}
         if posterior is self._posterior:
             groups["sample_stats"] = self._tree()["sample_stats"].to_dataset().copy(deep=True)
         if posterior_predictive:
@@ -133,7 +130,5 @@ class Validation(FitCore):
     def _groups(self, groups: Any) -> pd.Categorical | None:
         return None if groups is None else row_labels(self._spec, groups, "groups").array
 
-    def _kfold(
-        self, k: int | None, groups: pd.Categorical | None, rng: np.random.Generator
-    ) -> validation.Scores:
+    def _kfold(self, k: int | None, groups: pd.Categorical | None, rng: np.random.Generator) -> validation.Scores:
         return validation.k_fold(self._posterior, self._options, k, groups, rng)

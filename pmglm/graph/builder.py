@@ -64,9 +64,7 @@ class Regression:
     def latent(self) -> Real:
         if not self.latents:
             name = self._family.require_latent().name
-            raise PmglmError(
-                f"{name} is integrated out of this regression. Pass latent='explicit' to have it."
-            )
+            raise PmglmError(f"{name} is integrated out of this regression. Pass latent='explicit' to have it.")
         return next(iter(self.latents.values()))
 
     def __repr__(self) -> str:
@@ -111,9 +109,7 @@ def add_regression(
     data = {name: numbers(column) for name, column in spec.data.items()}
     at = spec.at(etas, data)
     if spec.family.walls:
-        slacks = pt.stack(
-            [pt.all((wall.slack(at) > 0) | numbers(spec.weights == 0)) for wall in spec.family.walls]
-        )
+        slacks = pt.stack([pt.all((wall.slack(at) > 0) | numbers(spec.weights == 0)) for wall in spec.family.walls])
         pm.Potential(f"{spec.observed}_walls", pt.where(slacks.all(), 0.0, -math.inf))
     within = spec.at({part.name: _within_walls(part, etas[part.name]) for part in spec.parts}, data)
     latents: dict[str, Real] = {}

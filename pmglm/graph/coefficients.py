@@ -131,9 +131,7 @@ def add_coefficients(
     if centred:
         to_means = spec.anchor(part)[1]
         start[0] += to_means @ guess.coefficients
-    centre = [
-        0.0 if p is None else Range.of(p.support).to_line(x) for p, x in zip(priors, start, strict=True)
-    ]
+    centre = [0.0 if p is None else Range.of(p.support).to_line(x) for p, x in zip(priors, start, strict=True)]
     root = np.diag([1.0 if prior is None else _BOUNDED_STEP for prior in priors])
     if free.any():
         root[np.ix_(free, free)] = _root(spec, part, np.array(columns)[free], guess, centred)
@@ -161,12 +159,8 @@ def _groups(spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: N
             groups.append(_Group("Normal", where, {}, Range.of(REAL), information))
             continue
         priors = [prior for j in chosen if (prior := part.priors[j])]
-        arguments = {
-            key: numbers(np.array([float(p.values[key]) for p in priors])) for key in priors[0].values
-        }
-        ends = (
-            numbers(end) if np.isfinite(end[0]) else None for end in np.transpose([p.support for p in priors])
-        )
+        arguments = {key: numbers(np.array([float(p.values[key]) for p in priors])) for key in priors[0].values}
+        ends = (numbers(end) if np.isfinite(end[0]) else None for end in np.transpose([p.support for p in priors]))
         groups.append(_Group(priors[0].name, where, arguments, Range(*ends)))
     return groups
 
@@ -179,9 +173,7 @@ def _root(spec: Spec, part: Part, columns: np.ndarray, guess: Guess, centred: bo
     elif any(other.absorbs and other.absorbs[0] == part.name for other in spec.parts if other is not part):
         x = x - part.means[columns]
     x = x / spreads
-    sds = [
-        getattr(part.priors[j], "values", {}).get("sigma", np.inf) * part.spreads[j] for j in columns.tolist()
-    ]
+    sds = [getattr(part.priors[j], "values", {}).get("sigma", np.inf) * part.spreads[j] for j in columns.tolist()]
     prior = 1 / np.minimum(sds, 100 * WIDTH * part.default.unit)
     factor = np.linalg.qr(np.vstack([x * np.sqrt(guess.information)[:, None], np.diag(prior)]), mode="r")
     root = np.triu(np.linalg.inv(factor * np.sign(np.diag(factor))[:, None]))

@@ -50,9 +50,7 @@ def _structure(inputs: Sequence[Real], outputs: Sequence[Real]) -> tuple[Hashabl
     return (tuple(item.type for item in inputs), tuple(steps), tuple(map(reference, outputs))), shared
 
 
-def compiled(
-    inputs: Sequence[Real], outputs: Sequence[Real], gradient: bool = False, **options: Any
-) -> Compiled:
+def compiled(inputs: Sequence[Real], outputs: Sequence[Real], gradient: bool = False, **options: Any) -> Compiled:
     """The outputs or, with `gradient`, the one output and its gradient by the first input."""
     structure, shared = _structure(inputs, outputs)
     key = (structure, gradient, repr(options), str(pytensor.config.mode))

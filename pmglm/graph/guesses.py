@@ -40,8 +40,7 @@ def limits(part: Part) -> Interval:
 def guesses(spec: Spec, near: Mapping[str, Floats] | None = None) -> dict[str, Guess]:
     """By part. `near` holds values of the variables; without it, slopes are 0 and levels are typical."""
     coefficients = {
-        part.name: _from_defaults(spec, part) if near is None else _from_values(part, near)
-        for part in spec.parts
+        part.name: _from_defaults(spec, part) if near is None else _from_values(part, near) for part in spec.parts
     }
     etas = {part.name: eta(spec, part, coefficients[part.name]) for part in spec.parts}
     return {part.name: Guess(coefficients[part.name], _information(spec, part, etas)) for part in spec.parts}

@@ -135,10 +135,7 @@ class Parts:
             prior: Real = part.priors[columns[0]]
             if not ops.is_tensor(prior):
                 variable = _subset(part, columns, str(next(numbering)))
-                yield (
-                    columns,
-                    from_pymc.find(prior.name)(variable.name, **prior.values, dims=dim_of(variable)),
-                )
+                yield (columns, from_pymc.find(prior.name)(variable.name, **prior.values, dims=dim_of(variable)))
             else:
                 yield columns, pt.broadcast_to(prior.astype(float), (len(columns),))
 

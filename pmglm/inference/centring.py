@@ -48,22 +48,14 @@ class Guide:
 
 
 def add_block(
-    program: Program,
-    block: Block,
-    guide: Guide,
-    hypers: Sequence[Ints],
-    z: Ints,
-    coefficients: Ints,
-    dispersion: int,
+    program: Program, block: Block, guide: Guide, hypers: Sequence[Ints], z: Ints, coefficients: Ints, dispersion: int
 ) -> Ints:
     """Add the stages from z to a block. Returns a row of cells for each effect, and then for each derived value."""
     r = program.sparse(-guide.cross, coefficients, guide.shift)
     data = {**block.data, "power": guide.power, "reference": guide.reference}
     data |= {f"I {i} {j}": guide.information[:, i, j] for i in range(block.width) for j in range(i + 1)}
     inputs = [dispersion, *hypers, *r.reshape(block.width, -1), *z.reshape(block.width, -1)]
-    outputs = program.map(
-        traced(_conditional, (type(block), block.width), len(inputs), tuple(data)), inputs, data
-    )
+    outputs = program.map(traced(_conditional, (type(block), block.width), len(inputs), tuple(data)), inputs, data)
     return outputs if guide.basis is None else program.dense(guide.basis[0], outputs[0], guide.basis[1])[None]
 
 

@@ -21,9 +21,7 @@ class Peak:
     point: Floats
     height: float
     root: Floats
-    settled: bool = (
-        False  # the curvature is that of a maximum, and no more than the tolerance is left to gain
-    )
+    settled: bool = False  # the curvature is that of a maximum, and no more than the tolerance is left to gain
 
     @property
     def log_mass(self) -> float:
@@ -36,11 +34,7 @@ def climb(objective: Objective, point: Floats, root: Floats, tolerance: float, s
     head, history = len(root), deque[tuple[Floats, Floats, float]](maxlen=12)
 
     def times(matrix: Floats, vector: Floats) -> Floats:
-        return (
-            matrix @ vector
-            if head == len(vector)
-            else np.concatenate([matrix @ vector[:head], vector[head:]])
-        )
+        return matrix @ vector if head == len(vector) else np.concatenate([matrix @ vector[:head], vector[head:]])
 
     height, slope = objective(point)
     slope = times(root.T, slope)
@@ -71,9 +65,7 @@ def climb(objective: Objective, point: Floats, root: Floats, tolerance: float, s
     return Peak(point, height, root)
 
 
-def curvature(
-    objective: Objective, point: Floats, root: Floats, central: bool = False
-) -> tuple[Floats, Floats]:
+def curvature(objective: Objective, point: Floats, root: Floats, central: bool = False) -> tuple[Floats, Floats]:
     """The gradient and minus the Hessian along the columns of `root`, by differences of the gradient."""
     head, here = len(root), objective(point)[1]
     rows = np.zeros((head, head))
@@ -94,9 +86,7 @@ def triangular(root: Floats) -> Floats:
     return np.linalg.qr(root.T, mode="r").T
 
 
-def summit(
-    objective: Objective, point: Floats, root: Floats, tolerance: float = 1e-2, precise: bool = False
-) -> Peak:
+def summit(objective: Objective, point: Floats, root: Floats, tolerance: float = 1e-2, precise: bool = False) -> Peak:
     """Climb and measure the curvature by turns, until the coordinates were good enough for both to be trusted."""
     peak, spread = Peak(point, -np.inf, root), 10 if precise else 1e3
     for _ in range(12):
@@ -106,9 +96,7 @@ def summit(
         slope, matrix = curvature(objective, peak.point, peak.root, precise)
         sizes, axes = np.linalg.eigh(matrix)
         whitening = axes / np.sqrt(np.maximum(abs(sizes), 1e-6))
-        settled = (
-            1 / spread < sizes[0] and sizes[-1] < spread and np.sum((slope @ whitening) ** 2) < tolerance
-        )
+        settled = 1 / spread < sizes[0] and sizes[-1] < spread and np.sum((slope @ whitening) ** 2) < tolerance
         peak = Peak(peak.point, peak.height, triangular(peak.root @ whitening), bool(settled))
         if settled:
             break

@@ -50,11 +50,7 @@ class Diagnosis:
                 "have been missed. Try target_accept=0.999, narrower priors, or a simpler model."
             )
         if self.draws < 4:
-            return (
-                *found,
-                "There are too few draws to judge the chains. Ask for more with draws=.",
-                *self.remarks,
-            )
+            return (*found, "There are too few draws to judge the chains. Ask for more with draws=.", *self.remarks)
         if (worst := self._worst(-self.judged_r_hat, -MOST_R_HAT)) is not None:
             found.append(
                 f"The chains disagree about {worst} (R-hat up to {np.max(self.r_hat):.3f}; it should be under "
@@ -82,12 +78,7 @@ class Diagnosis:
 
 
 def diagnose(
-    spec: Spec,
-    cells: Floats,
-    diverging: np.ndarray,
-    method: str,
-    remarks: Sequence[str] = (),
-    cores: int | None = None,
+    spec: Spec, cells: Floats, diverging: np.ndarray, method: str, remarks: Sequence[str] = (), cores: int | None = None
 ) -> Diagnosis:
     """The diagnosis of chains x draws x cells, where the cells are the elements of `spec.variables` in order."""
     labels = tuple(label for variable in spec.variables for label in variable.labels)
@@ -110,9 +101,7 @@ class Run:
     values: Mapping[str, Floats]  # by variable: chains x draws, and x elements for a vector
     statistics: Mapping[str, np.ndarray]  # chains x draws, under PyMC's names
     diagnosis: Diagnosis
-    latents: Mapping[str, np.ndarray] = field(
-        default_factory=dict
-    )  # chains x draws x rows, on the explicit route
+    latents: Mapping[str, np.ndarray] = field(default_factory=dict)  # chains x draws x rows, on the explicit route
 
 
 def by_variable(spec: Spec, cells: Floats) -> dict[str, Floats]:

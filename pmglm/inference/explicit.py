@@ -51,17 +51,13 @@ def sample_explicit(spec: Spec, options: Options) -> Run:
 
     A short run on the marginal posterior says where to start, and whether there is a second mode.
     """
-    pilot = sample(
-        spec, replace(options, draws=40, chains=1, tune=100, target_accept=None, progressbar=False)
-    )
+    pilot = sample(spec, replace(options, draws=40, chains=1, tune=100, target_accept=None, progressbar=False))
     joint = Joint(spec, {name: _middle(values) for name, values in pilot.values.items()})
     setting = _Setting(options.tune or 300, options.target_accept or 0.8)
     chosen = options.tune is not None or options.target_accept is not None
     for attempt in range(1 if chosen else _ATTEMPTS):
         cells, latents, statistics = _run_chains(joint, setting, options, attempt)
-        method = f"NUTS with explicit {' and '.join(latents)}" + f", thinned by {setting.thin}" * (
-            setting.thin > 1
-        )
+        method = f"NUTS with explicit {' and '.join(latents)}" + f", thinned by {setting.thin}" * (setting.thin > 1)
         diagnosis = diagnose(spec, cells, statistics["diverging"], method, cores=options.cores)
         if is_good_enough(diagnosis):
             break
@@ -99,9 +95,7 @@ def _draws(
 ) -> Iterator[dict[str, np.ndarray]]:
     """The draws to keep. One has diverged if any step since the last did."""
     diverged, count = False, len(joint.latents)
-    for number, (point, found) in enumerate(
-        joint.chain(setting.tune, setting.target_accept, rng), 1 - setting.tune
-    ):
+    for number, (point, found) in enumerate(joint.chain(setting.tune, setting.target_accept, rng), 1 - setting.tune):
         advance()
         diverged |= number > 0 and found["diverging"]
         if number > 0 and number % setting.thin == 0:

@@ -40,9 +40,7 @@ class Frame:
             (inner,) = program.map(traced(_bend, None, 1, tuple(data)), [inner], data)
         if self.walls is not None:
             reach = program.largest(program.dense(self.walls, inner))
-            (inner,) = program.map(
-                traced(_squeeze, None, 2, ("size",)), [inner, reach], {"size": float(head)}
-            )
+            (inner,) = program.map(traced(_squeeze, None, 2, ("size",)), [inner, reach], {"size": float(head)})
         return np.concatenate([program.dense(self.root, inner, self.centre[:head]), tail])
 
 

@@ -43,15 +43,11 @@ def guides_at(target: Target, current: Guides, point: Floats) -> Guides:
         follows = part.parameter.main and not any(isinstance(block, Shrunk) for block in part.blocks)
         power = target.dispersion_power * follows
         for block, guide in _eliminated(target, part, values[cells.coefficients], hypers).items():
-            found[block] = replace(
-                guide, power=power, reference=values[cells.coefficients[target.dispersion]]
-            )
+            found[block] = replace(guide, power=power, reference=values[cells.coefficients[target.dispersion]])
     return found
 
 
-def _eliminated(
-    target: Target, part: Part, coefficients: Floats, hypers: Mapping[Block, Sequence[Real]]
-) -> Guides:
+def _eliminated(target: Target, part: Part, coefficients: Floats, hypers: Mapping[Block, Sequence[Real]]) -> Guides:
     """A part's guides, last block first. Each has the information left once those after it are integrated out."""
     likelihood = target.likelihood
     found: dict[Block, Guide] = {}
@@ -63,9 +59,7 @@ def _eliminated(
         earlier[own] = 0
         rows = information[own.ravel()]
         if isinstance(block, Wide):
-            found[block] = _wide(
-                target, part, block, rows[:, own[:, 0]].toarray(), coefficients[own[:, 0] + start]
-            )
+            found[block] = _wide(target, part, block, rows[:, own[:, 0]].toarray(), coefficients[own[:, 0] + start])
             continue
         within, prior = _diagonal_blocks(information, own), _prior_precision(block, hypers[block])
         cross = sparse.csr_array(rows @ sparse.diags_array(earlier))
@@ -76,12 +70,8 @@ def _eliminated(
         cross = sparse.csr_array(_block_diagonal(within + prior) @ response)[
             np.arange(own.size).reshape(own.shape).T.ravel()
         ]
-        cross = sparse.csr_array(
-            (cross.data, cross.indices + start, cross.indptr), (own.size, likelihood.size)
-        )
-        shift = (
-            np.einsum("lij,lj->il", within + prior, coefficients[own + start]).ravel() + cross @ coefficients
-        )
+        cross = sparse.csr_array((cross.data, cross.indices + start, cross.indptr), (own.size, likelihood.size))
+        shift = np.einsum("lij,lj->il", within + prior, coefficients[own + start]).ravel() + cross @ coefficients
         found[block] = Guide(within, shift, cross)
     return found
 
@@ -99,9 +89,7 @@ def _block_diagonal(blocks: Floats) -> sparse.csr_array:
     return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
 
 
-def _joint_response(
-    own: sparse.csr_array, prior: Floats, within: Floats, cross: sparse.csr_array
-) -> sparse.csr_array:
+def _joint_response(own: sparse.csr_array, prior: Floats, within: Floats, cross: sparse.csr_array) -> sparse.csr_array:
     """How far the block's mode falls as each earlier coefficient rises. Crossed terms couple its levels."""
     used = np.unique(cross.indices)
     if own.nnz <= within.size or max(own.shape[0], len(used)) > _MOST_SOLVED:

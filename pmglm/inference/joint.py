@@ -81,10 +81,7 @@ class Joint:
         """An endless chain, of which the first `tune` points are for tuning, with NUTS's statistics."""
         point = self._start(rng)
         density = SimpleNamespace(
-            _pytensor_function=self._density,
-            _raveled_inputs=True,
-            _extra_vars_shared=self._held,
-            dtype="float64",
+            _pytensor_function=self._density, _raveled_inputs=True, _extra_vars_shared=self._held, dtype="float64"
         )
         nuts = pm.NUTS(
             self._model.continuous_value_vars,

@@ -26,9 +26,7 @@ class Likelihood:
 
     def __init__(self, spec: Spec, centred: bool = True) -> None:
         self.spec, self.rows = spec, reduced_rows(spec)
-        self.predictors = {
-            part.name: item for part, item in zip(spec.parts, self.rows.predictors, strict=True)
-        }
+        self.predictors = {part.name: item for part, item in zip(spec.parts, self.rows.predictors, strict=True)}
         self.spans: dict[str, range] = {}
         self.size = 0
         for part in spec.parts:
@@ -98,9 +96,7 @@ class Likelihood:
         ones = (part.constant or part.absorbs is not None) and np.ndim(shift) == 0
         elsewhere = {j for columns in self._coded[part.name] for j in columns} | ({0} if ones else set())
         centres = self.centres[part.name]
-        dense = [
-            (start + j, x, centres[j] * shift) for j, x in enumerate(predictor.x.T) if j not in elsewhere
-        ]
+        dense = [(start + j, x, centres[j] * shift) for j, x in enumerate(predictor.x.T) if j not in elsewhere]
         if predictor.offset is not None:
             dense.append((one, predictor.offset, 0.0))
         coded = [(start + columns.start, *entries) for columns, entries in self._coded[part.name].items()]
@@ -111,10 +107,7 @@ class Likelihood:
     def matrix(self, part: Part) -> tuple[Floats, sparse.csr_array]:
         """The part's centred columns, and its group effects' columns."""
         x, count = self.predictors[part.name].x, len(self.rows)
-        first, shape = (
-            self.spans[part.name].start + x.shape[1],
-            (count, len(self.spans[part.name]) - x.shape[1]),
-        )
+        first, shape = (self.spans[part.name].start + x.shape[1], (count, len(self.spans[part.name]) - x.shape[1]))
         effects = sparse.csr_array(shape)
         for start, codes, values in self._grouped(part):
             effects += sparse.csr_array((values, codes + (start - first), np.arange(count + 1)), shape=shape)

@@ -33,9 +33,7 @@ def maximise(spec: Spec) -> Maximum:
             "Maximum likelihood is not defined here for models with group terms, smooths or a horseshoe. Use fit()."
         )
     if spec.separated:
-        raise _no_maximum(
-            f"the data are separated, so the likelihood keeps rising as {listing(spec.separated)} grow"
-        )
+        raise _no_maximum(f"the data are separated, so the likelihood keeps rising as {listing(spec.separated)} grow")
     if any(len(part.labels) > np.count_nonzero(spec.weights) for part in spec.parts):
         raise _no_maximum("there are more coefficients than rows")
     with serial_blas():
@@ -71,9 +69,7 @@ def maximise(spec: Spec) -> Maximum:
     for name in at_limit:
         k = labels.index(name)
         estimates[k], covariance[k], covariance[:, k] = spec.part(name).parameter.domain[1], np.nan, np.nan
-    return Maximum(
-        estimates, covariance * (np.nan if on_wall else 1), density(peak.point)[0], etas, at_limit, on_wall
-    )
+    return Maximum(estimates, covariance * (np.nan if on_wall else 1), density(peak.point)[0], etas, at_limit, on_wall)
 
 
 def _flat(target: Target, density: Density, peak: Peak) -> list[str]:
@@ -96,6 +92,4 @@ def _flat(target: Target, density: Density, peak: Peak) -> list[str]:
 
 
 def _no_maximum(reason: str) -> PmglmError:
-    return PmglmError(
-        f"No maximum-likelihood estimate exists: {reason}. fit() still works, under proper priors."
-    )
+    return PmglmError(f"No maximum-likelihood estimate exists: {reason}. fit() still works, under proper priors.")

@@ -51,9 +51,7 @@ def _normal_scores(draws: Floats) -> Floats:
     new = np.ones(len(order), dtype=bool)
     new[1:], new[::size] = ordered[1:] != ordered[:-1], True
     starts = np.flatnonzero(new)
-    ties = np.diff(
-        starts, append=len(order)
-    )  # a rejected move repeats a draw, and tied draws share their ranks
+    ties = np.diff(starts, append=len(order))  # a rejected move repeats a draw, and tied draws share their ranks
     scores = np.empty(len(order))
     scores[order] = np.repeat(_scores_by_rank(size)[2 * (starts % size) + ties - 1], ties)
     return scores.reshape(draws.shape)

@@ -40,11 +40,7 @@ def find_mode(target: Target, cores: int, precise: bool = False) -> Mode:
         density = target.density(guides)
     with density.threads(cores):
         peak = summit(density, point, root, 1e-10 if precise else 1e-2, precise)
-        others = (
-            _other_peaks(target, density, peak, precise)
-            if target.spec.family.multimodal and not guides
-            else []
-        )
+        others = _other_peaks(target, density, peak, precise) if target.spec.family.multimodal and not guides else []
     if target.spec.family.walls:
         target.likelihood.set_barrier(0.0)
     peaks = sorted([peak, *others], key=lambda peak: -peak.height if precise else -peak.log_mass)
@@ -70,9 +66,7 @@ def _approach_walls(
         before, barrier = height, barrier / (100 if precise else 10)
 
 
-def _settle_guides(
-    target: Target, guides: Guides, point: Floats, root: Floats, cores: int
-) -> tuple[Floats, Guides]:
+def _settle_guides(target: Target, guides: Guides, point: Floats, root: Floats, cores: int) -> tuple[Floats, Guides]:
     """Find the mode, and the guides at the mode, by turns. With the Jacobian it is Laplace's marginal mode."""
     for _ in range(8):
         density = target.density(guides)

@@ -24,15 +24,10 @@ def null_predictors(spec: Spec, fitted: Mapping[str, Floats]) -> dict[str, Float
     parts = [spec.parts[k] for k in free]
 
     def shifted(point: Floats) -> dict[str, Floats]:
-        return {
-            **etas,
-            **{part.name: etas[part.name] + value for part, value in zip(parts, point, strict=True)},
-        }
+        return {**etas, **{part.name: etas[part.name] + value for part, value in zip(parts, point, strict=True)}}
 
     def objective(point: Floats) -> tuple[float, Floats]:
-        height, *slopes = (
-            float(np.sum(rows, where=used)) for rows in kernel(list(shifted(point).values()), data)
-        )
+        height, *slopes = (float(np.sum(rows, where=used)) for rows in kernel(list(shifted(point).values()), data))
         return height if np.isfinite(height + sum(slopes)) else -np.inf, np.array(slopes)[free]
 
     used = spec.weights > 0

@@ -66,9 +66,7 @@ def run_chains(
     )
     try:
         draws, statistics = sampler.wait().get_arrow_trace()
-    except (
-        BaseException
-    ):  # Ctrl-C among them, on which nutpie would return the draws so far as if they were all
+    except BaseException:  # Ctrl-C among them, on which nutpie would return the draws so far as if they were all
         sampler.cancel()
         raise
     kept = slice(tune + thin - 1, None, thin)

@@ -36,18 +36,9 @@ class Options:
 
     @classmethod
     def checked(
-        cls,
-        draws: Any,
-        chains: Any,
-        tune: Any,
-        cores: Any,
-        target_accept: Any,
-        random_seed: Any,
-        progressbar: Any,
+        cls, draws: Any, chains: Any, tune: Any, cores: Any, target_accept: Any, random_seed: Any, progressbar: Any
     ) -> "Options":
-        if target_accept is not None and not (
-            isinstance(target_accept, Real) and 0 < float(target_accept) < 1
-        ):
+        if target_accept is not None and not (isinstance(target_accept, Real) and 0 < float(target_accept) < 1):
             raise PmglmError(f"target_accept must be between 0 and 1, not {target_accept!r}.")
         return cls(
             whole("draws", draws),

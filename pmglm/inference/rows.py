@@ -71,9 +71,7 @@ def _identical(rows: Rows) -> tuple[Ints, Ints]:
     first = np.empty(len(keys), dtype=np.intp)
     first[merged[::-1]] = apart[::-1]
     twin = first[merged]
-    return (
-        (first, merged) if all(np.array_equal(column[twin], column) for column in columns) else (apart, apart)
-    )
+    return (first, merged) if all(np.array_equal(column[twin], column) for column in columns) else (apart, apart)
 
 
 def _triangle(rows: Rows) -> Rows:

@@ -49,9 +49,7 @@ def sample(spec: Spec, options: Options, ladder: list[Setting] | None = None) ->
             ess = float(np.nanmin(diagnosis.ess, initial=1e9))
             chains.refit(head, ess)
             if setting.turn is None and not diagnosis.divergences:  # slow but sound: run for longer
-                thin = min(
-                    _MOST_THINNING, setting.thin * math.ceil(0.3 * options.chains * options.draws / ess)
-                )
+                thin = min(_MOST_THINNING, setting.thin * math.ceil(0.3 * options.chains * options.draws / ess))
     return Run(by_variable(spec, cells), statistics, diagnosis)
 
 
@@ -97,10 +95,7 @@ class _Chains:
 
     def _start(self, seed: int) -> Floats:
         """A point spread wider than the posterior, so that R-hat can tell; nearer if that is out of bounds."""
-        origin, spread = (
-            self.frame.origin,
-            1.5 * np.random.default_rng(seed).standard_normal(self.density.size),
-        )
+        origin, spread = (self.frame.origin, 1.5 * np.random.default_rng(seed).standard_normal(self.density.size))
         floor = self.density(origin)[0] - 10 * self.density.size - 20
         for _ in range(30):
             if self.density(origin + spread)[0] > floor:
@@ -116,8 +111,7 @@ def is_good_enough(diagnosis: Diagnosis, least_share: float = 0.0) -> bool:
         return not diagnosis.divergences
     enough = max(min(LEAST_ESS, total / 8), least_share * total)
     return bool(
-        diagnosis.ess.min() >= enough
-        and diagnosis.judged_r_hat.max() < max(MOST_R_HAT, 1 + 10 / diagnosis.draws)
+        diagnosis.ess.min() >= enough and diagnosis.judged_r_hat.max() < max(MOST_R_HAT, 1 + 10 / diagnosis.draws)
     )
 
 

@@ -23,9 +23,7 @@ class Setting:
     name: str
     tune: int
     target_accept: float
-    turn: float | None = (
-        None  # if given, the normal's part of the motion is exact, in steps of at most this angle
-    )
+    turn: float | None = None  # if given, the normal's part of the motion is exact, in steps of at most this angle
     depth: int = 10
     thin: int = 1
     least_share: float = 0.0

@@ -39,9 +39,7 @@ class Freed:
         return eta if self.bounds == REAL else math.log(min(eta - low, high - eta))
 
 
-def _free(
-    option: tuple[Link, bool, bool], inputs: Sequence[Real], data: Mapping[str, Real]
-) -> tuple[list[Real], Real]:
+def _free(option: tuple[Link, bool, bool], inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
     (link, has_low, has_high), (x,) = option, inputs
     eta, jacobian = x, 0.0
     if has_low and has_high:

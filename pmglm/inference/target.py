@@ -112,9 +112,7 @@ class Target:
         size = part.default.unit / part.spreads[j]
         level = j == 0 and (part.constant or part.absorbs is not None)
         start = freed.start(part.default.centre if level else 0.0, 0.01 * size)
-        step, size = (
-            (size / np.sqrt(1 + self.spec.weights.sum()), size) if freed.bounds == REAL else (0.1, 1.0)
-        )
+        step, size = (size / np.sqrt(1 + self.spec.weights.sum()), size) if freed.bounds == REAL else (0.1, 1.0)
         self.where[part, j] = self._add(Slot(part.labels[j], freed, start, step, size))
 
     def program(self, guides: Mapping[Block, Guide], frame: Frame | None = None) -> tuple[Program, Cells]:
@@ -132,14 +130,10 @@ class Target:
         for key, slots in self.where.items():
             if isinstance(key, tuple):
                 coefficients[self.likelihood.spans[key[0].name][key[1]]] = etas[slots[0]]
-        for part, blocks in reversed(
-            self.blocks.items()
-        ):  # the main part last, since it reads the dispersion
+        for part, blocks in reversed(self.blocks.items()):  # the main part last, since it reads the dispersion
             for block in blocks:
                 own, z = [hypers[hyper] for hyper in block.hypers], point[self.where[block]]
-                outputs = add_block(
-                    program, block, guides[block], own, z, coefficients, coefficients[self.dispersion]
-                )
+                outputs = add_block(program, block, guides[block], own, z, coefficients, coefficients[self.dispersion])
                 coefficients[self.likelihood.positions(part, block)] = outputs[: block.width].T
                 variables |= {v.name: cells for v, cells in zip(block.variables, outputs, strict=False)}
                 variables |= {v.name: outputs[block.width + k, :1] for k, v in enumerate(block.derived)}
@@ -147,14 +141,10 @@ class Target:
         for part in self.spec.parts:
             reported, under_prior = self._reported(program, part, coefficients, values)
             variables[part.variable.name] = reported[list(part.shown)]
-            priors += [
-                (prior, under_prior[j : j + 1]) for j, prior in enumerate(part.priors) if prior is not None
-            ]
+            priors += [(prior, under_prior[j : j + 1]) for j, prior in enumerate(part.priors) if prior is not None]
         if self.priors:
             _add_priors(program, priors)
-        return program, Cells(
-            point, coefficients, hypers, {v.name: variables[v.name] for v in self.spec.variables}
-        )
+        return program, Cells(point, coefficients, hypers, {v.name: variables[v.name] for v in self.spec.variables})
 
     def _free(self, program: Program, point: Ints) -> tuple[Ints, Ints]:
         """For each slot, the cell of its value on the link's scale, and on its own."""

@@ -7,9 +7,7 @@ from pmglm.arrays import Floats
 from pmglm.inference.target import Target
 from pmglm.links import REAL
 
-_OUT_OF_REACH = (
-    7.0  # posterior sds. Walls further off are left as they are: the density is still 0 beyond them
-)
+_OUT_OF_REACH = 7.0  # posterior sds. Walls further off are left as they are: the density is still 0 beyond them
 
 
 def limits(target: Target) -> tuple[Floats, Floats]:

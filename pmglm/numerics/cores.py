@@ -24,9 +24,7 @@ def serial_blas() -> Iterator[None]:
         yield
 
 
-def in_parallel[A, B](
-    function: Callable[[A], B], items: Sequence[A], cores: int | None = None
-) -> Iterator[B]:
+def in_parallel[A, B](function: Callable[[A], B], items: Sequence[A], cores: int | None = None) -> Iterator[B]:
     """The function of each item, in order, computed on threads that run only a little ahead of the reader."""
     cores = min(cores or available_cores(), len(items))
     if cores <= 1:

@@ -24,9 +24,7 @@ def _polynomial(x: Expr, coefficients: Sequence[Real]) -> Expr:
     """Estrin's scheme, lowest coefficient first: its steps can run side by side, unlike Horner's."""
     terms = list(coefficients)
     while len(terms) > 1:
-        terms = [
-            terms[i] + terms[i + 1] * x if i + 1 < len(terms) else terms[i] for i in range(0, len(terms), 2)
-        ]
+        terms = [terms[i] + terms[i + 1] * x if i + 1 < len(terms) else terms[i] for i in range(0, len(terms), 2)]
         x = x * x
     return terms[0]
 

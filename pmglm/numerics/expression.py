@@ -118,9 +118,7 @@ def in_order(outputs: Iterable[Expr], stop: Callable[[Expr], bool] = lambda _: F
     return list(done)
 
 
-def interpret(
-    outputs: Iterable[Expr], known: Mapping[Expr, Any], step: Callable[[Expr, list[Any]], Any]
-) -> list[Any]:
+def interpret(outputs: Iterable[Expr], known: Mapping[Expr, Any], step: Callable[[Expr, list[Any]], Any]) -> list[Any]:
     """The outputs' values, where `step(node, operand values)` gives the value of one node."""
     outputs = list(outputs)
     values = dict(known)

@@ -11,17 +11,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from pmglm.numerics.native import BARE, Native, native
-from pmglm.numerics.pointers import (
-    DOUBLES,
-    INTEGERS,
-    call,
-    doubles_at,
-    free,
-    indices_at,
-    integers_at,
-    malloc,
-    shifted,
-)
+from pmglm.numerics.pointers import DOUBLES, INTEGERS, call, doubles_at, free, indices_at, integers_at, malloc, shifted
 from pmglm.numerics.vector import TILE
 
 ROW = 16
@@ -254,9 +244,7 @@ def run() -> Native:
 
 def report() -> Native:
     """`report(size, reported, point, out, table)`, which is nutpie's "expand"."""
-    return native(
-        "report", types.int64(types.int64, types.int64, DOUBLES, DOUBLES, INTEGERS), lambda: _report
-    )
+    return native("report", types.int64(types.int64, types.int64, DOUBLES, DOUBLES, INTEGERS), lambda: _report)
 
 
 def shard() -> Native:

@@ -83,14 +83,11 @@ def _write(path: Path, content: bytes) -> None:
 
 def _compile(path: Path, signature: Any, source: Any, allocates: bool) -> Native:
     source.__qualname__ = f"pmglm_{path.stem}"  # symbols are global to a process, so each needs its own name
-    function = CFunc(source, (signature.args, signature.return_type), {}, {} if allocates else BARE)
+    function: Any = CFunc(source, (signature.args, signature.return_type), {}, {} if allocates else BARE)
     result = function._compile_uncached()
     name, library = result.fndesc.llvm_cfunc_wrapper_name, result.library
     if not library.has_dynamic_globals:  # those are addresses that mean nothing to another process
-        _write(
-            path,
-            serialize.dumps((name, result._reduce() if allocates else library.serialize_using_object_code())),
-        )
+        _write(path, serialize.dumps((name, result._reduce() if allocates else library.serialize_using_object_code())))
     return Native(library.get_pointer_to_function(name), library)
 
 

@@ -38,9 +38,7 @@ def traced(function: Function, option: Hashable, inputs: int, data: tuple[str, .
     variables = [symbol(f"variable {k}") for k in range(inputs)]
     outputs, log_density = function(option, variables, {name: symbol(name) for name in data})
     adjoints = [symbol(f"adjoint {k}") for k in range(len(outputs))]
-    total = sum(
-        (adjoint * output for adjoint, output in zip(adjoints, outputs, strict=True)), lift(log_density)
-    )
+    total = sum((adjoint * output for adjoint, output in zip(adjoints, outputs, strict=True)), lift(log_density))
     results = [*outputs, log_density, *gradient(total, variables)]
     return Map(compile_kernel([*variables, *adjoints], results), len(outputs))
 
@@ -61,9 +59,7 @@ class Program:
     def dense(self, matrix: Floats, cells: Ints, shift: Real = 0.0) -> Ints:
         """`shift + matrix @ cells`, for consecutive cells."""
         count = len(matrix)
-        return self._stage(
-            machine.DENSE, count, count, cells[0], len(cells), _doubles(matrix), _doubles(shift, count)
-        )
+        return self._stage(machine.DENSE, count, count, cells[0], len(cells), _doubles(matrix), _doubles(shift, count))
 
     def sparse(self, matrix: sparse.csr_array, cells: Ints, shift: Real = 0.0) -> Ints:
         """`shift + matrix @ cells`."""
@@ -105,14 +101,7 @@ class Program:
 
     def finish(self, reported: Ints) -> "Density":
         """The density, whose `report` gives these cells."""
-        header = [
-            len(self._stages),
-            self.cells,
-            self._runs,
-            len(reported),
-            _integers(reported),
-            machine.run().address,
-        ]
+        header = [len(self._stages), self.cells, self._runs, len(reported), _integers(reported), machine.run().address]
         return Density(self.size, len(reported), [header, *self._stages])
 
 

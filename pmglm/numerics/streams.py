@@ -47,12 +47,7 @@ def search(key: Any, size: int, masses: Any, a: Any, b: Any, work: Any) -> None:
     """
     first, left, mass = work[0], shifted(work, _RUN), shifted(work, 2 * _RUN)
     for start in range(0, size, _RUN):
-        count, y, a_run, b_run = (
-            min(_RUN, size - start),
-            shifted(masses, start),
-            shifted(a, start),
-            shifted(b, start),
-        )
+        count, y, a_run, b_run = (min(_RUN, size - start), shifted(masses, start), shifted(a, start), shifted(b, start))
         for i in range(count):
             left[i], mass[i] = _uniform(key, start + i), y[i]
             y[i] = 0.0 if y[i] > 0 else -1.0

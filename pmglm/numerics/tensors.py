@@ -73,9 +73,7 @@ def _frozen(output: Real) -> Real:
     from pytensor.tensor.sharedvar import TensorSharedVariable
 
     shared = [item for item in graph_inputs([output]) if isinstance(item, TensorSharedVariable)]
-    return (
-        graph_replace(output, {item: pt.constant(item.get_value()) for item in shared}) if shared else output
-    )
+    return graph_replace(output, {item: pt.constant(item.get_value()) for item in shared}) if shared else output
 
 
 def fingerprint(inputs: Sequence[Real], outputs: Sequence[Real]) -> str:

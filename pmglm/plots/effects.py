@@ -60,22 +60,14 @@ def _draw_points(ax: "Axes", curves: Curves, series: Series, colour: str, shift:
             look = {"marker": "D", "facecolors": "none", "edgecolors": colour, "s": 2 * area}
         known = name in ax.get_legend_handles_labels()[1]
         ax.scatter(
-            some["x"],
-            some["y"],
-            alpha=alpha,
-            gid=mark,
-            zorder=2 if raw else 4,
-            label=None if known else name,
-            **look,
+            some["x"], some["y"], alpha=alpha, gid=mark, zorder=2 if raw else 4, label=None if known else name, **look
         )
 
 
 def _finish(ax: "Axes", curves: Curves, prob: float, beside: bool = False) -> None:
     """Label the axes, and put the legend inside them or, where the curves leave no room, beside them."""
     ax.set(xlabel=plain(curves.variable), ylabel=plain(curves.quantity))
-    entries = sorted(
-        zip(*ax.get_legend_handles_labels(), strict=True), key=lambda e: e[0].get_gid() != _CURVE
-    )
+    entries = sorted(zip(*ax.get_legend_handles_labels(), strict=True), key=lambda e: e[0].get_gid() != _CURVE)
     legend = ax.legend(
         *zip(*entries, strict=True),
         title=f"mean, {100 * prob:g}% interval",
@@ -136,8 +128,6 @@ def plot_smooths(smooths: list[Curves], prob: float, ax: "Axes | None") -> "Axes
         for series in curves.series:
             colour = _draw_curve(panel, series.curve, _name(curves, None, series.level), None)
             rug, edge = series.points["x"], panel.get_xaxis_transform()
-            panel.vlines(
-                rug, 0, 0.025, colour if series.level else DATA, transform=edge, alpha=0.3, linewidth=0.6
-            )
+            panel.vlines(rug, 0, 0.025, colour if series.level else DATA, transform=edge, alpha=0.3, linewidth=0.6)
         _finish(panel, curves, prob)
     return found if len(found) > 1 else found[0]

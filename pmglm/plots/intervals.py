@@ -25,34 +25,20 @@ def _height(rows: int) -> float:
 def _draw(ax: "Axes", y: np.ndarray, centre: pd.Series, table: pd.DataFrame, colour: str, label: str) -> None:
     many = len(table) > MOST_NAMED
     alpha = float(np.clip(300 / len(table), 0.05, 0.5)) if many else 1.0
-    ax.hlines(
-        y,
-        table["lower"],
-        table["upper"],
-        colour,
-        linewidth=0.8 if many else 1.6,
-        alpha=alpha,
-        rasterized=many,
-    )
+    ax.hlines(y, table["lower"], table["upper"], colour, linewidth=0.8 if many else 1.6, alpha=alpha, rasterized=many)
     ax.plot(centre, y, "o", color=colour, markersize=2 if many else 5, label=plain(label), gid=_ESTIMATES)
 
 
-def plot_forest(
-    table: pd.DataFrame, quantity: str, prob: float, ax: "Axes | None", label: str | None
-) -> "Axes":
+def plot_forest(table: pd.DataFrame, quantity: str, prob: float, ax: "Axes | None", label: str | None) -> "Axes":
     """A row for each label, from the top. Rows that an earlier fit has put on the axes are shared."""
     from matplotlib import ticker
 
     ax, ratios = axes(ax, (6.4, _height(len(table)))), "ratio" in table
     earlier = sum(line.get_gid() == _ESTIMATES for line in ax.lines)
     own = [plain(name) for name in table.index]
-    places = {
-        t.get_text(): int(y) for t, y in zip(ax.get_yticklabels(), ax.get_yticks(), strict=True) if earlier
-    }
+    places = {t.get_text(): int(y) for t, y in zip(ax.get_yticklabels(), ax.get_yticks(), strict=True) if earlier}
     if earlier and len({*places, *own}) > MOST_NAMED:
-        raise PmglmError(
-            f"Fits can share a forest plot of up to {MOST_NAMED} rows. Choose some with labels=."
-        )
+        raise PmglmError(f"Fits can share a forest plot of up to {MOST_NAMED} rows. Choose some with labels=.")
     for name in own:
         places.setdefault(name, len(places))
     centre = table["ratio" if ratios else "mean"]
@@ -60,9 +46,7 @@ def plot_forest(
     shift = 0.18 * math.ceil(earlier / 2) * (1 if earlier % 2 else -1)
     _draw(ax, np.array([places[name] for name in own]) + shift, centre, table, f"C{earlier}", label or words)
     if len(places) > MOST_NAMED:
-        clearness = abs(
-            np.log(centre) / np.log(table["upper"] / table["lower"]) if ratios else centre / table["sd"]
-        )
+        clearness = abs(np.log(centre) / np.log(table["upper"] / table["lower"]) if ratios else centre / table["sd"])
         places = _spaced(own, np.argsort(-clearness.to_numpy()))
         named = list(places.values())
         ax.plot(centre.iloc[named], named, "o", color="midnightblue", markersize=3.5)
@@ -97,9 +81,7 @@ def _spaced(names: list[str], order: np.ndarray) -> dict[str, int]:
 
 def plot_caterpillars(table: pd.DataFrame, prob: float, ax: "Axes | None") -> "Axes | list[Axes]":
     """A panel for each effect, with its levels in order of their means."""
-    effects = {
-        name: rows.droplevel(0).sort_values("mean") for name, rows in table.groupby(level=0, sort=False)
-    }
+    effects = {name: rows.droplevel(0).sort_values("mean") for name, rows in table.groupby(level=0, sort=False)}
     if ax is not None and len(effects) > 1:
         raise PmglmError(
             f"There are {len(effects)} effects, and ax= takes one. Name it, as in {next(iter(effects))!r}."
@@ -121,10 +103,7 @@ def plot_caterpillars(table: pd.DataFrame, prob: float, ax: "Axes | None") -> "A
         else:
             panel.lines[-2].set_color("midnightblue")
             panel.set_ylabel(plain(f"rank among the {count:,} levels of {factor}"))
-            for row, place, side in (
-                (0, (0.98, 0.02), ("right", "bottom")),
-                (-1, (0.02, 0.98), ("left", "top")),
-            ):
+            for row, place, side in ((0, (0.98, 0.02), ("right", "bottom")), (-1, (0.02, 0.98), ("left", "top"))):
                 words = plain(f"{'highest' if row else 'lowest'}: {levels.index[row]}")
                 panel.text(*place, words, transform=panel.transAxes, ha=side[0], va=side[1], fontsize="small")
     return found[: len(effects)] if len(effects) > 1 else found[0]

@@ -57,9 +57,7 @@ class _Picture:
         self.ax.vlines(x, table[f"{ends}lower"], table[f"{ends}upper"], colour, alpha=alpha, linewidth=1)
         marks = {"s": float(np.clip(200 / count**0.5, 5, 30)), **marks}
         if rows.any():
-            self.ax.scatter(
-                x, table[side + self.centre], color=colour, label=label, linewidths=0, zorder=3, **marks
-            )
+            self.ax.scatter(x, table[side + self.centre], color=colour, label=label, linewidths=0, zorder=3, **marks)
 
     def marks(self, rows: Real, y: Floats, marker: str, label: str, colour: str = DATA) -> None:
         if (rows := self.shown & rows).any():
@@ -67,12 +65,7 @@ class _Picture:
 
 
 def plot(
-    latent: Latent,
-    posterior: Posterior,
-    table: pd.DataFrame,
-    by: pd.Series | None,
-    prob: float,
-    ax: "Axes | None",
+    latent: Latent, posterior: Posterior, table: pd.DataFrame, by: pd.Series | None, prob: float, ax: "Axes | None"
 ) -> "Axes":
     """The latent's table against `by`; without it, u against eta and the others in order of size."""
     spec = posterior.spec
@@ -124,13 +117,7 @@ def _legend(ax: "Axes", title: str) -> None:
     """Above the axes, where it hides no point."""
     options: dict[str, Any] = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
     ax.legend(
-        title=title,
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=5,
-        columnspacing=1,
-        handletextpad=0.4,
-        **options,
+        title=title, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, columnspacing=1, handletextpad=0.4, **options
     )
 
 
@@ -169,9 +156,7 @@ def _threshold(picture: _Picture, latent: Threshold) -> None:
             picture.intervals(counts > 0, label, colour, f"{side}_", s=areas)
     else:
         levels = spec.family.categories or spec.rows.response.levels or ("0", "1")
-        colours = (
-            [MODEL, "C1"] if len(levels) == 2 else colormaps["viridis"](np.linspace(0, 0.85, len(levels)))
-        )
+        colours = [MODEL, "C1"] if len(levels) == 2 else colormaps["viridis"](np.linspace(0, 0.85, len(levels)))
         for code, (level, colour) in enumerate(zip(levels, colours, strict=True)):
             picture.intervals(y == code, f"{picture.response} = {plain(level)}", colour)
     first = spec.rows.take(slice(1))
@@ -207,15 +192,11 @@ def _multiplier(picture: _Picture, ranks: int | None) -> None:
     picture.intervals(True, f"{picture.latent.name} given {picture.response}")
     _logarithmic(ax)
     low, high = np.quantile(own, tails(picture.prob))
-    ax.axhspan(
-        low, high, color="C1", alpha=0.15, linewidth=0, label=f"Gamma prior, {100 * picture.prob:g}% range"
-    )
+    ax.axhspan(low, high, color="C1", alpha=0.15, linewidth=0, label=f"Gamma prior, {100 * picture.prob:g}% range")
     ax.axhline(1, color=REFERENCE, linewidth=1, linestyle=":")
     if ranks:
         places = np.linspace(1, ranks, 200)
-        ax.plot(
-            places, np.quantile(own, (places - 0.5) / ranks), "C1", zorder=4, label="Gamma prior's quantiles"
-        )
+        ax.plot(places, np.quantile(own, (places - 0.5) / ranks), "C1", zorder=4, label="Gamma prior's quantiles")
     # A small shape has lower quantiles so near 0 that they would flatten everything else.
     ax.set_ylim(bottom=max(ax.get_ylim()[0], picture.table["mean"][picture.shown].min() / 100))
 
@@ -227,9 +208,7 @@ def _logarithmic(ax: "Axes") -> None:
     ax.autoscale_view()
     low, high = ax.get_ylim()
     if high / low < 1e3:
-        ax.yaxis.set_major_locator(
-            ticker.MaxNLocator(6) if high / low < 5 else ticker.LogLocator(subs=(1, 2, 5))
-        )
+        ax.yaxis.set_major_locator(ticker.MaxNLocator(6) if high / low < 5 else ticker.LogLocator(subs=(1, 2, 5)))
     ax.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     ax.yaxis.set_minor_formatter(ticker.NullFormatter())
 
@@ -244,9 +223,7 @@ def plot_quantiles(latent: Threshold, ordered: Floats, prob: float, ax: "Axes | 
 
     x = noise((ranks - 1 / 3) / (size + 1 / 3))  # the median of each order statistic
     low, high = (noise(special.betaincinv(ranks, size + 1 - ranks, p)) for p in tails(prob))
-    ax.fill_between(
-        x, low, high, color=MODEL, alpha=0.25, linewidth=0, label=f"{100 * prob:g}% band under the link"
-    )
+    ax.fill_between(x, low, high, color=MODEL, alpha=0.25, linewidth=0, label=f"{100 * prob:g}% band under the link")
     ax.plot(x, x, color=REFERENCE, linestyle="--", linewidth=1)
     for k, draw in enumerate(ordered.T[:: -(-ordered.shape[1] // 8)]):
         ax.plot(x, draw, color=DATA, alpha=0.25, linewidth=0.6, label=None if k else "Single draws")

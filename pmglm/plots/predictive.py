@@ -121,27 +121,17 @@ def calibration(observations: Observations, prob: float, ax: "Axes") -> None:
     family = observations.family
     trials = observations.posterior.spec.data.get("trials")
     size = len(observations) if trials is None else trials[observations.positions].sum()
-    curves = frequencies.calibration(
-        observations, int(np.clip((size / max(len(family.categories), 1)) ** 0.35, 4, 20))
-    )
+    curves = frequencies.calibration(observations, int(np.clip((size / max(len(family.categories), 1)) ** 0.35, 4, 20)))
     for code, means in enumerate(curves):
         means = means[:, np.isfinite(means[2]).mean(axis=1) > 0.2]
         observed, _, predicted = np.nanmean(means, axis=2)
         band = predicted + np.nanquantile(means[1] - means[2], tails(prob), axis=1)
         colour = f"C{code}" if family.categories else MODEL
-        ax.vlines(
-            predicted, *band, color=colour, alpha=0.35, linewidth=5, label="" if code else _interval(prob)
-        )
-        label = (
-            f"Observed: {plain(family.categories[code])}" if family.categories else _observed(observations)
-        )
-        ax.plot(
-            predicted, observed, "o-", color=colour if family.categories else DATA, ms=4, lw=1, label=label
-        )
+        ax.vlines(predicted, *band, color=colour, alpha=0.35, linewidth=5, label="" if code else _interval(prob))
+        label = f"Observed: {plain(family.categories[code])}" if family.categories else _observed(observations)
+        ax.plot(predicted, observed, "o-", color=colour if family.categories else DATA, ms=4, lw=1, label=label)
     start = float(np.nanmin(curves[0][2]))
-    ax.axline(
-        (start, start), slope=1, color=REFERENCE, linestyle="--", linewidth=1, label="Perfect calibration"
-    )
+    ax.axline((start, start), slope=1, color=REFERENCE, linestyle="--", linewidth=1, label="Perfect calibration")
     if family.support.kind in (Kind.COUNT, Kind.CONTINUOUS):
         ax.set(xlabel=f"Predicted mean of {_name(observations)}", ylabel="Observed mean")
     else:
@@ -161,9 +151,7 @@ def loo_pit(observations: Observations, prob: float, ax: "Axes") -> None:
     label = f"{100 * prob:g}% band for the whole curve"
     ax.fill_between(x, -reach, reach, color=MODEL, alpha=0.25, linewidth=0, label=label)
     ax.axhline(0, color=REFERENCE, linestyle="--", linewidth=1)
-    ax.plot(
-        x, np.r_[0, np.searchsorted(pit, x[1:-1], side="right") / size, 1] - x, color=DATA, label="Observed"
-    )
+    ax.plot(x, np.r_[0, np.searchsorted(pit, x[1:-1], side="right") / size, 1] - x, color=DATA, label="Observed")
     ax.set(xlabel=f"Leave-one-out PIT of {_name(observations)}", ylabel="ECDF minus uniform")
     ax.margins(y=0.2)
 

@@ -18,12 +18,7 @@ _MOST_POINTS = 3000
 
 
 def plot(
-    residuals: Floats,
-    x: Floats,
-    kind: str,
-    xlabel: str,
-    rng: np.random.Generator,
-    ax: "Sequence[Axes] | None",
+    residuals: Floats, x: Floats, kind: str, xlabel: str, rng: np.random.Generator, ax: "Sequence[Axes] | None"
 ) -> list["Axes"]:
     """Both panels, from a value for each observation."""
     if ax is not None and np.shape(np.asarray(ax, dtype=object)) != (2,):

@@ -69,9 +69,7 @@ class Posterior:
     @cached_property
     def by_label(self) -> dict[str, Floats]:
         """All draws of each element of each variable."""
-        return {
-            label: row for v in self.spec.variables for label, row in zip(v.labels, self.flat(v), strict=True)
-        }
+        return {label: row for v in self.spec.variables for label, row in zip(v.labels, self.flat(v), strict=True)}
 
     def thinned(self, draws: int | None) -> "Posterior":
         """This many evenly spaced draws, as one chain; all of them if None or more than there are."""
@@ -82,9 +80,7 @@ class Posterior:
 
     def rng(self, *purpose: object) -> np.random.Generator:
         """A generator that the seed and the purpose, which may be any plain values, decide."""
-        return np.random.default_rng(
-            int.from_bytes(hashlib.sha256(repr((self.seed, purpose)).encode()).digest())
-        )
+        return np.random.default_rng(int.from_bytes(hashlib.sha256(repr((self.seed, purpose)).encode()).digest()))
 
     def coefficients(self, part: Part) -> Floats:
         """Columns x draws. A constant parameter's one row is on its link's scale."""
@@ -151,9 +147,7 @@ class Posterior:
         etas = {part.name: self.eta(part, part.predictor(rows)) for part in self.spec.parts}
         return self.spec.at(etas, {name: column[:, None] for name, column in data.items()})
 
-    def map[T](
-        self, function: Callable[[Block], T], rows: Matrices | None = None, purpose: object = ""
-    ) -> Iterator[T]:
+    def map[T](self, function: Callable[[Block], T], rows: Matrices | None = None, purpose: object = "") -> Iterator[T]:
         """The function of each block of these rows, or of the fitted rows, in order and on all cores."""
         data = self.spec.data if rows is None else self.spec.family.observe(rows.response)
         whole_table, step = self.spec.rows if rows is None else rows, max(1, BLOCK // self.size)
@@ -176,9 +170,7 @@ class Posterior:
             )
         return np.empty((rows, self.size))
 
-    def stack(
-        self, function: Callable[[Block], Floats], rows: Matrices | None = None, purpose: object = ""
-    ) -> Floats:
+    def stack(self, function: Callable[[Block], Floats], rows: Matrices | None = None, purpose: object = "") -> Floats:
         """The whole rows x draws array, for when that is what the user has asked for."""
         found = self.room_for(len(self.spec.rows if rows is None else rows))
 

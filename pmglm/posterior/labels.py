@@ -31,9 +31,7 @@ def row_labels(spec: Spec, given: Any, argument: str, most_numbers: int | None =
             )
         given = given.loc[index]
     if np.shape(given) != (len(index),):
-        raise PmglmError(
-            f"{argument} must be a column's name, or a value for each of the {len(index):,} fitted rows."
-        )
+        raise PmglmError(f"{argument} must be a column's name, or a value for each of the {len(index):,} fitted rows.")
     values = pd.Series(given.array if isinstance(given, pd.Series) else given, name=name)
     if (missing := values.isna().to_numpy()).any():
         raise PmglmError(f"{argument} is missing on {name_rows(index[missing])}. Give every row a value.")

@@ -19,9 +19,7 @@ def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
     for part in spec.parts:
         for label, prior in zip(part.labels, part.priors, strict=True):
             if prior is not None and not prior.proper:
-                raise PmglmError(
-                    f"The prior on {label}, {prior!r}, is improper, so nothing can be drawn from it."
-                )
+                raise PmglmError(f"The prior on {label}, {prior!r}, is improper, so nothing can be drawn from it.")
     if spec.family.walls:
         options = Options(draws, chains=1, cores=available_cores(), seed=seed)
         return Posterior(spec, sample(spec.reweighted(0 * spec.weights), options).values, seed)
@@ -43,9 +41,7 @@ def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
             values[part.variable.name][:, 0] -= values[source.variable.name] @ weights
     values |= {part.variable.name: values[part.variable.name][:, part.shown] for part in spec.parts}
     return Posterior(
-        spec,
-        {v.name: values[v.name].reshape((1, draws, -1) if v.dim else (1, draws)) for v in spec.variables},
-        seed,
+        spec, {v.name: values[v.name].reshape((1, draws, -1) if v.dim else (1, draws)) for v in spec.variables}, seed
     )
 
 
@@ -57,9 +53,7 @@ def _within(prior: Prior, domain: Interval, size: int | tuple[int, int], rng: np
         kept = np.concatenate([kept, more[(domain[0] <= more) & (more <= domain[1])]])
         if len(kept) >= wanted:
             return kept[:wanted].reshape(size)
-    raise PmglmError(
-        f"The prior {prior!r} has almost no mass in {domain}, where its parameter lies. Choose another."
-    )
+    raise PmglmError(f"The prior {prior!r} has almost no mass in {domain}, where its parameter lies. Choose another.")
 
 
 def _block(block: Block, draws: int, rng: np.random.Generator, values: dict[str, Floats]) -> list[Floats]:
@@ -70,9 +64,7 @@ def _block(block: Block, draws: int, rng: np.random.Generator, values: dict[str,
         sum(entry * u[j] for j, entry in enumerate(row)) for row in block.factor(hypers, block.data)
     ]
     variables = [*(hyper.variable for hyper in block.hypers), *block.derived, *block.variables]
-    values |= {
-        v.name: x for v, x in zip(variables, [*hypers, *block.derive(hypers), *coefficients], strict=False)
-    }
+    values |= {v.name: x for v, x in zip(variables, [*hypers, *block.derive(hypers), *coefficients], strict=False)}
     return coefficients
 
 
@@ -86,9 +78,7 @@ def log_priors(posterior: Posterior) -> dict[str, Floats]:
     for part in posterior.spec.parts:
         for j, (label, prior) in enumerate(zip(part.labels, part.priors, strict=True)):
             if prior is not None:
-                found[label] = prior.log_density(
-                    posterior.by_label[label] + (j == 0) * _to_means(posterior, part)
-                )
+                found[label] = prior.log_density(posterior.by_label[label] + (j == 0) * _to_means(posterior, part))
     for block in posterior.spec.blocks:
         for hyper in block.hypers:
             if hyper.reported:

@@ -124,9 +124,7 @@ class Slab:
     def member(self) -> At:
         """The family's argument; if groups are averaged over, in one random group for each draw."""
         rng, size = self.posterior.rng, self.posterior.size
-        return shifted(
-            self.at, {n: s * rng("member", n).standard_normal(size) for n, s in self.spreads.items()}
-        )
+        return shifted(self.at, {n: s * rng("member", n).standard_normal(size) for n, s in self.spreads.items()})
 
     def beyond(self) -> Bools:
         """Rows x draws: where there is no valid distribution."""

@@ -45,6 +45,4 @@ def replicates(posterior: Posterior, rows: Matrices | None = None) -> xr.Dataset
     """The `posterior_predictive` or `prior_predictive` group, on these rows or the fitted ones."""
     spec = posterior.spec
     values = posterior.stack(lambda block: spec.family.simulate(block.at, block.rng), rows, "response")
-    return by_row(
-        posterior, spec.observed, values.astype(np.int64) if spec.family.support.discrete else values
-    )
+    return by_row(posterior, spec.observed, values.astype(np.int64) if spec.family.support.discrete else values)

@@ -86,7 +86,5 @@ COMMON = {
         lambda x, mu, sigma: normal(ops.log(x), mu, sigma) - ops.log(x),
         lambda mu, sigma: stats.lognorm(sigma, 0, math.exp(mu)),
     ),
-    "Beta": Common(
-        {"alpha": None, "beta": None}, PROBABILITY, _beta, lambda alpha, beta: stats.beta(alpha, beta)
-    ),
+    "Beta": Common({"alpha": None, "beta": None}, PROBABILITY, _beta, lambda alpha, beta: stats.beta(alpha, beta)),
 }

@@ -51,7 +51,5 @@ class LKJ:
 
 def _require_positive(prior: Horseshoe | LKJ) -> None:
     for name, value in vars(prior).items():
-        if (name, value) != ("expected", None) and not (
-            isinstance(value, Number) and 0 < float(value) < math.inf
-        ):
+        if (name, value) != ("expected", None) and not (isinstance(value, Number) and 0 < float(value) < math.inf):
             raise PmglmError(f"{name} in {type(prior).__name__} must be a positive number, not {value!r}.")

@@ -30,9 +30,7 @@ class Prior:
 
     def __init__(self, name: str, /, **arguments: Any) -> None:
         if not isinstance(name, str):
-            raise PmglmError(
-                f"Name the distribution as text, as in Prior('Normal', mu=0, sigma=1), not {name!r}."
-            )
+            raise PmglmError(f"Name the distribution as text, as in Prior('Normal', mu=0, sigma=1), not {name!r}.")
         for key, value in arguments.items():
             if not ops.is_tensor(value) and (not isinstance(value, Number) or not math.isfinite(value)):
                 raise PmglmError(
@@ -46,10 +44,7 @@ class Prior:
             self._check()
 
     def __repr__(self) -> str:
-        shown = (
-            f"{key}={value if ops.is_tensor(value) else format(value, '.4g')}"
-            for key, value in self.arguments
-        )
+        shown = (f"{key}={value if ops.is_tensor(value) else format(value, '.4g')}" for key, value in self.arguments)
         return f"{self.name}({', '.join(shown)})"
 
     def _check(self) -> None:
@@ -76,9 +71,7 @@ class Prior:
         form, given = COMMON.get(self.name), {key for key, _ in self.arguments}
         if form is None or not given <= form.arguments.keys():
             return None
-        return (
-            form if all(key in given for key, default in form.arguments.items() if default is None) else None
-        )
+        return form if all(key in given for key, default in form.arguments.items() if default is None) else None
 
     @property
     def proper(self) -> bool:
@@ -108,7 +101,5 @@ class Prior:
         if self.common is None:
             return from_pymc.draw(self.distribution(size=size), rng)
         if self.common.scipy is None:
-            raise PmglmError(
-                f"The prior {self!r} is improper, so nothing can be drawn from it. Use a proper one."
-            )
+            raise PmglmError(f"The prior {self!r} is improper, so nothing can be drawn from it. Use a proper one.")
         return self.common.scipy(**self.values).rvs(size, random_state=rng)

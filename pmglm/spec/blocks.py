@@ -31,9 +31,7 @@ class Hyper:
 @dataclass(frozen=True, eq=False)
 class Block(ABC):
     hypers: tuple[Hyper, ...]
-    variables: tuple[
-        Variable, ...
-    ]  # the coefficients, a variable for each of `width`, if not among the part's own
+    variables: tuple[Variable, ...]  # the coefficients, a variable for each of `width`, if not among the part's own
 
     @property
     @abstractmethod
@@ -122,18 +120,13 @@ class Grouped(Block):
 
     @classmethod
     def factor(cls, hypers: Sequence[Real], data: Mapping[str, Real]) -> Triangle:
-        return [
-            [sd * entry for entry in row]
-            for sd, row in zip(hypers, _correlation_factor(hypers), strict=False)
-        ]
+        return [[sd * entry for entry in row] for sd, row in zip(hypers, _correlation_factor(hypers), strict=False)]
 
     @classmethod
     def derive(cls, hypers: Sequence[Real]) -> list[Real]:
         rows = _correlation_factor(hypers)
         return [
-            sum(a * b for a, b in zip(row, above, strict=False))
-            for i, row in enumerate(rows)
-            for above in rows[:i]
+            sum(a * b for a, b in zip(row, above, strict=False)) for i, row in enumerate(rows) for above in rows[:i]
         ]
 
 

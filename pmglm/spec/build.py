@@ -36,12 +36,7 @@ def specify(
     family = registry.resolve(family, link)
     _check_formulas(family, formulas)
     design = designs.build(
-        formula,
-        data,
-        formulas=formulas,
-        weights=weights,
-        missing=missing,
-        absorb_intercept=_has_cutpoints(family),
+        formula, data, formulas=formulas, weights=weights, missing=missing, absorb_intercept=_has_cutpoints(family)
     )
     return specify_design(design, family, priors)
 
@@ -68,9 +63,7 @@ def specify_design(design: Design, family: Family, priors: Mapping[str, Any] | N
             arguments = (layouts[key], rows.predictors[key], units, _has_cutpoints(family))
             parts.append(formula_part(parameter, default, choices, *arguments))
         else:
-            parts.append(
-                constant_part(parameter, default, choices, typical_offset(family.parameters[0], main, units))
-            )
+            parts.append(constant_part(parameter, default, choices, typical_offset(family.parameters[0], main, units)))
     choices.refuse_unknown()
     spec = Spec(design, family, tuple(parts), data, weights)
     _check_labels(spec)
@@ -84,9 +77,7 @@ def _has_cutpoints(family: Family) -> bool:
 
 def _check_formulas(family: Family, formulas: Mapping[str, str] | None) -> None:
     if not isinstance(formulas, Mapping | None):
-        raise PmglmError(
-            "formulas= must be a dict from parameters to formulas, as in formulas={'pi': '~ x'}."
-        )
+        raise PmglmError("formulas= must be a dict from parameters to formulas, as in formulas={'pi': '~ x'}.")
     valid = [parameter.name for parameter in family.parameters if not (parameter.main or parameter.cutpoint)]
     for key in formulas or {}:
         if key not in valid:
@@ -117,9 +108,7 @@ def _check_proper(spec: Spec) -> None:
         return
     unbounded = [label for _, label in flat if label in spec.separated]
     for part, label in flat:
-        if part.name in spec.family.limits and not (
-            part.constant and math.isfinite(part.parameter.domain[1])
-        ):
+        if part.name in spec.family.limits and not (part.constant and math.isfinite(part.parameter.domain[1])):
             unbounded.append(label)
     if len(flat) > np.count_nonzero(spec.weights) * len(spec.parts):
         unbounded = [label for _, label in flat]

@@ -16,9 +16,7 @@ class Choices:
 
     def __init__(self, priors: Mapping[str, Any] | None) -> None:
         if not isinstance(priors, Mapping | None):
-            raise PmglmError(
-                "priors= must be a dict, as in priors={'x': pmglm.Prior('Normal', mu=0, sigma=1)}."
-            )
+            raise PmglmError("priors= must be a dict, as in priors={'x': pmglm.Prior('Normal', mu=0, sigma=1)}.")
         self._given = dict(priors or {})
         self._valid: dict[str, None] = {}
         for key, prior in self._given.items():
@@ -54,12 +52,8 @@ def _check(key: str, prior: Any, also: type | None, domain: Interval) -> None:
         raise PmglmError(f"The prior for {key!r} must be a pmglm.LKJ, not {prior!r}.")
     if isinstance(prior, Horseshoe | LKJ) and type(prior) is not also:
         suits = "slopes" if isinstance(prior, Horseshoe) else "the correlations of a group term, as 'cor(g)'"
-        raise PmglmError(
-            f"{type(prior).__name__} is a prior for {suits}, not for {key!r}. Use a pmglm.Prior."
-        )
+        raise PmglmError(f"{type(prior).__name__} is a prior for {suits}, not for {key!r}. Use a pmglm.Prior.")
     if isinstance(prior, Prior):
         low, high = intersect(prior.support, domain)
         if low >= high:
-            raise PmglmError(
-                f"{key!r} lies in {domain}, where its prior {prior!r} has no mass. Choose another."
-            )
+            raise PmglmError(f"{key!r} lies in {domain}, where its prior {prior!r} has no mass. Choose another.")

@@ -39,9 +39,7 @@ def typical_offset(parameter: Parameter, predictor: Predictor, weights: Floats) 
     if predictor.offset is None:
         return 0.0
     shares = weights / weights.sum()
-    return float(
-        special.logsumexp(predictor.offset, b=shares) if parameter.link == LOG else shares @ predictor.offset
-    )
+    return float(special.logsumexp(predictor.offset, b=shares) if parameter.link == LOG else shares @ predictor.offset)
 
 
 def constant_part(parameter: Parameter, default: Default, choices: Choices, offset: float) -> Part:
@@ -87,9 +85,7 @@ def formula_part(
             continue
         for j in columns:
             slope = j > 0 or not layout.intercept
-            given = choices.find(
-                labels[j], prefix + term.name, EVERY_COEFFICIENT, also=Horseshoe if slope else None
-            )
+            given = choices.find(labels[j], prefix + term.name, EVERY_COEFFICIENT, also=Horseshoe if slope else None)
             if isinstance(given, Horseshoe):
                 shrunk.setdefault(given, []).append(j)
                 priors[j] = None
@@ -128,8 +124,7 @@ def _default_priors(
         # With no intercept, something else must carry the response's level: a factor coded in full, whose
         # coefficients are intercepts where the other columns are 0; failing that, any of the columns.
         cells = next(
-            (slice(t.start, t.stop) for t in layout.terms if np.allclose(x[:, t.start : t.stop].sum(1), 1)),
-            None,
+            (slice(t.start, t.stop) for t in layout.terms if np.allclose(x[:, t.start : t.stop].sum(1), 1)), None
         )
         if cells is None:
             scales = math.hypot(unit, centre) / spreads
@@ -167,9 +162,7 @@ def _shrunk(
     count = len(columns)
     expected = horseshoe.expected or min(max(count / 10, 1), count / 2)
     if expected >= count:
-        raise PmglmError(
-            f"The horseshoe covers {count} coefficients, so expected={expected:g} must be fewer."
-        )
+        raise PmglmError(f"The horseshoe covers {count} coefficients, so expected={expected:g} must be fewer.")
     tau, slab = expected / (count - expected) * unit / math.sqrt(size), (horseshoe.slab_scale * unit) ** 2
     half = horseshoe.slab_df / 2
     local = Variable.by_level(f"{name}_lambda", f"{name}_coef", tuple(labels[j] for j in columns))

@@ -25,17 +25,13 @@ class Part:
     parameter: Parameter
     formula: str | None  # the key of its layout and its predictor; None if it is constant
     labels: tuple[str, ...]  # by column
-    priors: tuple[
-        Prior | Any | None, ...
-    ]  # by column: None where a block gives it; in a plugin, maybe a tensor
+    priors: tuple[Prior | Any | None, ...]  # by column: None where a block gives it; in a plugin, maybe a tensor
     variable: Variable  # the coefficients of the `shown` columns or, if constant, the parameter's own value
     shown: tuple[int, ...]  # all columns but the smooths' penalised ones
     default: Default
     means: Floats  # of the columns, as the default priors weigh the rows
     spreads: Floats  # their sds, or the size of one that is constant
-    absorbs: tuple[str, float] | None = (
-        None  # column 0 is `sign` times the intercept of this parameter's formula
-    )
+    absorbs: tuple[str, float] | None = None  # column 0 is `sign` times the intercept of this parameter's formula
     anchored: bool = False  # column 0's prior is at the means of that formula's columns: see `Spec.anchor`
     blocks: tuple[Block, ...] = ()
 

@@ -58,13 +58,9 @@ def read(path: str | os.PathLike[str], family: Family | None) -> tuple[Spec, Run
     try:
         tree = xr.load_datatree(file, engine="h5netcdf")
     except Exception as error:  # HDF5 reports damage in many ways
-        raise PmglmError(
-            f"{name} is not a whole netCDF file: it is cut short, damaged, or of another kind."
-        ) from error
+        raise PmglmError(f"{name} is not a whole netCDF file: it is cut short, damaged, or of another kind.") from error
     if "pmglm" not in tree.attrs:
-        raise PmglmError(
-            f"{name} was not written by fit.save(). If it is ArviZ's, open it with arviz.from_netcdf."
-        )
+        raise PmglmError(f"{name} was not written by fit.save(). If it is ArviZ's, open it with arviz.from_netcdf.")
     try:
         header = json.loads(tree.attrs["pmglm"])
         if header["format"] > FORMAT:
@@ -95,8 +91,6 @@ def _run(spec: Spec, header: dict[str, Any], tree: xr.DataTree) -> Run:
     return Run(
         {variable.name: posterior[variable.name].values for variable in spec.variables},
         {str(name): values.values for name, values in tree["sample_stats"].data_vars.items()},
-        Diagnosis(
-            labels, bulk, tail, r_hat, saved["divergences"], *shape, saved["method"], tuple(saved["remarks"])
-        ),
+        Diagnosis(labels, bulk, tail, r_hat, saved["divergences"], *shape, saved["method"], tuple(saved["remarks"])),
         {name: posterior[name].values for name in header["latents"]},
     )

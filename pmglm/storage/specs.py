@@ -50,9 +50,7 @@ def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | N
     if family.name != saved["name"]:
         raise PmglmError(f"This fit has the {saved['name']} family, not {family.name}.")
     schema = Schema.from_dict(description["schema"])
-    table = tables.decode_columns(
-        tree["table"].to_dataset(), schema, tables.decode_index(tree["index"].to_dataset())
-    )
+    table = tables.decode_columns(tree["table"].to_dataset(), schema, tables.decode_index(tree["index"].to_dataset()))
     dropped = tables.decode_index(tree["dropped"].to_dataset())
     design = Design.restored(schema, table, dropped, description["missing_counts"])
     priors = {key: _prior(**prior) for key, prior in description["priors"].items()}

@@ -22,9 +22,7 @@ def decode_columns(group: xr.Dataset, schema: Schema, index: pd.Index) -> pd.Dat
     for k, (name, column) in enumerate(schema.columns.items()):
         values = group[f"column_{k}"].values
         columns[name] = (
-            pd.Categorical.from_codes(values, column.levels)
-            if column.levels and not column.boolean
-            else values
+            pd.Categorical.from_codes(values, column.levels) if column.levels and not column.boolean else values
         )
     return pd.DataFrame(columns, index=index, copy=False)
 
@@ -32,26 +30,16 @@ def decode_columns(group: xr.Dataset, schema: Schema, index: pd.Index) -> pd.Dat
 def encode_index(index: pd.Index) -> xr.Dataset:
     """An Arrow stream, which keeps the dates, zones, categories and levels that netCDF coordinates cannot."""
     levels = [index.get_level_values(k) for k in range(index.nlevels)]
-    mixed = [
-        k
-        for k, level in enumerate(levels)
-        if level.dtype == object and level.inferred_type.startswith("mixed")
-    ]
+    mixed = [k for k, level in enumerate(levels) if level.dtype == object and level.inferred_type.startswith("mixed")]
     for k in mixed:
         levels[k] = pd.Index([json.dumps(label, default=_scalar) for label in levels[k]])
     unnamed = [level.rename(None) for level in levels]
-    frame = pd.DataFrame(
-        index=pd.MultiIndex.from_arrays(unnamed) if isinstance(index, pd.MultiIndex) else unnamed[0]
-    )
+    frame = pd.DataFrame(index=pd.MultiIndex.from_arrays(unnamed) if isinstance(index, pd.MultiIndex) else unnamed[0])
     table, sink = pyarrow.Table.from_pandas(frame.assign(row=np.int8(0))), pyarrow.BufferOutputStream()
-    with pyarrow.ipc.new_stream(
-        sink, table.schema, options=pyarrow.ipc.IpcWriteOptions(compression="zstd")
-    ) as writer:
+    with pyarrow.ipc.new_stream(sink, table.schema, options=pyarrow.ipc.IpcWriteOptions(compression="zstd")) as writer:
         writer.write_table(table)
     notes = json.dumps({"names": list(index.names), "json_levels": mixed}, default=_scalar)
-    return xr.Dataset(
-        {"arrow": ("byte", np.frombuffer(sink.getvalue(), dtype=np.uint8))}, attrs={"index": notes}
-    )
+    return xr.Dataset({"arrow": ("byte", np.frombuffer(sink.getvalue(), dtype=np.uint8))}, attrs={"index": notes})
 
 
 def decode_index(group: xr.Dataset) -> pd.Index:
@@ -59,9 +47,7 @@ def decode_index(group: xr.Dataset) -> pd.Index:
     index = pyarrow.ipc.open_stream(group["arrow"].values.tobytes()).read_pandas().index
     levels = [index.get_level_values(k) for k in range(index.nlevels)]
     for k in notes["json_levels"]:
-        levels[k] = pd.Index(
-            [_hashable(json.loads(text)) for text in levels[k]], dtype=object, tupleize_cols=False
-        )
+        levels[k] = pd.Index([_hashable(json.loads(text)) for text in levels[k]], dtype=object, tupleize_cols=False)
     return (pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]).set_names(
         _hashable_all(notes["names"])
     )

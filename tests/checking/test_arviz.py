@@ -56,9 +56,7 @@ def test_a_weighted_row_is_that_many_independent_observations(quiet_arviz):
 def test_replicates_of_a_censored_response_come_with_a_warning():
     with pytest.warns(PmglmWarning, match="censored"):
         tree = case("censored_weibull").to_arviz()
-    np.testing.assert_array_equal(
-        tree.constant_data["y"], CASES["censored_weibull"]()["data"].status == "none"
-    )
+    np.testing.assert_array_equal(tree.constant_data["y"], CASES["censored_weibull"]()["data"].status == "none")
 
 
 @pytest.mark.parametrize(

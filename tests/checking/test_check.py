@@ -112,9 +112,7 @@ def test_censored_values_are_not_held_against_uncensored_replicates():
 
 def test_by_finds_the_level_that_is_missed():
     rng = np.random.default_rng(0)
-    data = pd.DataFrame(
-        {"f": np.resize(["a", "$b$"], 400), "x": rng.normal(size=400)}, index=rng.permutation(400)
-    )
+    data = pd.DataFrame({"f": np.resize(["a", "$b$"], 400), "x": rng.normal(size=400)}, index=rng.permutation(400))
     data["y"] = rng.poisson(np.where(data.f == "a", 2, 4))
     fit = fitted("y ~ x", data, "poisson")
     table = fit.check(by=data.f)

@@ -14,12 +14,7 @@ POSITIVE = ("gaussian", "gamma", "lognormal")
 
 @pytest.mark.parametrize(
     ("truth", "rivals"),
-    [
-        ("negative_binomial", COUNTS),
-        ("zero_inflated_poisson", COUNTS),
-        ("gamma", POSITIVE),
-        ("lognormal", POSITIVE),
-    ],
+    [("negative_binomial", COUNTS), ("zero_inflated_poisson", COUNTS), ("gamma", POSITIVE), ("lognormal", POSITIVE)],
 )
 @pytest.mark.filterwarnings("ignore::pmglm.PmglmWarning")
 def test_the_generating_family_wins(truth, rivals):
@@ -46,10 +41,7 @@ def test_kfold_uses_the_same_folds_for_every_fit():
 
 def test_groups_may_be_a_column_of_any_of_the_models():
     arguments = CASES["gaussian"]()
-    fits = {
-        "plain": fitted(**arguments | {"formula": "y ~ 1"}),
-        "more": fitted(**arguments | {"formula": "y ~ x + n"}),
-    }
+    fits = {"plain": fitted(**arguments | {"formula": "y ~ 1"}), "more": fitted(**arguments | {"formula": "y ~ x + n"})}
     table = pmglm.compare(fits, k=3, groups="n")
     assert table.index[0] == "more"
     assert table.loc["plain", "elpd"] == fits["plain"].kfold(3, arguments["data"].n * 1.0).elpd

@@ -23,9 +23,7 @@ def test_psis_is_arvizs(draws, efficiency):
     log_weights, k = psis.loo_weights(log_likelihood, psis.tail_length(draws, efficiency))
     theirs = xr.DataArray(log_likelihood, dims=["row", "draw"]).azstats.psislw(r_eff=efficiency, dim="draw")
     np.testing.assert_allclose(log_weights, theirs[0], atol=1e-9)
-    np.testing.assert_allclose(
-        k, theirs[1].fillna(np.inf), atol=1e-9
-    )  # ArviZ's NaN is a tail that underflows
+    np.testing.assert_allclose(k, theirs[1].fillna(np.inf), atol=1e-9)  # ArviZ's NaN is a tail that underflows
 
 
 def test_a_constant_likelihood_needs_no_smoothing():
@@ -84,10 +82,7 @@ def test_a_bad_row_is_named_and_can_be_refitted():
 
 def test_one_observation_of_a_weighted_row_is_left_out():
     single, tally = tallied()
-    a, b = (
-        fitted("y ~ x", single, "poisson", draws=2000),
-        fitted("y ~ x", tally, "poisson", weights="w", draws=2000),
-    )
+    a, b = (fitted("y ~ x", single, "poisson", draws=2000), fitted("y ~ x", tally, "poisson", weights="w", draws=2000))
     one, other = a.loo(), b.loo()
     for name in ("elpd", "se", "p", "n_data_points"):
         assert other[name] == pytest.approx(one[name], abs=0.5)
@@ -112,9 +107,7 @@ def grouped(noise, seed=0):
     rng = np.random.default_rng(seed)
     g, x = np.repeat(np.arange(12), 8), rng.normal(size=96)
     effects = rng.multivariate_normal([0, 0], [[1, 0.3], [0.3, 0.3]], 12)[g]
-    return pd.DataFrame(
-        {"g": g, "x": x, "y": effects[:, 0] + (1 + effects[:, 1]) * x + rng.normal(0, noise, 96)}
-    )
+    return pd.DataFrame({"g": g, "x": x, "y": effects[:, 0] + (1 + effects[:, 1]) * x + rng.normal(0, noise, 96)})
 
 
 def without(fit, held):
@@ -129,12 +122,8 @@ def test_an_unseen_groups_effects_are_integrated_however_narrow_the_likelihood(n
     draws, x = fit._posterior.by_label, data.x.to_numpy()[held, None]
     a, b, r = draws["sd(1|g)"], draws["sd(x|g)"], draws["cor(1,x|g)"]
     sd = np.sqrt(draws["sigma"] ** 2 + a**2 + 2 * r * a * b * x + (b * x) ** 2)
-    exact = stats.norm.pdf(data.y.to_numpy()[held, None], draws["Intercept"] + draws["x"] * x, sd).mean(
-        axis=1
-    )
-    np.testing.assert_allclose(
-        log_predictive(without(fit, held), np.flatnonzero(held)), np.log(exact), atol=0.06
-    )
+    exact = stats.norm.pdf(data.y.to_numpy()[held, None], draws["Intercept"] + draws["x"] * x, sd).mean(axis=1)
+    np.testing.assert_allclose(log_predictive(without(fit, held), np.flatnonzero(held)), np.log(exact), atol=0.06)
 
 
 def test_large_counts_with_a_seen_factor_and_an_unseen_one_match_quadrature():
@@ -147,9 +136,7 @@ def test_large_counts_with_a_seen_factor_and_an_unseen_one_match_quadrature():
         eta = np.log(count) + np.linspace(-8, 8, 101)[:, None] / count**0.5
         population = stats.norm.pdf(eta, draws["Intercept"] + draws[f"1|h[{level}]"], draws["sd(1|g)"])
         exact.append(np.trapezoid(stats.poisson.pmf(count, np.exp(eta)) * population, eta, axis=0).mean())
-    np.testing.assert_allclose(
-        log_predictive(without(fit, held), np.flatnonzero(held)), np.log(exact), atol=0.06
-    )
+    np.testing.assert_allclose(log_predictive(without(fit, held), np.flatnonzero(held)), np.log(exact), atol=0.06)
 
 
 def test_grouped_kfold_matches_fits_to_the_other_groups():

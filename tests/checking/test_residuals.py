@@ -24,9 +24,7 @@ def test_pearson_and_deviance_residuals_match_statsmodels(name):
     peer = smf.glm(f"{left} ~ x + f", CASES[name](rows=1000)["data"], family=family).fit()
     fit = case(name, 1000)
     np.testing.assert_allclose(fit.residuals("deviance"), peer.resid_deviance, atol=0.03)
-    np.testing.assert_allclose(
-        fit.residuals("pearson"), peer.resid_pearson / peer.scale**0.5, rtol=0.05, atol=0.03
-    )
+    np.testing.assert_allclose(fit.residuals("pearson"), peer.resid_pearson / peer.scale**0.5, rtol=0.05, atol=0.03)
 
 
 def test_gaussian_quantile_residuals_are_standardised_errors():
@@ -56,9 +54,7 @@ def test_residuals_carry_the_index_of_the_rows_kept():
 
 
 def test_a_wild_outlier_has_a_finite_residual():
-    assert fitted("y ~ 1", {"y": [1] * 200 + [300]}, "poisson").residuals().iloc[-1] == pytest.approx(
-        8.2, abs=0.1
-    )
+    assert fitted("y ~ 1", {"y": [1] * 200 + [300]}, "poisson").residuals().iloc[-1] == pytest.approx(8.2, abs=0.1)
 
 
 def test_bad_kinds_are_refused():
@@ -73,9 +69,7 @@ def test_r2_is_the_classical_one_wherever_the_origin_is():
     data = CASES["gaussian"](rows=1000)["data"]
     expected = smf.ols("y ~ x + f", data).fit().rsquared
     for shift in (0, 1e8):
-        assert fitted("y ~ x + f", data.assign(y=data.y + shift)).r2()["mean"] == pytest.approx(
-            expected, abs=0.01
-        )
+        assert fitted("y ~ x + f", data.assign(y=data.y + shift)).r2()["mean"] == pytest.approx(expected, abs=0.01)
 
 
 def test_r2_of_weighted_rows_and_of_two_categories():

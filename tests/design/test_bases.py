@@ -17,8 +17,7 @@ def at(design, **new):
 
 
 @pytest.mark.parametrize(
-    "term",
-    ["poly(x, 4)", "bs(x, df=6)", "bs(x, df=3, degree=1)", "bs(x, knots=[-0.5, 0.3])", "bs(x, df=4):a"],
+    "term", ["poly(x, 4)", "bs(x, df=6)", "bs(x, df=3, degree=1)", "bs(x, knots=[-0.5, 0.3])", "bs(x, df=4):a"]
 )
 def test_basis_agrees_with_formulaic(data, columns, term):
     ours, theirs = columns(f"y ~ {term}", data).to_numpy(), model_matrix(term, data).to_numpy()
@@ -119,8 +118,7 @@ def test_few_distinct_values_get_fewer_knots(data, columns):
 
 
 @pytest.mark.parametrize(
-    "term",
-    ["scale(x)", "I(x / sd(x) - max(x) * median(x))", "poly(x, 3)", "bs(x, df=6)", "ns(x, 4)", "s(x, by=a)"],
+    "term", ["scale(x)", "I(x / sd(x) - max(x) * median(x))", "poly(x, 3)", "bs(x, df=6)", "ns(x, 4)", "s(x, by=a)"]
 )
 @pytest.mark.filterwarnings("ignore::pmglm.errors.PmglmWarning")
 def test_weights_teach_what_the_expanded_rows_would(data, columns, term):

@@ -61,9 +61,7 @@ def test_an_empty_cell_is_named(data, refusal, cell, right):
     assert f"no rows with weight have {name}" in refusal(f"y ~ {right}", data.assign(n=~empty), weights="n")
 
 
-@pytest.mark.parametrize(
-    "right", ["I(x + 1e9) + z", "I(x*1e-100) + I(z*1e100)", "poly(g + 2000, 3, raw=True)"]
-)
+@pytest.mark.parametrize("right", ["I(x + 1e9) + z", "I(x*1e-100) + I(z*1e100)", "poly(g + 2000, 3, raw=True)"])
 def test_badly_scaled_columns_are_not_collinear(data, columns, right):
     assert columns(f"y ~ {right}", data).shape[1] >= 3
 

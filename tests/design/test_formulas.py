@@ -38,10 +38,7 @@ from pmglm.errors import PmglmError
         ("log(w) + np.log( w )", "Intercept log(w)"),
         ("I((x+z)/2) + I(x+w/2)", "Intercept I((x+z)/2) I(x+w/2)"),
         ("scale(np.exp(x)) + scale(z)", "Intercept scale(np.exp(x)) scale(z)"),
-        (
-            "poly(x,2):a",
-            "Intercept " + " ".join(f"poly(x,2)[{j}]:a[{a}]" for j in "01" for a in ("no", "yes")),
-        ),
+        ("poly(x,2):a", "Intercept " + " ".join(f"poly(x,2)[{j}]:a[{a}]" for j in "01" for a in ("no", "yes"))),
     ],
 )
 def test_terms_give_these_columns(data, columns, right, labels):

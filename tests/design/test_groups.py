@@ -47,9 +47,7 @@ def test_levels_with_colons_do_not_collide():
 def test_each_new_group_gets_its_own_code(data):
     schema = build("y ~ (1 | g) + (1 | g:a)", data).schema
     new = pd.DataFrame({"g": [3, 50, 60, 50], "a": ["no", "no", "maybe", "yes"]})
-    single, paired = zip(
-        schema.layouts[MAIN].groups, schema.evaluate(new).predictors[MAIN].groups, strict=True
-    )
+    single, paired = zip(schema.layouts[MAIN].groups, schema.evaluate(new).predictors[MAIN].groups, strict=True)
     for (term, rows), names, unseen in [
         (single, ["3", "50", "60", "50"], 2),
         (paired, ["3:no", "50:no", "60:maybe", "50:yes"], 3),

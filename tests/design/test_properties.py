@@ -78,9 +78,7 @@ def random_expression(rng, depth):
     if choice < 0.7:
         args = [f"{rng.choice(KEYWORDS)}={p}" if j and rng.random() < 0.4 else p for j, p in enumerate(parts)]
         return f"{rng.choice(FUNCTIONS)}({', '.join(args)})"
-    return (
-        f"({random_expression(rng, depth - 1)} {rng.choice(OPERATORS)} {random_expression(rng, depth - 1)})"
-    )
+    return f"({random_expression(rng, depth - 1)} {rng.choice(OPERATORS)} {random_expression(rng, depth - 1)})"
 
 
 def random_formula(rng):

@@ -40,15 +40,7 @@ def test_values_and_levels(left, y, values, levels, ordered):
 
 
 @pytest.mark.parametrize(
-    "left",
-    [
-        "prop(s, n)",
-        "p(s, s + f)",
-        "proportion(s, trials=n)",
-        "prop(s, 100)",
-        "cbind(s, f)",
-        "cbind(s, n - s)",
-    ],
+    "left", ["prop(s, n)", "p(s, s + f)", "proportion(s, trials=n)", "prop(s, 100)", "cbind(s, f)", "cbind(s, n - s)"]
 )
 def test_trials(left):
     found = response(left, s=[0, 7, 100], f=[100, 93, 0], n=[100, 100, 100])

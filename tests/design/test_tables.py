@@ -88,17 +88,14 @@ def test_polars_and_dicts(data, columns):
 
 def test_polars_enums_and_nulls():
     level = pl.Series(["hi", "lo", None, "lo", "hi", "lo"], dtype=pl.Enum(["lo", "hi"]))
-    table = pl.DataFrame(
-        {"y": [1, None, 2, 3, 4, 5], "v": level, "t": [True, True, False, None, False, True]}
-    )
+    table = pl.DataFrame({"y": [1, None, 2, 3, 4, 5], "v": level, "t": [True, True, False, None, False, True]})
     design = build("y ~ v + t", table, missing="drop")
     assert design.schema.layouts[MAIN].labels == ("Intercept", "v[hi]", "t")
     assert design.dropped.tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
-    "index",
-    [[7, 7, 3, 3], pd.date_range("2020", periods=4), pd.MultiIndex.from_product([["a", "b"], [1, 2]])],
+    "index", [[7, 7, 3, 3], pd.date_range("2020", periods=4), pd.MultiIndex.from_product([["a", "b"], [1, 2]])]
 )
 def test_any_index(index):
     table = with_column([1.0, np.nan, 2.0, 5.0]).set_axis(index)
@@ -195,10 +192,7 @@ def test_c_says_that_a_factor_is_meant(levels):
 
 
 def test_groups_may_be_numbers_as_text_but_not_misspelt(refusal):
-    assert build("y ~ (1 | v)", with_column(["002", "010", "002"])).schema.columns["v"].levels == (
-        "002",
-        "010",
-    )
+    assert build("y ~ (1 | v)", with_column(["002", "010", "002"])).schema.columns["v"].levels == ("002", "010")
     assert "differ only" in refusal("y ~ (1 | v)", with_column(["Ann", "ann", "Bo"]))
 
 

@@ -58,11 +58,7 @@ def extremes(family):
     found = []
     for k, parameter in enumerate(family.parameters):
         low, high = parameter.link.bounds(parameter.domain)
-        etas = (
-            (-40, -12, 12, 40, low + 1e-9, high - 1e-9)
-            if parameter.main
-            else far.get(parameter.name, (-2, 3))
-        )
+        etas = (-40, -12, 12, 40, low + 1e-9, high - 1e-9) if parameter.main else far.get(parameter.name, (-2, 3))
         found += [(k, eta) for eta in etas if low < eta < high and not parameter.cutpoint]
     return found
 

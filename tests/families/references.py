@@ -120,9 +120,7 @@ def density(name, y, p):
         if p["censoring"] == 0:
             return density(base, y, p)
         lower = _TAILS[base](y, p)
-        return {-1: lower[0], 1: lower[1], 2: _between(lower, _TAILS[base](p["upper"], p))}[
-            int(p["censoring"])
-        ]
+        return {-1: lower[0], 1: lower[1], 2: _between(lower, _TAILS[base](p["upper"], p))}[int(p["censoring"])]
     return _DENSITIES[name](y, p)
 
 

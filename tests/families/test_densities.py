@@ -30,16 +30,13 @@ def textbook(name, link, tails):
 def assert_agrees(found, expected, etas, data, tolerance):
     wrong = ~np.isclose(found, expected, rtol=tolerance, atol=tolerance)
     report = [
-        (k, etas[:, i].round(2).tolist(), data["y"][i], found[k, i], expected[k, i])
-        for k, i in np.argwhere(wrong)
+        (k, etas[:, i].round(2).tolist(), data["y"][i], found[k, i], expected[k, i]) for k, i in np.argwhere(wrong)
     ]
     assert not report, f"{len(report)} of (output, etas, y, found, expected): {report[:3]}"
 
 
 def kernel_outputs(family, etas, data, weight=1.0):
-    return np.array(
-        likelihood_kernel(family, tuple(data))(list(etas), {**data, "weight": weight, "barrier": 0.0})
-    )
+    return np.array(likelihood_kernel(family, tuple(data))(list(etas), {**data, "weight": weight, "barrier": 0.0}))
 
 
 @pytest.mark.parametrize(("name", "link"), EVERY)
@@ -48,9 +45,7 @@ def test_kernel_and_arrays_are_the_textbook_density(name, link):
         family, etas, data = points(name, link, tails)
         expected = textbook(name, link, tails)
         assert_agrees(kernel_outputs(family, etas, data), expected, etas, data, tolerance)
-        assert_agrees(
-            family.log_density(at_of(family, etas, data))[None], expected[:1], etas, data, tolerance
-        )
+        assert_agrees(family.log_density(at_of(family, etas, data))[None], expected[:1], etas, data, tolerance)
 
 
 @pytest.mark.parametrize(("name", "link"), EVERY)
@@ -62,9 +57,7 @@ def test_pymc_has_the_textbook_density(name, link):
     function = pm.compile(inputs, outputs, mode=STABLE, on_unused_input="ignore")
     for tails, tolerance in ((False, 1e-9), (True, 1e-5)):
         _, values, data = points(name, link, tails)
-        assert_agrees(
-            np.array(function(*values, *data.values())), textbook(name, link, tails), values, data, tolerance
-        )
+        assert_agrees(np.array(function(*values, *data.values())), textbook(name, link, tails), values, data, tolerance)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -78,9 +71,7 @@ def test_compiled_methods_match_the_arrays(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_weights_multiply_and_a_weight_of_zero_leaves_nothing(name):
     family, etas, data = points(name, None, False)
-    np.testing.assert_allclose(
-        kernel_outputs(family, etas, data, 3.0), 3 * kernel_outputs(family, etas, data)
-    )
+    np.testing.assert_allclose(kernel_outputs(family, etas, data, 3.0), 3 * kernel_outputs(family, etas, data))
     for eta in (-1e4, 1e4):
         etas[0] = eta
         assert not kernel_outputs(family, etas, data, 0.0).any()

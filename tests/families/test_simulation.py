@@ -82,10 +82,7 @@ def test_pymc_draws_follow_the_same_law(name):
 )
 def test_counts_are_exact_on_both_sides_of_the_switch_of_method(name, values, trials):
     family = family_of(name)
-    law = {
-        "etas": [p.link.forward(v) for p, v in zip(family.parameters, values, strict=True)],
-        "trials": trials,
-    }
+    law = {"etas": [p.link.forward(v) for p, v in zip(family.parameters, values, strict=True)], "trials": trials}
     draws = family.simulate(one_law(family, name, 100_000, **law), np.random.default_rng(0))
     assert_follows(draws, family, name, **law)
 
@@ -119,8 +116,7 @@ def test_draws_stay_in_the_support_under_very_wide_priors(name):
     family, rng = family_of(name), np.random.default_rng(0)
     etas = [rng.normal(0, 400 if p.main else 20, 20_000) for p in family.parameters]
     etas = [
-        p.link.forward(k) if p.cutpoint else eta
-        for k, (p, eta) in enumerate(zip(family.parameters, etas, strict=True))
+        p.link.forward(k) if p.cutpoint else eta for k, (p, eta) in enumerate(zip(family.parameters, etas, strict=True))
     ]
     draws = family.simulate(at_of(family, etas, one_law(family, name, 20_000).data), rng)
     assert np.isfinite(draws).all()
@@ -139,9 +135,7 @@ def test_a_censored_row_covers_the_probability_of_its_range(name):
     family, etas, data = points(Censored.prefix + name, None, False)
     at, censored = at_of(family, etas, data), data["censoring"] != 0
     lower, upper = family.cdf_range(at)
-    np.testing.assert_allclose(
-        (upper - lower)[censored], np.exp(family.log_density(at))[censored], atol=1e-14
-    )
+    np.testing.assert_allclose((upper - lower)[censored], np.exp(family.log_density(at))[censored], atol=1e-14)
 
 
 def test_beta_says_what_to_do_about_zeros_and_ones():

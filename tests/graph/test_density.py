@@ -14,10 +14,7 @@ pytestmark = [pytest.mark.usefixtures("uncompiled"), pytest.mark.filterwarnings(
 
 FEATURES = {
     "anchored intercepts": ("gaussian", {"formula": "y ~ x + n + offset(x)", "formulas": {"sigma": "~ n"}}),
-    "a user's intercept": (
-        "poisson",
-        {"formula": "y ~ n", "priors": {"Intercept": Prior("Cauchy", alpha=0, beta=1)}},
-    ),
+    "a user's intercept": ("poisson", {"formula": "y ~ n", "priors": {"Intercept": Prior("Cauchy", alpha=0, beta=1)}}),
     "no intercept": ("gamma", {"formula": "y ~ 0 + f + x"}),
     "no coefficients": ("negative_binomial", {"formula": "y ~ 0 + offset(x)"}),
     "cut priors": (
@@ -39,21 +36,12 @@ FEATURES = {
     ),
     "weights": ("zero_inflated_poisson", {"weights": "w"}),
     "weights and censoring": ("censored_lognormal", {"weights": "w"}),
-    "linear probability": (
-        "binomial",
-        {"link": "identity", "formula": "prop(y, n) ~ x + n + offset(n / 10)"},
-    ),
+    "linear probability": ("binomial", {"link": "identity", "formula": "prop(y, n) ~ x + n + offset(n / 10)"}),
     "cutpoints": ("ordinal", {"formula": "y ~ x + n"}),
     "a user's cutpoints": ("ordinal", {"formula": "y ~ n", "priors": {"cutpoint": Prior("Normal", sigma=3)}}),
-    "bounded cutpoints": (
-        "ordinal",
-        {"formula": "y ~ 1", "priors": {"cutpoint": Prior("Uniform", lower=-2, upper=3)}},
-    ),
+    "bounded cutpoints": ("ordinal", {"formula": "y ~ 1", "priors": {"cutpoint": Prior("Uniform", lower=-2, upper=3)}}),
     "correlated groups": ("poisson", {"formula": "y ~ x + (1 + x + n | f)", "priors": {"cor(f)": LKJ(1.5)}}),
-    "independent groups": (
-        "bernoulli",
-        {"formula": "y ~ (1 + x || f)", "priors": {"sd(x|f)": Prior("Normal")}},
-    ),
+    "independent groups": ("bernoulli", {"formula": "y ~ (1 + x || f)", "priors": {"sd(x|f)": Prior("Normal")}}),
     "smooths": ("gaussian", {"formula": "y ~ n + s(x, k=5)"}),
     "horseshoes": ("poisson", {"formula": "y ~ x + f + n", "priors": {"f": Horseshoe(), "n": Horseshoe()}}),
     "two horseshoes": (

@@ -31,17 +31,13 @@ def test_draws_follow_the_exact_conditional(further):
     mean, tied = FURTHER[further]
     with pm.Model() as model:
         priors = {"Intercept": pm.math.constant(0.0), "pi": pm.math.constant(0.6)}
-        counts = pmglm.regression(
-            "c", "y ~ offset(t)", DATA, "zero_inflated_poisson", priors=priors, latent="explicit"
-        )
+        counts = pmglm.regression("c", "y ~ offset(t)", DATA, "zero_inflated_poisson", priors=priors, latent="explicit")
         if mean:
             pm.Normal("seen", mean(counts.latent), 1.0, observed=SEEN)
         step = IndicatorGibbs([counts.latent], rng=1)
     assert (step._tied is not None) == tied
     states = np.array([(a, b, 1, c) for a, b, c in itertools.product((0, 1), repeat=3)])
-    heights = stats.bernoulli.logpmf(states, 0.6) + stats.poisson.logpmf(
-        DATA.y, states * np.exp(DATA.t.values)
-    )
+    heights = stats.bernoulli.logpmf(states, 0.6) + stats.poisson.logpmf(DATA.y, states * np.exp(DATA.t.values))
     heights += [stats.norm.logpdf(SEEN, mean(z)) for z in states] if mean else 0
     point, seen = model.initial_point(), np.zeros(8)
     for k in range(800 * (4 if tied else 1)):

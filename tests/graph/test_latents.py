@@ -78,9 +78,7 @@ def test_the_joint_density_is_the_textbooks_and_the_jacobian_is_exact(family, li
         np.testing.assert_allclose(back, point[free], atol=1e-8)
 
     source = pm.model_to_graphviz(graph).source
-    assert all(
-        f"{rv.name} -> y" in source and graph.named_vars_to_dims[rv.name] == ("obs",) for rv in latents
-    )
+    assert all(f"{rv.name} -> y" in source and graph.named_vars_to_dims[rv.name] == ("obs",) for rv in latents)
 
 
 @pytest.mark.parametrize(("family", "link"), [*FORMS[2:4], *FORMS[5:8], FORMS[-1]])
@@ -104,9 +102,7 @@ def test_u_stays_finite_and_on_its_side_far_out(link):
     data = pd.DataFrame({"y": [0, 1] * 6, "x": 1.0, "far": [40, 40, -40, -40] * 3})
     graph = pmglm.Model("y ~ offset(far)", data, "bernoulli", link, latent="explicit").to_pymc()
     (u,) = graph.replace_rvs_by_values([graph["u"]])
-    u, density = pytensor.function(graph.value_vars, [u, graph.logp()])(
-        np.zeros(1), np.repeat([-6.0, 0, 6], 4)
-    )
+    u, density = pytensor.function(graph.value_vars, [u, graph.logp()])(np.zeros(1), np.repeat([-6.0, 0, 6], 4))
     assert np.isfinite([*u, density]).all()
     np.testing.assert_array_equal(np.sign(u), 2 * data.y - 1)
 

@@ -44,12 +44,8 @@ def test_crossed_and_nested_counts():
     a, b, c = rng.integers(25, size=2000), rng.integers(4, size=2000), rng.integers(30, size=2000)
     effects = {"a": rng.normal(0, 0.6, 25), "a:b": rng.normal(0, 0.3, (25, 4)), "c": rng.normal(0, 0.4, 30)}
     eta = 0.5 + effects["a"][a] + effects["a:b"][a, b] + effects["c"][c]
-    fit = fitted(
-        "y ~ (1 | a/b) + (1 | c)", {"y": rng.poisson(np.exp(eta)), "a": a, "b": b, "c": c}, "poisson"
-    )
-    assert_recovers(
-        fit, {"Intercept": 0.5, **{f"sd(1|{name})": drawn.std() for name, drawn in effects.items()}}
-    )
+    fit = fitted("y ~ (1 | a/b) + (1 | c)", {"y": rng.poisson(np.exp(eta)), "a": a, "b": b, "c": c}, "poisson")
+    assert_recovers(fit, {"Intercept": 0.5, **{f"sd(1|{name})": drawn.std() for name, drawn in effects.items()}})
 
 
 def test_a_group_term_on_another_parameter():
@@ -93,8 +89,7 @@ def test_correlations_have_the_lkj_prior(eta):
 
 
 @pytest.mark.parametrize(
-    ("formula", "priors"),
-    [("y ~ (1 | g)", None), ("y ~ s(x)", None), ("y ~ x + g", {"x": pmglm.Horseshoe()})],
+    ("formula", "priors"), [("y ~ (1 | g)", None), ("y ~ s(x)", None), ("y ~ x + g", {"x": pmglm.Horseshoe()})]
 )
 def test_maximum_likelihood_is_not_defined(formula, priors):
     data = {"y": np.sin(np.arange(40)), "x": np.arange(40), "g": [0, 1] * 20}

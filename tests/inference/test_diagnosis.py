@@ -61,14 +61,9 @@ def test_the_users_settings_are_run_as_asked(snoring):
 
 def test_a_second_mode_is_reported():
     y = np.concatenate([np.linspace(-3.2, -2.8, 10), np.linspace(2.8, 3.2, 10)])
-    priors = {
-        "nu": pmglm.Prior("Gamma", alpha=500, beta=500),
-        "sigma": pmglm.Prior("Gamma", alpha=100, beta=300),
-    }
+    priors = {"nu": pmglm.Prior("Gamma", alpha=500, beta=500), "sigma": pmglm.Prior("Gamma", alpha=100, beta=300)}
     with pytest.warns(pmglm.PmglmWarning, match="second mode.*Intercept"):
-        pmglm.Model("y ~ 1", {"y": y}, "student_t", priors=priors).fit(
-            draws=300, random_seed=0, progressbar=False
-        )
+        pmglm.Model("y ~ 1", {"y": y}, "student_t", priors=priors).fit(draws=300, random_seed=0, progressbar=False)
 
 
 def test_the_seed_alone_decides_the_draws(snoring):
@@ -94,8 +89,7 @@ def test_ctrl_c_stops_a_fit(snoring):
 
 
 @pytest.mark.parametrize(
-    "bad",
-    [{"draws": 0}, {"chains": 1.5}, {"tune": -1}, {"cores": 0}, {"target_accept": 1}, {"random_seed": "a"}],
+    "bad", [{"draws": 0}, {"chains": 1.5}, {"tune": -1}, {"cores": 0}, {"target_accept": 1}, {"random_seed": "a"}]
 )
 def test_bad_arguments_are_named(snoring, bad):
     with pytest.raises(pmglm.PmglmError, match=next(iter(bad))):

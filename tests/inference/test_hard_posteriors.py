@@ -36,9 +36,7 @@ def assert_matches(model, log_density, axes, transforms=None):
         assert abs(draws.var() - variance) < 4 * np.sqrt((fourth - variance**2) / ess)
         edges = points[0] + (points[1] - points[0]) * (np.arange(len(points) + 1) - 0.5)
         quantiles = np.interp([0.01, 0.99], np.cumsum([0, *margin]), edges)
-        assert [np.mean(draws < q) for q in quantiles] == pytest.approx(
-            [0.01, 0.99], abs=4 * np.sqrt(0.01 / ess)
-        )
+        assert [np.mean(draws < q) for q in quantiles] == pytest.approx([0.01, 0.99], abs=4 * np.sqrt(0.01 / ess))
     return fit
 
 
@@ -57,9 +55,7 @@ def test_a_near_normal_posterior_takes_one_step():
     model = pmglm.Model("prop(cases, n) ~ snoring", table * [1, 20, 20], "binomial", priors=NORMAL)
     likelihood = binomial(20 * table.cases, 20 * table.n, table.snoring, special.expit)
     axes = {"Intercept": grid(-4.2, -3.5), "snoring": grid(0.3, 0.5)}
-    assert (
-        assert_matches(model, with_normal_priors(likelihood), axes).diagnosis.method == settings.ONE_STEP.name
-    )
+    assert assert_matches(model, with_normal_priors(likelihood), axes).diagnosis.method == settings.ONE_STEP.name
 
 
 def test_separated():
@@ -95,15 +91,11 @@ def test_m_near_the_poisson_limit():
 
 def test_pi_near_one():
     values, counts = np.unique(np.random.default_rng(0).poisson(2, 2000), return_counts=True)
-    model = pmglm.Model(
-        "y ~ 1", {"y": values, "w": counts}, "zero_inflated_poisson", weights="w", priors=NORMAL
-    )
+    model = pmglm.Model("y ~ 1", {"y": values, "w": counts}, "zero_inflated_poisson", weights="w", priors=NORMAL)
 
     def log_density(a, pi):
         masses = (pi * stats.poisson.pmf(y, np.exp(a)) + (1 - pi) * (y == 0) for y in values)
-        return sum(w * np.log(mass) for w, mass in zip(counts, masses, strict=True)) + stats.norm.logpdf(
-            a, 0, 5
-        )
+        return sum(w * np.log(mass) for w, mass in zip(counts, masses, strict=True)) + stats.norm.logpdf(a, 0, 5)
 
     assert_matches(model, log_density, {"Intercept": grid(0.55, 0.9), "pi": grid(0.9, 1)})
 
@@ -111,9 +103,7 @@ def test_pi_near_one():
 @pytest.mark.parametrize("cases", [[0, 1, 9, 16], [1, 3, 9, 14], [0, 8, 17, 20]])
 def test_a_probability_at_its_boundary(cases):
     table = {"cases": cases, "n": [60, 20, 20, 20], "x": [0, 1, 2, 3]}
-    model = pmglm.Model(
-        "prop(cases, n) ~ x", table, "binomial", "identity", priors={"coefficients": Prior("Flat")}
-    )
+    model = pmglm.Model("prop(cases, n) ~ x", table, "binomial", "identity", priors={"coefficients": Prior("Flat")})
     likelihood = binomial(*table.values(), np.asarray)
     axes = {"Intercept": grid(0, 0.25, 1200), "x": grid(0, 1 / 3, 1200)}
     assert_matches(model, lambda a, b: np.nan_to_num(likelihood(a, b), nan=-np.inf), axes)
@@ -128,9 +118,7 @@ def test_a_group_sd_with_few_rows_and_with_many(groups, size, sd):
         "sigma": Prior("HalfNormal", sigma=2),
         "sd(1|g)": Prior("HalfNormal", sigma=2),
     }
-    model = pmglm.Model(
-        "y ~ (1 | g)", {"y": y.ravel(), "g": np.repeat(np.arange(groups), size)}, priors=priors
-    )
+    model = pmglm.Model("y ~ (1 | g)", {"y": y.ravel(), "g": np.repeat(np.arange(groups), size)}, priors=priors)
     within, between = np.sum((y.T - y.mean(axis=1)) ** 2), np.var(y.mean(axis=1)) * groups
 
     def log_density(sigma, tau):
@@ -138,9 +126,7 @@ def test_a_group_sd_with_few_rows_and_with_many(groups, size, sd):
         inside = -groups * (size - 1) * np.log(sigma) - within / (2 * sigma**2)
         return inside - (groups - 1) / 2 * np.log(total) - between / (2 * total) - (sigma**2 + tau**2) / 8
 
-    assert_matches(
-        model, log_density, {"sigma": grid(0.4, 2, 1500), "sd(1|g)": grid(0, 9 if sd == 1 else 2, 1500)}
-    )
+    assert_matches(model, log_density, {"sigma": grid(0.4, 2, 1500), "sd(1|g)": grid(0, 9 if sd == 1 else 2, 1500)})
 
 
 def test_more_columns_than_rows():
@@ -152,9 +138,7 @@ def test_more_columns_than_rows():
 
     def log_density(sigma, b):
         rows = zip(axes.T @ y, axes.T @ x[:, 0], sizes, strict=True)
-        likelihood = sum(
-            stats.norm.logpdf(value, b * first, np.sqrt(size + sigma**2)) for value, first, size in rows
-        )
+        likelihood = sum(stats.norm.logpdf(value, b * first, np.sqrt(size + sigma**2)) for value, first, size in rows)
         return likelihood - sigma**2 / 2 - b**2 / 0.18
 
     assert_matches(model, log_density, {"sigma": grid(0, 5), "x0": grid(-1.6, 1.6)})
@@ -172,6 +156,4 @@ def test_a_bounded_prior_on_a_coefficient(prior, reference):
     model = pmglm.Model("prop(cases, n) ~ snoring", table, "binomial", priors={"snoring": prior, **NORMAL})
     likelihood = binomial(table.cases, table.n, table.snoring, special.expit)
     axes = {"Intercept": grid(-5, -2.7), "snoring": grid(0, 0.6)}
-    assert_matches(
-        model, lambda a, b: likelihood(a, b) + reference.logpdf(b) + stats.norm.logpdf(a, 0, 5), axes
-    )
+    assert_matches(model, lambda a, b: likelihood(a, b) + reference.logpdf(b) + stats.norm.logpdf(a, 0, 5), axes)

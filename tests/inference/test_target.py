@@ -16,12 +16,8 @@ from pmglm.spec import specify
 
 def table(rows, seed=0):
     rng = np.random.default_rng(seed)
-    data = pd.DataFrame(
-        {"x": rng.normal(5, 2, rows), "z": rng.uniform(size=rows), "t": rng.uniform(1, 2, rows)}
-    )
-    data = data.assign(
-        g=rng.integers(7, size=rows), h=rng.integers(20, size=rows), w=rng.integers(4, size=rows)
-    )
+    data = pd.DataFrame({"x": rng.normal(5, 2, rows), "z": rng.uniform(size=rows), "t": rng.uniform(1, 2, rows)})
+    data = data.assign(g=rng.integers(7, size=rows), h=rng.integers(20, size=rows), w=rng.integers(4, size=rows))
     return data.assign(y=rng.normal(data.x, 1), k=rng.poisson(2, rows), b=rng.random(rows) < data.z)
 
 
@@ -30,10 +26,7 @@ MODELS = {
     "cutpoints": ("w ~ x + (1 | g)", {"family": "ordinal"}),
     "coded factor": ("k ~ x + C(h) + offset(log(t))", {"family": "negative_binomial", "weights": "w"}),
     "correlated and crossed": ("y ~ x + (1 + x + z | g) + (1 | h)", {"family": "gaussian"}),
-    "blocks in two parts": (
-        "k ~ s(x) + (z || g)",
-        {"family": "hurdle_poisson", "formulas": {"pi": "~ (1 | h)"}},
-    ),
+    "blocks in two parts": ("k ~ s(x) + (z || g)", {"family": "hurdle_poisson", "formulas": {"pi": "~ (1 | h)"}}),
     "horseshoe": ("y ~ x + z + t", {"family": "gaussian", "priors": {"coefficients": Horseshoe(1)}}),
     "wide": ("y ~ C(h) + x:C(h) + (1 | g)", {"family": "student_t"}),
     "bounded": ("y ~ x", {"family": "gaussian", "priors": {"coefficients": Prior("Beta", alpha=2, beta=2)}}),
@@ -49,9 +42,7 @@ def test_the_gradient_is_that_of_the_density(name):
     frame = Frame(centre, root, walls.near(target, centre, root), rng.uniform(0.7, 1.3, (2, target.head)))
     density = target.density(mode.guides, frame)
     point = frame.origin + 0.5 * rng.standard_normal(density.size)
-    differences = [
-        (density(point + step)[0] - density(point - step)[0]) / 2e-5 for step in 1e-5 * np.eye(density.size)
-    ]
+    differences = [(density(point + step)[0] - density(point - step)[0]) / 2e-5 for step in 1e-5 * np.eye(density.size)]
     np.testing.assert_allclose(density(point)[1], differences, rtol=1e-5, atol=1e-6)
 
 
@@ -65,12 +56,8 @@ def test_the_likelihood_is_scipys_for_any_number_of_rows(rows, formula):
     target = Target(spec, priors=False)
     density, point = target.density({}), np.random.default_rng(rows).normal(0, 0.05, len(target.slots))
     predictor = spec.rows.predictors["mu"]
-    eta = predictor.x @ density.report(point)[: len(point)] + (
-        0 if predictor.offset is None else predictor.offset
-    )
-    assert density(point)[0] == pytest.approx(
-        spec.weights @ stats.poisson.logpmf(data.k, np.exp(eta)), rel=1e-12
-    )
+    eta = predictor.x @ density.report(point)[: len(point)] + (0 if predictor.offset is None else predictor.offset)
+    assert density(point)[0] == pytest.approx(spec.weights @ stats.poisson.logpmf(data.k, np.exp(eta)), rel=1e-12)
 
 
 def test_least_squares_needs_only_a_triangle():

@@ -108,11 +108,7 @@ def test_against_quadrature(name, link, letter):
     for k, (family, at, p) in enumerate(single_rows(name, link)):
         latent = family.require_latent(letter)
         if p.get("censoring") == 0:
-            assert (latent.mean(at), latent.variance(at), latent.draw(at, np.random.default_rng(0))) == (
-                at.y,
-                0,
-                at.y,
-            )
+            assert (latent.mean(at), latent.variance(at), latent.draw(at, np.random.default_rng(0))) == (at.y, 0, at.y)
             continue
         own, given, breaks = model_of(name, link, p, at["mu"].eta)
         marginal = check(latent, at, lambda x, own=own, given=given: own(x) * given(x), breaks)
@@ -145,17 +141,13 @@ def test_z_and_e_are_one_joint_draw():
     assert stats.kstest(e[z == 1], stats.gamma(m, scale=1 / (m + mu)).cdf).pvalue > 1e-4
 
 
-@pytest.mark.parametrize(
-    ("name", "link"), [case[:2] for case in WITH_LATENTS if case[0] in ("bernoulli", "ordinal")]
-)
+@pytest.mark.parametrize(("name", "link"), [case[:2] for case in WITH_LATENTS if case[0] in ("bernoulli", "ordinal")])
 def test_u_is_finite_and_in_its_range_far_out(name, link):
     family, cuts = family_of(name, link), [0.0] if name == "bernoulli" else [-1.0, 0.0, 1.5]
     ends, y = np.array([-np.inf, *cuts, np.inf]), np.arange(len(cuts) + 1)
     u = family.require_latent()
     for eta in (-1000.0, -40.0, 40.0, 1000.0):
-        at = at_of(
-            family, [np.full((1, 2000), eta), *cuts][: len(family.parameters)], {"y": 1.0 * y[:, None]}
-        )
+        at = at_of(family, [np.full((1, 2000), eta), *cuts][: len(family.parameters)], {"y": 1.0 * y[:, None]})
         for values in (u.draw(at, np.random.default_rng(0)), *([u.mean(at)] if u.has_mean else [])):
             assert np.isfinite(values).all()
             assert ((ends[y, None] <= values) & (values <= ends[y + 1, None])).all()
@@ -183,26 +175,19 @@ def test_the_noises_moments_from_the_centre_to_the_far_tails(link):
             mean = np.average(d, weights=weights)
             found = Cut(NOISES[link], np.float64(edge), side, width).moments()
             np.testing.assert_allclose(
-                found,
-                [mean, np.average((d - mean) ** 2, weights=weights)],
-                rtol=2e-3 if width < 0.1 else 1e-6,
+                found, [mean, np.average((d - mean) ** 2, weights=weights)], rtol=2e-3 if width < 0.1 else 1e-6
             )
 
 
 def test_the_normal_quantile():
     log_tail = -np.geomspace(1e-14, 1e12, 2000)
-    np.testing.assert_allclose(
-        NOISES["probit"].edge(log_tail, -1.0), ndtri_exp(log_tail), rtol=1e-11, atol=1e-13
-    )
+    np.testing.assert_allclose(NOISES["probit"].edge(log_tail, -1.0), ndtri_exp(log_tail), rtol=1e-11, atol=1e-13)
 
 
 def test_far_censoring():
     family = family_of("censored_exponential")
     limit = np.array([1.0, 400.0, 900.0, 1e5, 1e9])
-    at, u = (
-        at_of(family, [np.log(2.0)], {"y": limit, "upper": limit, "censoring": 1.0}),
-        family.require_latent(),
-    )
+    at, u = (at_of(family, [np.log(2.0)], {"y": limit, "upper": limit, "censoring": 1.0}), family.require_latent())
     np.testing.assert_allclose(u.mean(at) - limit, 2, rtol=1e-3)  # the exponential has no memory
     np.testing.assert_allclose(u.variance(at), 4, rtol=5e-3)
     assert (u.draw(at, np.random.default_rng(0)) >= limit).all()

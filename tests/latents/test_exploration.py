@@ -130,12 +130,8 @@ def test_a_binomial_row_reports_its_cases_and_the_rest():
     grouped = pmglm.datasets.snoring()
     result = fit("prop(cases, n) ~ snoring", grouped, "binomial", "probit")
     table, eta = result.latent(), matrix(result.draws("eta"))
-    np.testing.assert_allclose(
-        table["cases_mean"], (eta + stats.norm.pdf(eta) / stats.norm.cdf(eta)).mean(axis=0)
-    )
-    np.testing.assert_allclose(
-        table["rest_mean"], (eta - stats.norm.pdf(eta) / stats.norm.sf(eta)).mean(axis=0)
-    )
+    np.testing.assert_allclose(table["cases_mean"], (eta + stats.norm.pdf(eta) / stats.norm.cdf(eta)).mean(axis=0))
+    np.testing.assert_allclose(table["rest_mean"], (eta - stats.norm.pdf(eta) / stats.norm.sf(eta)).mean(axis=0))
     assert (table["cases_lower"] > 0).all()
     assert (table["rest_upper"] < 0).all()
     explained = np.var(np.repeat(eta, grouped.n, axis=1), axis=1)
@@ -150,9 +146,7 @@ def test_residuals_are_u_less_eta():
     residuals = matrix(result.draws("u")) - matrix(result.draws("eta"))
     table = result.latent_residuals()
     np.testing.assert_allclose(table["upper"], np.quantile(residuals, 0.975, axis=0))
-    np.testing.assert_allclose(
-        table["mean"], result.latent()["mean"] - matrix(result.draws("eta")).mean(axis=0)
-    )
+    np.testing.assert_allclose(table["mean"], result.latent()["mean"] - matrix(result.draws("eta")).mean(axis=0))
     chance = abs(1 - data.y - matrix(result.draws("mean")).mean(axis=0))
     np.testing.assert_allclose(result.surprising(5)["tail_probability"], np.sort(chance)[:5])
 
@@ -207,9 +201,7 @@ def test_sampled_latents_are_the_ones_that_are_shown():
     pd.testing.assert_frame_equal(explicit.latent(data=data), result.latent(data=data))
 
 
-@pytest.mark.parametrize(
-    "name", ["ordinal", "negative_binomial", "zero_inflated_poisson", "censored_gaussian"]
-)
+@pytest.mark.parametrize("name", ["ordinal", "negative_binomial", "zero_inflated_poisson", "censored_gaussian"])
 def test_plots_take_any_kind_of_by(name):
     result, data = fitted(name)
     for by, label in (

@@ -48,13 +48,9 @@ def test_against_statsmodels_with_weights_and_an_offset(name, link, theirs):
     data = CASES[name](rows=300)["data"].assign(w=[1, 2, 3] * 100, o=np.linspace(0, 0.3, 300))
     ours = Model("y ~ f + x + offset(o)", data, name, link, weights="w").mle()
     rows = data.loc[data.index.repeat(data.w)].reset_index()
-    other, null = (
-        smf.glm(f, rows, family=theirs, offset=rows.o).fit(tol=1e-12) for f in ("y ~ f + x", "y ~ 1")
-    )
+    other, null = (smf.glm(f, rows, family=theirs, offset=rows.o).fit(tol=1e-12) for f in ("y ~ f + x", "y ~ 1"))
     np.testing.assert_allclose(ours.coef[:4], other.params, atol=1e-5)
-    assert (ours.deviance, ours.null_deviance, ours.df_resid) == pytest.approx(
-        (other.deviance, null.deviance, 596)
-    )
+    assert (ours.deviance, ours.null_deviance, ours.df_resid) == pytest.approx((other.deviance, null.deviance, 596))
     if len(ours.coef) == 4:
         np.testing.assert_allclose(
             ours.cov, np.linalg.inv(-other.model.hessian(other.params, observed=True)), atol=1e-7
@@ -114,12 +110,7 @@ def test_units_and_nearly_collinear_columns_cost_no_digits(scale):
         ("y ~ g", {"y": [0, 0, 1, 3], "g": list("aabb")}, "poisson", r"separated.*g\[b\]"),
         ("y ~ x", {"y": [2, 4, 6, 8], "x": [1, 2, 3, 4]}, "gaussian", ""),
         ("y ~ x", {"y": [0, 0, 1, 1, 2, 2], "x": range(6)}, "ordinal", ""),
-        (
-            "y ~ x + z + w",
-            {"y": [1, 2], "x": [1, 3], "z": [2, 1], "w": [7, 9]},
-            "poisson",
-            "more coefficients",
-        ),
+        ("y ~ x + z + w", {"y": [1, 2], "x": [1, 3], "z": [2, 1], "w": [7, 9]}, "poisson", "more coefficients"),
     ],
 )
 def test_where_no_maximum_exists(formula, data, family, reason):
@@ -143,9 +134,7 @@ def test_a_parameter_at_the_end_of_its_range(family, name, end):
 
 
 def test_a_maximum_on_a_wall():
-    mle = Model(
-        "prop(c, n) ~ x", {"c": [0, 1, 9], "n": [50, 20, 20], "x": [0, 1, 2]}, "binomial", "identity"
-    ).mle()
+    mle = Model("prop(c, n) ~ x", {"c": [0, 1, 9], "n": [50, 20, 20], "x": [0, 1, 2]}, "binomial", "identity").mle()
     slopes = np.linspace(0.01, 0.49, 100_001)
     profile = stats.binom.logpmf(1, 20, slopes) + stats.binom.logpmf(9, 20, 2 * slopes)
     assert [*mle.coef, mle.loglik] == pytest.approx([0, slopes[profile.argmax()], profile.max()], abs=1e-5)

@@ -23,19 +23,9 @@ def test_a_model_prints_what_it_assumes():
     model = Model("y ~ x + f + (1 + x | g)", data, "bernoulli", "probit", missing="drop")
     for text in (repr(model), re.sub("<[^>]*>", " ", model._repr_html_())):
         text = " ".join(text.split())
-        for expected in (
-            "probit(mu) = Intercept",
-            "x ~ Normal(mu=0",
-            "sd(x|g) ~ Exponential",
-            "cor(g) ~ LKJ",
-        ):
+        for expected in ("probit(mu) = Intercept", "x ~ Normal(mu=0", "sd(x|g) ~ Exponential", "cor(g) ~ LKJ"):
             assert expected in text
-        for expected in (
-            "Event modelled y = Yes",
-            "Reference of f a",
-            "Rows used 117",
-            "3, for missing values in x",
-        ):
+        for expected in ("Event modelled y = Yes", "Reference of f a", "Rows used 117", "3, for missing values in x"):
             assert expected in text
 
 
@@ -73,8 +63,7 @@ def test_digits_follow_the_sd(value, sd, text):
 
 
 @pytest.mark.parametrize(
-    ("y", "event"),
-    [([True, False] * 3, "True"), (["Yes", "No"] * 3, "Yes"), ([1, 0] * 3, "1"), ([1, 1] * 3, "1")],
+    ("y", "event"), [([True, False] * 3, "True"), (["Yes", "No"] * 3, "Yes"), ([1, 0] * 3, "1"), ([1, 1] * 3, "1")]
 )
 def test_the_event_is_never_flipped(y, event):
     model = Model("y ~ 1", {"y": y, "w": [30, 1] * 3}, "bernoulli", weights="w")
@@ -86,14 +75,10 @@ def test_ratios_are_named_for_what_they_are():
     model = Model("prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial")
     fit = fitted(model)
     row, draws = fit.ratios().loc["snoring"], fit.idata.posterior.beta.sel(coef="snoring")
-    assert list(row[["lower", "ratio", "upper"]]) == pytest.approx(
-        np.quantile(np.exp(draws), [0.025, 0.5, 0.975])
-    )
+    assert list(row[["lower", "ratio", "upper"]]) == pytest.approx(np.quantile(np.exp(draws), [0.025, 0.5, 0.975]))
     assert (row["kind"], row["percent_change"]) == ("odds ratio", pytest.approx(100 * row["ratio"] - 100))
     assert list(fitted(model.replace(link="log")).ratios()["kind"]) == ["risk ratio"]
-    assert list(fitted(model.replace(formula="cases ~ snoring", family="poisson")).ratios()["kind"]) == [
-        "rate ratio"
-    ]
+    assert list(fitted(model.replace(formula="cases ~ snoring", family="poisson")).ratios()["kind"]) == ["rate ratio"]
     with pytest.raises(PmglmError, match="probit link"):
         fitted(model.replace(link="probit")).ratios()
 
@@ -149,10 +134,7 @@ def test_models_and_fits_pickle():
         ({"famly": "poisson"}, "Did you mean 'family'"),
         ({"formula": "y ~ 0"}, "nothing to estimate|no terms"),
         ({"data": {"y": [1, 2.7, -1], "x": [1, 2, 3]}}, "rows 1, 2 hold 2.7, -1"),
-        (
-            {"formula": "y ~ m", "data": {"y": [1, 2], "m": [1, 2]}, "family": "negative_binomial"},
-            "both be called 'm'",
-        ),
+        ({"formula": "y ~ m", "data": {"y": [1, 2], "m": [1, 2]}, "family": "negative_binomial"}, "both be called 'm'"),
     ],
 )
 def test_bad_models_are_refused(changes, message):
@@ -163,7 +145,5 @@ def test_bad_models_are_refused(changes, message):
 def test_a_table_as_people_save_it_gives_the_clean_estimates():
     clean = CASES["poisson"]()["data"][["y", "x", "f"]].round(4)
     text = clean.to_csv(index=False).replace("\n", "\r\n,,\r\n", 5)
-    expected, got = (
-        Model("y ~ x + f", data, "poisson").mle().coef for data in (clean, pd.read_csv(io.StringIO(text)))
-    )
+    expected, got = (Model("y ~ x + f", data, "poisson").mle().coef for data in (clean, pd.read_csv(io.StringIO(text))))
     assert got.equals(expected)

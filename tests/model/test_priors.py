@@ -18,9 +18,7 @@ def summary(model):
 def test_the_common_priors_are_pymcs(name):
     prior = Prior(name, **dict(zip(COMMON[name].arguments, [1.7, 0.6, 2.2], strict=False)))
     x = np.array([0.01, 0.4, 0.93])
-    np.testing.assert_allclose(
-        prior.log_density(x), from_pymc.log_density(prior.distribution(), x), rtol=1e-7
-    )
+    np.testing.assert_allclose(prior.log_density(x), from_pymc.log_density(prior.distribution(), x), rtol=1e-7)
     assert prior.support == from_pymc.support(prior.distribution())
     if prior.proper:
         np.testing.assert_allclose(prior.log_density(x), COMMON[name].scipy(**prior.values).logpdf(x))
@@ -46,15 +44,11 @@ def test_a_rate_does_not_depend_on_the_exposures_units(unit):
     assert rate.mean().item() == pytest.approx(1.0, abs=0.03)
 
 
-@pytest.mark.parametrize(
-    "formula", ["y ~ x + offset(log(t))", "y ~ s(x) + (x | g)", "y ~ 0 + f + x + offset(log(t))"]
-)
+@pytest.mark.parametrize("formula", ["y ~ x + offset(log(t))", "y ~ s(x) + (x | g)", "y ~ 0 + f + x + offset(log(t))"])
 def test_the_prior_predictive_does_not_depend_on_units(formula):
     data = CASES["zero_inflated_poisson"]()["data"].assign(t=lambda d: d.n)
     first, second = (
-        Model(formula, table, "zero_inflated_poisson", formulas={"pi": "x"}).prior_predictive(
-            50, random_seed=0
-        )
+        Model(formula, table, "zero_inflated_poisson", formulas={"pi": "x"}).prior_predictive(50, random_seed=0)
         for table in (data, data.assign(x=data.x * 1024, t=data.t / 4096))
     )
     np.testing.assert_allclose(first.prior.pi_beta[..., 1], second.prior.pi_beta[..., 1] * 1024)
@@ -153,6 +147,4 @@ def test_bad_priors_are_refused(priors, message):
 
 def test_a_flat_prior_on_separated_data_is_refused():
     with pytest.raises(PmglmError, match=r"do not bound .*x"):
-        Model(
-            "y ~ x", {"y": [0, 0, 1, 1], "x": range(4)}, "bernoulli", priors={"coefficients": Prior("Flat")}
-        )
+        Model("y ~ x", {"y": [0, 0, 1, 1], "x": range(4)}, "bernoulli", priors={"coefficients": Prior("Flat")})

@@ -26,9 +26,7 @@ assert not {"pymc", "pytensor"} & set(sys.modules)
 
 def start(folder, formula, compiling):
     environment = {**os.environ, "PMGLM_CACHE_DIR": str(folder)}
-    return subprocess.Popen(
-        [sys.executable, "-c", FIT, formula, compiling], env=environment, stdout=subprocess.PIPE
-    )
+    return subprocess.Popen([sys.executable, "-c", FIT, formula, compiling], env=environment, stdout=subprocess.PIPE)
 
 
 def output(process):
@@ -46,14 +44,10 @@ def test_two_processes_fill_it_and_a_new_formula_compiles_nothing(tmp_path):
 
 def test_a_pymc_prior_that_calls_scipy_works_in_a_new_process():
     prior = pmglm.Prior("TruncatedNormal", mu=0, sigma=1, upper=0.5)
-    model = pmglm.Model(
-        "prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial", priors={"snoring": prior}
-    )
+    model = pmglm.Model("prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial", priors={"snoring": prior})
     here = model.fit(random_seed=1, progressbar=False).summary().to_json()
     code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).fit(random_seed=1).summary().to_json())"
-    there = subprocess.run(
-        [sys.executable, "-c", code], input=pickle.dumps(model), capture_output=True, check=True
-    )
+    there = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(model), capture_output=True, check=True)
     assert there.stdout.decode().strip() == here
 
 
@@ -87,9 +81,7 @@ def test_another_version_or_processor_does_not_read_it(run, monkeypatch):
     assert run()
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:-9] + b"x" + b[-8:]]
-)
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:-9] + b"x" + b[-8:]])
 def test_a_damaged_file_is_replaced(run, tmp_path, damage):
     run()
     (path,) = tmp_path.iterdir()

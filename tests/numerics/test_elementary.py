@@ -46,9 +46,7 @@ def test_normal_tails():
     # On the right the result is exp(-x^2 / 2) in size, so that rounding x^2 alone costs x^2 ulp.
     allowed = 2e-15 * (1 + np.clip(x, 0, 40) ** 2)
     assert np.all(abs(value - special.log_ndtr(x)) <= allowed * abs(value) + 1e-300)
-    assert np.all(
-        abs(slope - np.sqrt(2 / np.pi) / special.erfcx(-x / np.sqrt(2))) <= allowed * slope + 1e-300
-    )
+    assert np.all(abs(slope - np.sqrt(2 / np.pi) / special.erfcx(-x / np.sqrt(2))) <= allowed * slope + 1e-300)
     near = x[abs(x) < 37]
     assert np.all(abs(compiled(ops.ndtr, near)[0] / special.ndtr(near) - 1) <= 2e-15 * (1 + near**2))
 
@@ -83,9 +81,7 @@ def test_a_branch_not_taken_does_not_spoil_the_derivative():
     assert (value.tolist(), slope.tolist()) == ([-1, 0, 0], [1, 1, 1])
 
 
-@pytest.mark.parametrize(
-    "shapes", [((300, 1), (1, 5)), ((3, 1), (3, 300)), ((129,), ()), ((), ()), ((0, 4), (4,))]
-)
+@pytest.mark.parametrize("shapes", [((300, 1), (1, 5)), ((3, 1), (3, 300)), ((129,), ()), ((), ()), ((0, 4), (4,))])
 def test_kernels_broadcast_like_numpy(shapes):
     x, y = (RNG.uniform(1, 2, shape) for shape in shapes)
     (got,) = compile_kernel([X], [X * ops.gammaln(symbol("y") + 2) - symbol("y")])([x], {"y": y})

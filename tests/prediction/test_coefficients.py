@@ -14,8 +14,7 @@ def test_statements_with_awkward_labels(fitted, table):
         "x:f[b]>x": d("x:f[b]") > d("x"),
         "-0.1 < x+x:f[c] <= 1e-1": abs(d("x") + d("x:f[c]")) < 0.1,
         "log(w) - I(t - 1) > 0 or not `a b` > 0": (d("log(w)") > d("I(t - 1)")) | (d(spaced) <= 0),
-        "sd(1 | g)^2 / sigma**2 < 0.01 & 1|g[g1] > 0": (d("sd(1|g)") < 0.1 * d("`sigma`"))
-        & (d("1|g[g1]") > 0),
+        "sd(1 | g)^2 / sigma**2 < 0.01 & 1|g[g1] > 0": (d("sd(1|g)") < 0.1 * d("`sigma`")) & (d("1|g[g1]") > 0),
         "exp(2 * x) > 1 and abs(f[b]) < .1": (d("x") > 0) & (abs(d("f[b]")) < 0.1),
     }
     for statement, holds in statements.items():

@@ -17,10 +17,7 @@ def assert_summarises(row, draws, rtol=1e-6):
 @pytest.mark.parametrize(("family", "peer"), [("bernoulli", smf.logit), ("poisson", smf.poisson)])
 def test_average_effects_match_statsmodels(fitted, family, peer):
     data = CASES[family](rows=4000)["data"].assign(d=lambda t: 1 * (t.f == "b"))
-    theirs, fit = (
-        peer("y ~ x + d", data).fit(disp=0).get_margeff(dummy=True),
-        fitted("y ~ x + d", data, family),
-    )
+    theirs, fit = (peer("y ~ x + d", data).fit(disp=0).get_margeff(dummy=True), fitted("y ~ x + d", data, family))
     ours = pd.concat([fit.effects("x"), fit.effects("d")])
     assert ours.index.tolist() == ["slope", "1 - 0"]
     assert (abs(ours["mean"] - theirs.margeff) < 0.1 * theirs.margeff_se).all()
@@ -39,9 +36,7 @@ def test_effects_on_categories_match_statsmodels(fitted):
 def test_a_slope_goes_through_transforms_and_interactions(fitted, table, unit):
     data = table.assign(w=unit * table.w**8)
     fit = fitted("count ~ log(w) + x + x:w", data, "poisson")
-    w, x = (
-        fit.draws("mean", draws=1)[0, 0].copy(data=data[name]).drop_vars(["chain", "draw"]) for name in "wx"
-    )
+    w, x = (fit.draws("mean", draws=1)[0, 0].copy(data=data[name]).drop_vars(["chain", "draw"]) for name in "wx")
     slopes = fit.draws("mean") * (fit.draws("log(w)") / w + fit.draws("x:w") * x)
     assert_summarises(fit.effects("w").loc["slope"], slopes.mean("obs"), 1e-3)
 
@@ -55,9 +50,7 @@ def test_contrasts_by_and_at(counts, table):
     assert len(found) == 8
     assert_summarises(found.loc["c - a", 1, 1], average(rows, f="c", x=1) - average(rows, f="a", x=1))
     assert_summarises(counts.effects("x", step=-2).loc["-2"], average(table, x=table.x - 2) - average(table))
-    assert_summarises(
-        counts.effects("x", values=[0, 2]).loc["2 - 0"], average(table, x=2) - average(table, x=0)
-    )
+    assert_summarises(counts.effects("x", values=[0, 2]).loc["2 - 0"], average(table, x=2) - average(table, x=0))
     other = counts.effects("d", by="g", data=table).loc["1 - 0", "g3"]
     assert_summarises(other, average(table[table.g == "g3"], d=1) - average(table[table.g == "g3"], d=0))
 

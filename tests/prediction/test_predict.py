@@ -62,9 +62,7 @@ def test_the_predictive_interval_holds_the_tails_of_the_exact_mixture(fitted, fa
 
 
 def test_the_predictive_interval_of_large_counts(fitted, table):
-    fit = fitted(
-        "big ~ x", table.assign(big=np.random.default_rng(1).poisson(1e7 * np.exp(table.x))), "poisson"
-    )
+    fit = fitted("big ~ x", table.assign(big=np.random.default_rng(1).poisson(1e7 * np.exp(table.x))), "poisson")
     found, mu = fit.predict(table.head(10)), flat(fit.draws("mu", table.head(10)))
     assert_allclose(stats.poisson(mu).cdf(found.y_upper.values).mean(axis=0), 0.975, atol=0.002)
 
@@ -86,9 +84,7 @@ def test_the_mean_goes_through_the_zero_part(fitted, table):
     assert fit.effects("x").loc["slope", "lower"] > 0
 
 
-@pytest.mark.parametrize(
-    "right", ["offset(log(t))", "offset(log(t)) + offset(log(w))", "offset(log(t)) + (1 | g)"]
-)
+@pytest.mark.parametrize("right", ["offset(log(t))", "offset(log(t)) + offset(log(w))", "offset(log(t)) + (1 | g)"])
 def test_the_mean_scales_with_the_exposure(fitted, table, right):
     fit, new = fitted(f"grouped ~ x + {right}", table, "poisson"), table.head(5)
     assert_allclose(fit.predict(new.assign(t=10 * new.t))["mean"], 10 * fit.predict(new)["mean"])
@@ -125,9 +121,7 @@ def test_rows_beyond_a_wall_are_not_passed_as_valid(linear_probability):
 
 def test_new_groups_are_independent_draws_from_the_population(multilevel):
     new = pd.DataFrame({"x": 0.0, "g": ["u", "v", "u"]})
-    effects = flat(
-        (multilevel.draws("eta", new) - multilevel.draws("Intercept")) / multilevel.draws("sd(1|g)")
-    )
+    effects = flat((multilevel.draws("eta", new) - multilevel.draws("Intercept")) / multilevel.draws("sd(1|g)"))
     assert_array_equal(effects[:, 0], effects[:, 2])
     assert_allclose(np.cov(effects[:, :2].T), np.eye(2), atol=0.1)
     assert_array_equal(multilevel.draws("response", new), multilevel.draws("response", new))
@@ -159,10 +153,7 @@ def test_the_average_over_groups_in_two_parts(fitted, table):
     mu = np.exp(flat(fit.draws("eta", new, 100, "typical"))[:, 0] + t**2 / 2)
     assert_allclose(flat(fit.draws("mean", new, 100, "average"))[:, 0], pi * mu, rtol=1e-4)
     assert_allclose(flat(fit.draws("pi", new, 100, "average"))[:, 0], pi, rtol=1e-4)
-    found, y = (
-        fit.predict(new, groups="average"),
-        flat(fit.draws("response", {"x": [0.5] * 20}, groups="average")),
-    )
+    found, y = (fit.predict(new, groups="average"), flat(fit.draws("response", {"x": [0.5] * 20}, groups="average")))
     assert (y <= found.y_upper[0]).mean() > 0.965
     assert (y < found.y_upper[0]).mean() < 0.985
 

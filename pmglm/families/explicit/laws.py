@@ -117,9 +117,7 @@ def variable(law: Law, parents: Parents) -> Real:
 def add_free(name: str, law: FreeLaw, parents: Parents, dim: str | None = None) -> Real:
     """Add a variable to the current model."""
     transform, dims = _Free(law, tuple(parents)), None if dim is None else (dim,)
-    return pm.modelcontext(None).register_rv(
-        variable(law, parents), name, dims=dims, default_transform=transform
-    )
+    return pm.modelcontext(None).register_rv(variable(law, parents), name, dims=dims, default_transform=transform)
 
 
 def predictors(at: At, *names: str) -> dict[str, Real]:

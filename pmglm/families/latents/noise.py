@@ -69,9 +69,7 @@ class Normal(Noise):
         small = log_tail < _LOG_HALF
         target = ops.where(small, log_tail, ops.log1mexp(log_tail))
         t = ops.sqrt(-2 * target)
-        a = t - polynomial(t, [2.515517, 0.802853, 0.010328]) / polynomial(
-            t, [1, 1.432788, 0.189269, 0.001308]
-        )
+        a = t - polynomial(t, [2.515517, 0.802853, 0.010328]) / polynomial(t, [1, 1.432788, 0.189269, 0.001308])
         found = ops.log_ndtr(-a)
         hazard = ops.where(a > 1e4, a, ops.exp(-found - 0.5 * a * a - ops.LOG_ROOT_2PI))
         step, bend = (found - target) / hazard, hazard - a
@@ -86,18 +84,14 @@ class Logistic(Noise):
     link, title, variance = LINKS["logit"], "logistic", math.pi**2 / 3
 
     # -Li2(-x) / t as a series in t = log(1 + x), whose coefficients are Bernoulli numbers
-    _DILOGARITHM = tuple(
-        (special.bernoulli(14) * (-1.0) ** np.arange(15) / special.factorial(range(1, 16))).tolist()
-    )
+    _DILOGARITHM = tuple((special.bernoulli(14) * (-1.0) ** np.arange(15) / special.factorial(range(1, 16))).tolist())
 
     def excess(self, edge: Real, side: Real) -> Moments:
         a = ops.where(side * edge > 50, 50.0, side * edge)  # from there on the tail is exponential
         t = ops.softplus(-abs(a))
         dilogarithm, tail = t * polynomial(t, self._DILOGARITHM), ops.sigmoid(-a)
         mean = ops.softplus(-a) / tail
-        return mean, 2 * ops.where(
-            a > 0, dilogarithm, math.pi**2 / 6 + a * a / 2 - dilogarithm
-        ) / tail - mean**2
+        return mean, 2 * ops.where(a > 0, dilogarithm, math.pi**2 / 6 + a * a / 2 - dilogarithm) / tail - mean**2
 
     def edge(self, log_tail: Real, side: Real) -> Real:
         return side * (ops.log1mexp(log_tail) - log_tail)
@@ -114,10 +108,7 @@ class Gumbel(Noise):
         low = edge < math.log(4)
         x = ops.exp(ops.where(edge < -40, -40.0, ops.where(edge > 300, 300.0, edge)))
         below = [
-            k
-            * x
-            * polynomial(-x, [1 / (math.factorial(n) * (n + 1) ** (k + 1)) for n in range(30)])
-            / -ops.expm1(-x)
+            k * x * polynomial(-x, [1 / (math.factorial(n) * (n + 1) ** (k + 1)) for n in range(30)]) / -ops.expm1(-x)
             for k in (1, 2)
         ]
         above = [polynomial(8 / x - 1, _gumbel_upper_tail(k)) / x**k for k in (1, 2)]
@@ -137,9 +128,7 @@ class Gumbel(Noise):
     def tilted(self, power: Real, edge: Floats) -> tuple[Floats, Floats]:
         """Incomplete gamma functions of 1 + power at exp(edge), by series where they would underflow."""
         s, x = 1 + power, np.exp(edge)
-        lower = np.where(
-            edge < -30, s * edge - np.log(s), special.gammaln(s) + np.log(special.gammainc(s, x))
-        )
+        lower = np.where(edge < -30, s * edge - np.log(s), special.gammaln(s) + np.log(special.gammainc(s, x)))
         series = functools.reduce(lambda total, k: 1 + total * (s - k) / x, range(12, 0, -1), 1.0)
         upper = special.gammaln(s) + np.log(special.gammaincc(s, x))
         return lower, np.where(np.isfinite(x) & (x > 500), power * edge - x + np.log(series), upper)

@@ -56,9 +56,7 @@ def calibration(observations: Observations, bins: int) -> list[Floats]:
 
     def one(block: Block) -> Floats:
         trials = np.asarray(block.at.data.get("trials", 1.0))
-        parts = zip(
-            expectations(family, block.at), outcomes(family, observations.pair(block)), edges, strict=True
-        )
+        parts = zip(expectations(family, block.at), outcomes(family, observations.pair(block)), edges, strict=True)
         return np.concatenate([binned(mean, e, [*y, mean * trials, trials]) for mean, y, e in parts], axis=1)
 
     sums = sum(observations.map(one, "calibration"), np.zeros(1))

@@ -68,9 +68,7 @@ def pearson(posterior: Posterior) -> Floats:
         if family.support.kind is Kind.UNORDERED:  # the root of the sum over categories of (y - p)^2 / p
             return np.sqrt(np.expm1(-family.log_density(at)))
         if np.isinf(variance := family.variance(at)).any():
-            raise PmglmError(
-                "The fitted variance is infinite, so there are no Pearson residuals. Use 'quantile'."
-            )
+            raise PmglmError("The fitted variance is infinite, so there are no Pearson residuals. Use 'quantile'.")
         exact = at.data.get("censoring", EXACT) == EXACT
         return np.where(exact, (at.y - family.mean(at)) / np.sqrt(variance), np.nan)
 

@@ -45,11 +45,7 @@ def ordered_residuals(latent: Threshold, posterior: Posterior) -> Floats:
     positions = np.arange(len(y))
     if "trials" in spec.data:
         counts = np.concatenate([counts * y, counts * (spec.data["trials"] - y)])
-        y, positions, single = (
-            np.repeat([1.0, 0.0], len(y)),
-            np.tile(positions, 2),
-            BinaryThreshold(latent.noise),
-        )
+        y, positions, single = (np.repeat([1.0, 0.0], len(y)), np.tile(positions, 2), BinaryThreshold(latent.noise))
     share = min(_MOST_OBSERVATIONS / counts.sum(), 1.0)
     kept = posterior.rng("latent residuals").binomial(counts.astype(np.int64), share)
     y, positions = np.repeat(y, kept), np.repeat(positions, kept)
@@ -87,10 +83,7 @@ def structural_zeros(z: Recovered, codes: Ints, index: pd.Index, prob: float) ->
             counts += block.rng.binomial(weights - 1, structural)
         return codes[block.positions][used], counts, weights[:, 0] * structural.mean(axis=1)
 
-    totals, means = (
-        np.zeros((len(index), z.posterior.size), np.min_scalar_type(zeros.sum())),
-        np.zeros(len(index)),
-    )
+    totals, means = (np.zeros((len(index), z.posterior.size), np.min_scalar_type(zeros.sum())), np.zeros(len(index)))
     for groups, counts, expected in z.map(one):
         np.add.at(means, groups, expected)
         for group, row in zip(groups, counts.astype(totals.dtype), strict=True):

@@ -75,9 +75,7 @@ class Recovered:
         return table
 
 
-def _summary(
-    latent: Latent, at: At, draws: Floats, ends: tuple[float, float], shift: Real
-) -> dict[str, Floats]:
+def _summary(latent: Latent, at: At, draws: Floats, ends: tuple[float, float], shift: Real) -> dict[str, Floats]:
     """Means and sds by the laws of total expectation and variance, over the parameters' draws."""
     mean, variance = latent.moments(at)
     if shift is not None:

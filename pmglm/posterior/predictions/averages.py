@@ -14,16 +14,7 @@ from pmglm.design.tables import Table
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.numerics.cores import in_parallel
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.scenario import (
-    GROUPS,
-    Groups,
-    Scenario,
-    Slab,
-    as_frame,
-    code_rows,
-    distinct,
-    require_choice,
-)
+from pmglm.posterior.scenario import GROUPS, Groups, Scenario, Slab, as_frame, code_rows, distinct, require_choice
 from pmglm.spec import Spec
 
 
@@ -68,9 +59,7 @@ class Sample:
     groups: Groups
 
     @classmethod
-    def of(
-        cls, posterior: Posterior, data: Any, by: Sequence[str], groups: Groups, given: Mapping
-    ) -> "Sample":
+    def of(cls, posterior: Posterior, data: Any, by: Sequence[str], groups: Groups, given: Mapping) -> "Sample":
         """From the user's table, which may lack the columns that are `given`, or else the fitted rows."""
         require_choice("groups", groups, GROUPS)
         spec = posterior.spec

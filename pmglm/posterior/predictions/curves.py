@@ -77,13 +77,9 @@ def _stratified(sample: Sample) -> Sample:
     groups: Groups = "typical" if sample.groups == "average" else sample.groups
     rough = replace(sample, posterior=sample.posterior.thinned(16), groups=groups).scenario()
     with np.errstate(all="ignore"):
-        order = np.argsort(
-            np.concatenate([rough.slab(rows).means()[-1].mean(axis=1) for rows in rough.slices()])
-        )
+        order = np.argsort(np.concatenate([rough.slab(rows).means()[-1].mean(axis=1) for rows in rough.slices()]))
     total = np.cumsum(sample.weights[order])
-    chosen, counts = np.unique(
-        np.searchsorted(total, (np.arange(ROWS) + 0.5) / ROWS * total[-1]), return_counts=True
-    )
+    chosen, counts = np.unique(np.searchsorted(total, (np.arange(ROWS) + 0.5) / ROWS * total[-1]), return_counts=True)
     return sample.take(order[chosen], counts.astype(float))
 
 
@@ -110,9 +106,7 @@ def _observed(spec: Spec, x: pd.Series, rows: np.ndarray, y: Floats, link: bool)
     censored = spec.data.get("censoring", np.full(len(rows), EXACT))[rows] != EXACT
     numbers = family.support.kind in (Kind.COUNT, Kind.CONTINUOUS)
     levels = x.dtype.kind != "f" or x.isin((0, 1)).all()
-    if censored.any() or (
-        numbers and not (levels or link) and len(y) <= MOST_POINTS and (weights == 1).all()
-    ):
+    if censored.any() or (numbers and not (levels or link) and len(y) <= MOST_POINTS and (weights == 1).all()):
         shown = slice(None, None, 1 + len(y) // (MOST_POINTS + 1))  # a mean of censored values means nothing
         points = pd.DataFrame({"x": x.to_numpy(), "y": y, "size": weights, "censored": censored}).iloc[shown]
         what = "observed"
@@ -146,9 +140,7 @@ def _quantity(spec: Spec, link: bool) -> str:
 
 def _mean_is_mu(posterior: Posterior) -> bool:
     """Whether the link of an observed mean estimates eta, as it does not in a two-part model."""
-    slab = Scenario.per_trial(posterior.thinned(4), posterior.spec.design.table.head(20), "own").slab(
-        slice(None)
-    )
+    slab = Scenario.per_trial(posterior.thinned(4), posterior.spec.design.table.head(20), "own").slab(slice(None))
     return not posterior.spec.family.categories and np.allclose(slab.means()[0], slab.at["mu"].value, 1e-9, 0)
 
 
@@ -163,16 +155,10 @@ def effect_curves(
         require_predictor(spec, by, "by")
     held = checked_at(spec, at)
     if by == variable or by in held or any(len(v) > 1 for name, v in held.items() if name != variable):
-        raise PmglmError(
-            "by= must differ from the variable and from the keys of at=, which take one value each."
-        )
+        raise PmglmError("by= must differ from the variable and from the keys of at=, which take one value each.")
     table, levels, span = spec.design.table, levels_of(spec, variable), held.pop(variable, None)
     fixed = {name: values[0] for name, values in held.items()}
-    categories = (
-        (family.categories[1:] if family.support.kind is Kind.UNORDERED else ())
-        if link
-        else family.categories
-    )
+    categories = (family.categories[1:] if family.support.kind is Kind.UNORDERED else ()) if link else family.categories
     series, what, comparable = [], "", not link or _mean_is_mu(posterior)
     for level, rows, setting in _subsets(spec, by):
         grid = (span or levels) if levels else grid_over(spec, variable, span or table[variable][rows])
@@ -185,15 +171,11 @@ def effect_curves(
             with np.errstate(all="ignore"):
                 points, what = _observed(spec, table[variable], rows, y, link)
             shown = comparable and not (fixed or setting)
-            series.append(
-                Series(level, category, summarise(draws[:, k], grid, prob), points if shown else points[:0])
-            )
+            series.append(Series(level, category, summarise(draws[:, k], grid, prob), points if shown else points[:0]))
     return Curves(variable, _quantity(spec, link), by, bool(levels), what, series)
 
 
 def grid_over(spec: Spec, variable: str, values: Any) -> list[float]:
     """Even steps across the values; the values themselves if the column is also read as a factor."""
-    factor = any(
-        node.calls(*FACTOR_FUNCTIONS) and node.args[0].kind == "name" for node in readers(spec, variable)
-    )
+    factor = any(node.calls(*FACTOR_FUNCTIONS) and node.args[0].kind == "name" for node in readers(spec, variable))
     return (np.unique(values) if factor else np.linspace(np.min(values), np.max(values), GRID)).tolist()

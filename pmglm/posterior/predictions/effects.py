@@ -44,11 +44,7 @@ def readers(spec: Spec, name: str) -> list[Node]:
 def _reference_first(spec: Spec, name: str, levels: list[Any]) -> list[Any]:
     """The levels, led by the one that the coefficients are measured from."""
     references = spec.design.schema.references
-    chosen = [
-        references[n.text]
-        for n in readers(spec, name)
-        if column_names([n]) == (name,) and n.text in references
-    ]
+    chosen = [references[n.text] for n in readers(spec, name) if column_names([n]) == (name,) and n.text in references]
     return sorted(levels, key=lambda level: [label(level)] != chosen[:1])
 
 
@@ -76,15 +72,11 @@ def _slope(sample: Sample, name: str) -> Contrast:
     if np.ptp(fitted):
         low = np.where(x >= fitted.min(), np.maximum(low, fitted.min()), low)
         high = np.where(x <= fitted.max(), np.minimum(high, fitted.max()), high)
-    (before, left), (after, right) = (
-        sample.setting({name: v}).average(1 / (high - low)) for v in (low, high)
-    )
+    (before, left), (after, right) = (sample.setting({name: v}).average(1 / (high - low)) for v in (low, high))
     return "slope", after - before, left & right
 
 
-def _contrasts(
-    sample: Sample, name: str, settings: Sequence[tuple[str, Any]], ratio: bool
-) -> Iterator[Contrast]:
+def _contrasts(sample: Sample, name: str, settings: Sequence[tuple[str, Any]], ratio: bool) -> Iterator[Contrast]:
     """Each later setting of the column against the first."""
     before, crossed = sample.setting({name: settings[0][1]}).average()
     for text, value in settings[1:]:
@@ -117,9 +109,7 @@ def _checked_levels(spec: Spec, name: str, values: Any, step: Any) -> list[Any]:
     if values is None:
         return _reference_first(spec, name, levels_of(spec, name))
     if len(levels := checked_values(spec, name, values)) < 2:
-        raise PmglmError(
-            f"values must hold at least two values of {name!r} to compare, not {listing(levels)}."
-        )
+        raise PmglmError(f"values must hold at least two values of {name!r} to compare, not {listing(levels)}.")
     return levels
 
 
@@ -157,9 +147,7 @@ def effects(
             tables.append(table.assign(p_increase=(flat > (1 if ratio else 0)).mean(axis=1)))
             keys += [(words, *held, *cell, *last) for cell in _tuples(whole.names) for last in categories]
             beyond |= crossed
-    outcome = (
-        "The effect extends the model's formula to them, and is no longer one between valid predictions."
-    )
+    outcome = "The effect extends the model's formula to them, and is no longer one between valid predictions."
     warn_of_walls(family, whole.frame.index[beyond], outcome)
     names = [*at, *by, *[CATEGORY][: len(family.categories)]]
     return _indexed(pd.concat(tables), keys, ["contrast" if name in names else name, *names])
@@ -169,9 +157,7 @@ def _indexed(table: pd.DataFrame, keys: list[tuple[Any, ...]], names: list[str])
     """Sorted, so that `.loc` takes the first levels alone, with each level's values in their own order."""
     codes, levels = zip(*(pd.Index(column).factorize() for column in zip(*keys, strict=True)), strict=True)
     index = pd.MultiIndex(levels, codes, names=names)
-    return table.set_axis(index if len(names) > 1 else index.get_level_values(0)).iloc[
-        np.lexsort(codes[::-1])
-    ]
+    return table.set_axis(index if len(names) > 1 else index.get_level_values(0)).iloc[np.lexsort(codes[::-1])]
 
 
 def _tuples(names: pd.DataFrame) -> list[tuple[Any, ...]]:

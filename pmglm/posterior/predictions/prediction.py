@@ -77,9 +77,7 @@ def _predictive_interval(scenario: Scenario, few: At, ends: tuple[float, float],
     rest = scenario.take(left)
     for positions in rest.slices():
         rows = left[positions]
-        found[:, rows] = predictive.from_all_draws(
-            posterior, rest.slab(positions).member, ends, found[:, rows]
-        )
+        found[:, rows] = predictive.from_all_draws(posterior, rest.slab(positions).member, ends, found[:, rows])
     return found
 
 
@@ -109,9 +107,7 @@ def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
 def _simulated(slab: Slab, rng: np.random.Generator) -> Floats:
     """A new response. Where groups are averaged over, each comes from a group of its own."""
     family = slab.posterior.spec.family
-    at = shifted(
-        slab.at, {name: sd * rng.standard_normal(slab.at.shape) for name, sd in slab.spreads.items()}
-    )
+    at = shifted(slab.at, {name: sd * rng.standard_normal(slab.at.shape) for name, sd in slab.spreads.items()})
     beyond = beyond_walls(family, at)
     if not beyond.any():
         return family.simulate(at, rng)
@@ -131,9 +127,7 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
         "log_likelihood": lambda slab, _: [compiled(family, "log_density", slab.at)],
     }
     function = functions.get(quantity, lambda slab, _: [slab.value(quantity)])
-    categories = {"mean": family.categories, "eta": family.categories[1:] if main != ["mu"] else ()}.get(
-        quantity, ()
-    )
+    categories = {"mean": family.categories, "eta": family.categories[1:] if main != ["mu"] else ()}.get(quantity, ())
     width, count = len(categories) or 1, len(scenario)
     found = posterior.room_for(width * count).reshape(width, count, posterior.size)
     # The predictors of a family whose walls involve only constants, as cutpoints are, never cross them.
@@ -160,9 +154,7 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
     return array.assign_coords({CATEGORY: list(categories)}) if categories else array
 
 
-def labelled(
-    posterior: Posterior, name: str, values: np.ndarray, index: pd.Index | None = None
-) -> xr.DataArray:
+def labelled(posterior: Posterior, name: str, values: np.ndarray, index: pd.Index | None = None) -> xr.DataArray:
     """[Categories x] [rows x] draws, as chain x draw [x rows] [x categories]. Nothing is copied."""
     chains, draws = posterior.shape
     coords: dict[str, object] = {"chain": np.arange(chains), "draw": np.arange(draws)}

@@ -49,9 +49,7 @@ def joined(ats: list[At], counts: list[int]) -> At:
     """Arguments for runs of rows, with these lengths, as one."""
 
     def join(arrays: list[Floats]) -> Floats:
-        return np.concatenate(
-            [a if len(a) == n else a.repeat(n, 0) for a, n in zip(arrays, counts, strict=True)]
-        )
+        return np.concatenate([a if len(a) == n else a.repeat(n, 0) for a, n in zip(arrays, counts, strict=True)])
 
     first = ats[0]
     parameters = {n: Linked(join([at[n].eta for at in ats]), p.link) for n, p in first.parameters.items()}
@@ -81,9 +79,7 @@ class Mixtures:
     def guess(self, p: float) -> Floats:
         """The quantile of a normal, or if y is positive a lognormal, with the first component's moments."""
         at, support = self.at.map(lambda array: array[:, :1]), self.family.support
-        mean, variance = (
-            np.broadcast_to(f(at), at.shape)[:, 0] for f in (self.family.mean, self.family.variance)
-        )
+        mean, variance = (np.broadcast_to(f(at), at.shape)[:, 0] for f in (self.family.mean, self.family.variance))
         if support.low < 0:
             return mean + special.ndtri(p) * np.sqrt(np.where(np.isfinite(variance), variance, 0.0))
         spread = np.log1p(variance / mean**2)
@@ -125,9 +121,7 @@ class Mixtures:
                 sides = [cdf[done]]
             found[rows[done]] = self.scale.inverse(best[done])
             doubt[rows[done]] = np.max([_doubt(side, p) for side in sides], axis=0)
-            t, reach = _next(
-                t, newton if step < NEWTON_STEPS else np.nan * t, low, high, reach, support.discrete
-            )
+            t, reach = _next(t, newton if step < NEWTON_STEPS else np.nan * t, low, high, reach, support.discrete)
             going = ~done & ~np.isnan(total)
             rows, t, low, high, reach = (array[going] for array in (rows, t, low, high, reach))
         return found, doubt
@@ -152,9 +146,7 @@ def _doubt(cdf: Floats, p: float) -> Floats:
     return np.where(abs(mean - p) > 5 * sd / np.sqrt(width), 0.0, sd / min(p, 1 - p))
 
 
-def _next(
-    t: Floats, newton: Floats, low: Floats, high: Floats, reach: Floats, whole: bool
-) -> tuple[Floats, Floats]:
+def _next(t: Floats, newton: Floats, low: Floats, high: Floats, reach: Floats, whole: bool) -> tuple[Floats, Floats]:
     """Newton's point if it is inside the bracket; else the middle, or a growing step to an open end."""
     inside: Bools = (low < newton) & (newton < high)
     middle = np.floor((low + high) / 2) if whole else (low + high) / 2
@@ -170,9 +162,7 @@ def from_components(
     if start is None:  # the one component at the mean is cheap, and its quantile is nearly the mixture's
         centre = Mixtures(posterior, at.map(lambda array: array.mean(axis=1, keepdims=True)))
         start = np.array([centre.quantile(p, centre.guess(p))[0] for p in ends])
-    found, doubt = np.array([mixtures.quantile(p, y) for p, y in zip(ends, start, strict=True)]).swapaxes(
-        0, 1
-    )
+    found, doubt = np.array([mixtures.quantile(p, y) for p, y in zip(ends, start, strict=True)]).swapaxes(0, 1)
     return found, (doubt.max(axis=0) <= limit) & ~beyond_walls(mixtures.family, at).any(axis=1)
 
 

@@ -53,16 +53,12 @@ def _smooth(posterior: Posterior, part: Part, smooth: Smooth, prob: float) -> Cu
     reads = {variable, *column_names([smooth.by] if smooth.by else [])}
     own = [t for t in layout.terms if t.variables and set(t.variables) <= reads]
     series = []
-    for term in (
-        t for t in layout.terms if t.penalised and (t.name == name or t.name.startswith(f"{name}["))
-    ):
+    for term in (t for t in layout.terms if t.penalised and (t.name == name or t.name.startswith(f"{name}["))):
         rows = fitted[:, term.start : term.stop].any(axis=1) & (spec.weights > 0)
         grid = grid_over(spec, variable, table[variable][rows])
         frame = table.iloc[[rows.argmax()] * len(grid)].assign(**{variable: grid})
         x = part.predictor(code_rows(spec, frame, "own")).x
-        if (
-            smooth.by is not None and term.name == name
-        ):  # a number multiplies the curve, which is its coefficient
+        if smooth.by is not None and term.name == name:  # a number multiplies the curve, which is its coefficient
             x = x / _multiplier(spec, frame, smooth.by)[:, None]
             columns = _columns([t for t in own if set(t.variables) != {variable}])
         else:

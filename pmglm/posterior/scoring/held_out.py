@@ -30,9 +30,7 @@ _NODES = {1: 13, 2: 7}  # of quadrature in each dimension, by the number of dime
 _TEMPER = 0.7  # widens the proposal beyond the normal approximation
 
 
-type Levels = dict[
-    Part, dict[int, Bools]
-]  # by part and group term, the levels whose effects to integrate out
+type Levels = dict[Part, dict[int, Bools]]  # by part and group term, the levels whose effects to integrate out
 
 
 def log_predictive(posterior: Posterior, positions: Ints) -> Floats:
@@ -76,10 +74,7 @@ def _levels(spec: Spec, weight: int) -> Levels:
 
 
 def _without(
-    posterior: Posterior,
-    levels: Levels,
-    positions: Ints,
-    function: Callable[[Block, dict[str, Floats]], Floats],
+    posterior: Posterior, levels: Levels, positions: Ints, function: Callable[[Block, dict[str, Floats]], Floats]
 ) -> Floats:
     """The function of blocks in which these levels' effects are 0, and of the sd they add to each part."""
     values = dict(posterior.values)

@@ -82,11 +82,7 @@ def leave_one_out(posterior: Posterior, efficiency: float, refit: Options | None
 
 
 def k_fold(
-    posterior: Posterior,
-    options: Options,
-    k: int | None,
-    groups: pd.Categorical | None,
-    rng: np.random.Generator,
+    posterior: Posterior, options: Options, k: int | None, groups: pd.Categorical | None, rng: np.random.Generator
 ) -> Scores:
     """By a refit without each of k folds, among which `rng` deals the observations or the whole groups."""
     spec = posterior.spec
