@@ -28,6 +28,4 @@ def fishing() -> pd.DataFrame:
     hours = rng.integers(1, 17, visits) / 2
     fished = rng.logistic(size=visits) < 1.5 - 1.0 * children
     count = rng.poisson(fished * np.exp(-1.5 + 0.4 * persons) * hours)
-    return pd.DataFrame(
-        {"count": count, "persons": persons, "children": children, "hours": hours, "fished": fished}
-    )
+    return pd.DataFrame({"count": count, "persons": persons, "children": children, "hours": hours, "fished": fished})

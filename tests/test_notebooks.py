@@ -1,6 +1,7 @@
 """The notebooks run without an error or a warning, and are committed with clean outputs."""
 
 import re
+import sys
 from pathlib import Path
 
 import nbformat
@@ -22,18 +23,24 @@ def outputs(notebook):
 def complaints(notebook):
     found = [o for o in outputs(notebook) if o.output_type == "error" or o.get("name") == "stderr"]
     # Matplotlib says this on a new machine if its first import is slow.
-    return [
-        o for o in found if not re.fullmatch(r"Matplotlib is building the font cache.*\n", o.get("text", ""))
-    ]
+    return [o for o in found if not re.fullmatch(r"Matplotlib is building the font cache.*\n", o.get("text", ""))]
 
 
 def pictures(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
 
 
-@each_notebook
-def test_it_runs_quietly(path, tmp_path, monkeypatch):
+@pytest.fixture
+def kernel_environment(monkeypatch, tmp_path_factory):
     monkeypatch.delenv("MPLBACKEND", raising=False)  # the kernel then draws inline, as it does for a reader
+    if sys.dont_write_bytecode:  # each kernel would compile every library that it imports afresh
+        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
+
+
+@each_notebook
+@pytest.mark.usefixtures("kernel_environment")
+def test_it_runs_quietly(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     committed = pictures(notebook)
     NotebookClient(notebook, timeout=600).execute(cwd=str(tmp_path))
