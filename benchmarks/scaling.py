@@ -40,7 +40,7 @@ def tall():
     seconds, fit = timed(lambda: fit_pmglm(workload, table, 0))
     peak = megabytes()
     floor, _ = timed(lambda: sum(fit._posterior.map(lambda b: compiled(fit._spec.family, "log_density", b.at).sum(0))))
-    return f"{figure(seconds)} s, which is {seconds / floor:.1f} times the floor of {figure(floor)} s; {_quality(fit, peak)}"
+    return f"{figure(seconds)} s, {seconds / floor:.1f} times the floor of {figure(floor)} s; {_quality(fit, peak)}"
 
 
 def grouped():

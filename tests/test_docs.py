@@ -20,7 +20,7 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, page.stem, module := types.ModuleType(page.stem))
+    monkeypatch.setitem(sys.modules, "manual", module := types.ModuleType("manual"))
     for block in blocks(page):
         exec(compile(block, str(page), "exec"), vars(module))
 

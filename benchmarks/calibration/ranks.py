@@ -30,6 +30,8 @@ class Experiment:
 
     def fit(self, arguments, seed):
         model = pmglm.Model(**self.spoil(arguments), latent=self.latent)
+        if self.latent == "explicit":  # these chains move slowly, so they are longer
+            return model.fit(4 * DRAWS, 1, tune=200, random_seed=seed, progressbar=False)
         if self.setting is None:
             return model.fit(DRAWS, CHAINS, cores=1, random_seed=seed, progressbar=False)
         options = Options(DRAWS, CHAINS, seed=seed)
@@ -57,7 +59,7 @@ EXPERIMENTS = {
 PLANTED = {
     # Leaving out the Jacobian of log m is the same as lowering the shape of its gamma prior by 1.
     "no Jacobian for m": Experiment("negative_binomial", spoil=_with_prior("m", pmglm.Prior("Gamma", alpha=2, beta=1))),
-    "logit for probit": Experiment("probit", spoil=lambda arguments: arguments | {"link": "logit"}),
+    "logit for probit": Experiment("probit, 2,000 rows", spoil=lambda arguments: arguments | {"link": "logit"}),
 }
 
 

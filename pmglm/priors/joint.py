@@ -33,7 +33,7 @@ class Horseshoe:
     slab_df: float = 4.0
 
     def __post_init__(self) -> None:
-        _require_positive(self)
+        _as_positive_floats(self)
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,13 @@ class LKJ:
     eta: float = 2.0
 
     def __post_init__(self) -> None:
-        _require_positive(self)
+        _as_positive_floats(self)
 
 
-def _require_positive(prior: Horseshoe | LKJ) -> None:
+def _as_positive_floats(prior: Horseshoe | LKJ) -> None:
     for name, value in vars(prior).items():
-        if (name, value) != ("expected", None) and not (isinstance(value, Number) and 0 < float(value) < math.inf):
+        if (name, value) == ("expected", None):
+            continue
+        if not (isinstance(value, Number) and 0 < float(value) < math.inf):
             raise PmglmError(f"{name} in {type(prior).__name__} must be a positive number, not {value!r}.")
+        object.__setattr__(prior, name, float(value))

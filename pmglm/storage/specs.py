@@ -63,8 +63,7 @@ def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | N
 def _plain(prior: Prior | Horseshoe | LKJ) -> dict[str, Any]:
     if isinstance(prior, Prior):
         return {"name": prior.name, "arguments": dict(prior.arguments)}
-    arguments = {key: None if value is None else float(value) for key, value in asdict(prior).items()}
-    return {"name": type(prior).__name__, "arguments": arguments}
+    return {"name": type(prior).__name__, "arguments": asdict(prior)}
 
 
 def _prior(name: str, arguments: Mapping[str, Any]) -> Any:
