@@ -13,12 +13,13 @@ from pmglm.fit import Fit
 from pmglm.plots import comparison
 from pmglm.posterior.scoring import psis
 from pmglm.posterior.scoring.validation import Scores, total
+from pmglm.tables import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Comparison(pd.DataFrame):
+class Comparison(Results):
     """The table that `compare` returns: a DataFrame whose `plot` draws the comparison."""
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

@@ -12,7 +12,7 @@ from pmglm.families.at import At, Linked
 from pmglm.inference.maximum import Maximum, maximise
 from pmglm.inference.null import null_predictors
 from pmglm.spec import Spec
-from pmglm.tables import tails
+from pmglm.tables import Results, tails
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class MLE:
     @property
     def cov(self) -> pd.DataFrame:
         """The estimates' covariance."""
-        return pd.DataFrame(self._maximum.covariance, self._labels, self._labels, copy=True)
+        return Results(self._maximum.covariance, self._labels, self._labels, copy=True)
 
     @property
     def loglik(self) -> float:
@@ -116,7 +116,7 @@ class MLE:
         """
         coef, se = self.coef, self.se
         reach = special.ndtri(tails(prob)[1])
-        table = pd.DataFrame({"coef": coef, "se": se, "lower": coef - reach * se, "upper": coef + reach * se})
+        table = Results({"coef": coef, "se": se, "lower": coef - reach * se, "upper": coef + reach * se})
         table["z"] = coef / se
         for part in self._spec.parts:
             if part.constant:
@@ -130,7 +130,7 @@ class MLE:
         family = self._spec.family
         lines = [
             f"Maximum likelihood: {self._spec.design.schema.formula} ({family.name}, {family.link} link)",
-            self.summary().to_string(float_format="{:.5g}".format, na_rep=""),
+            self.summary().to_string(float_format="{:#.5g}".format, na_rep="", col_space=12),
             f"Log-likelihood {self.loglik:.4f}, AIC {self.aic:.4f}",
             f"Deviance {self.deviance:.4f} on {self.df_resid:,} degrees of freedom; "
             f"null deviance {self.null_deviance:.4f}",

@@ -10,6 +10,28 @@ from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
 
 
+class Results(pd.DataFrame):
+    """A DataFrame that shows its text whole and as it is: not cut short, and never typeset as mathematics."""
+
+    @property
+    def _constructor(self) -> type[pd.DataFrame]:
+        return Results
+
+    def __repr__(self) -> str:
+        with pd.option_context("display.max_colwidth", None, "display.max_columns", 20):
+            return super().__repr__()
+
+    def _repr_html_(self) -> str | None:
+        with pd.option_context("display.max_colwidth", None, "display.html.use_mathjax", False):
+            html = super()._repr_html_()
+        return html and without_mathematics(html)
+
+
+def without_mathematics(html: str) -> str:
+    """Each dollar sign in an element of its own, so that no notebook pairs two of them into a formula."""
+    return html.replace("$", "<span>$</span>")
+
+
 def tails(prob: float) -> tuple[float, float]:
     """The probabilities at the ends of an equal-tailed interval."""
     if not isinstance(prob, Real) or not 0 < float(prob) < 1:
@@ -33,4 +55,4 @@ def summarise(draws: Floats, index: Sequence[object] | pd.Index, prob: float) ->
     """`mean`, `sd`, `lower` and `upper` for each row of an array of quantities x draws."""
     lower, upper = quantiles(draws, tails(prob))
     sd = draws.std(axis=1, ddof=1) if draws.shape[1] > 1 else np.nan
-    return pd.DataFrame({"mean": draws.mean(axis=1), "sd": sd, "lower": lower, "upper": upper}, index=index)
+    return Results({"mean": draws.mean(axis=1), "sd": sd, "lower": lower, "upper": upper}, index=index)

@@ -1,7 +1,6 @@
 """The notebooks run without an error or a warning, and are committed with clean outputs."""
 
 import re
-import sys
 from pathlib import Path
 
 import nbformat
@@ -31,11 +30,8 @@ def pictures(notebook):
 
 
 @pytest.fixture
-def kernel_environment(monkeypatch, tmp_path_factory):
+def kernel_environment(monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)  # the kernel then draws inline, as it does for a reader
-    if sys.dont_write_bytecode:  # each kernel would compile every library that it imports afresh
-        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
 
 
 @each_notebook

@@ -4,6 +4,8 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pmglm.tables import without_mathematics
+
 _MOST_ROWS = 40
 
 
@@ -56,8 +58,7 @@ class Report:
 
 
 def _escaped(text: str) -> str:
-    """Each dollar sign is in an element of its own, so that no notebook pairs two of them into mathematics."""
-    return html.escape(text).replace("$", "<span>$</span>")
+    return without_mathematics(html.escape(text))
 
 
 def _row(cells: Sequence[str], numeric: bool, header: bool) -> str:

@@ -58,7 +58,7 @@ class Latents(FitCore):
         self,
         by: Any = None,
         name: str | None = None,
-        prob: float = 0.9,
+        prob: float = 0.95,
         *,
         draws: int | None = None,
         ax: "Axes | None" = None,

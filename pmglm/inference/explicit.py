@@ -3,15 +3,16 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pymc.progress_bar import create_simple_progress
 
 from pmglm.arrays import Floats
 from pmglm.inference.diagnosis import LEAST_ESS, Diagnosis, Run, by_variable, diagnose
 from pmglm.inference.joint import Joint
 from pmglm.inference.options import Options
+from pmglm.inference.progress import Progress
 from pmglm.inference.sampling import is_good_enough, sample
 from pmglm.numerics.cores import serial_blas
 from pmglm.spec import Spec
@@ -55,15 +56,30 @@ def sample_explicit(spec: Spec, options: Options) -> Run:
     joint = Joint(spec, {name: _middle(values) for name, values in pilot.values.items()})
     setting = _Setting(options.tune or 300, options.target_accept or 0.8)
     chosen = options.tune is not None or options.target_accept is not None
-    for attempt in range(1 if chosen else _ATTEMPTS):
-        cells, latents, statistics = _run_chains(joint, setting, options, attempt)
-        method = f"NUTS with explicit {' and '.join(latents)}" + f", thinned by {setting.thin}" * (setting.thin > 1)
-        diagnosis = diagnose(spec, cells, statistics["diverging"], method, cores=options.cores)
-        if is_good_enough(diagnosis):
-            break
-        setting = setting.safer(diagnosis)
+    with Progress(options.progressbar) as progress, serial_blas(), np.errstate(all="ignore"), _plain_interrupts():
+        for attempt in range(1 if chosen else _ATTEMPTS):
+            progress.start(options.chains, attempt)
+            cells, latents, statistics = _run_chains(joint, setting, options, attempt, progress)
+            method = f"NUTS with explicit {' and '.join(latents)}" + f", thinned by {setting.thin}" * (setting.thin > 1)
+            diagnosis = diagnose(spec, cells, statistics["diverging"], method, cores=options.cores)
+            if is_good_enough(diagnosis):
+                break
+            setting = setting.safer(diagnosis)
     diagnosis = replace(diagnosis, remarks=pilot.diagnosis.remarks)
     return Run(by_variable(spec, cells), statistics, diagnosis, latents)
+
+
+@contextmanager
+def _plain_interrupts() -> Iterator[None]:
+    """Ctrl-C inside a compiled function comes out wrapped in other errors. This unwraps it."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause := cause and (cause.__cause__ or cause.__context__):
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+        raise
 
 
 def _middle(draws: Floats) -> Floats:
@@ -72,21 +88,19 @@ def _middle(draws: Floats) -> Floats:
 
 
 def _run_chains(
-    joint: Joint, setting: _Setting, options: Options, attempt: int
+    joint: Joint, setting: _Setting, options: Options, attempt: int, progress: Progress
 ) -> tuple[Floats, dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The cells, the latent variables and the statistics, each chains x draws x whatever one draw is."""
-    steps = setting.tune + options.draws * setting.thin
+    total, done = options.chains * (setting.tune + options.draws * setting.thin), itertools.count(1)
     kept: dict[str, np.ndarray] = {}
-    bar = create_simple_progress(options.progressbar)
-    with bar, serial_blas(), np.errstate(all="ignore"):
-        task = bar.add_task(f"Sampling {options.chains} chains", completed=0, total=options.chains * steps)
-        for chain, rng in enumerate(np.random.default_rng([options.seed, attempt]).spawn(options.chains)):
-            draws = _draws(joint, setting, rng, lambda: bar.advance(task))
-            for draw, found in enumerate(itertools.islice(draws, options.draws)):
-                for name, value in found.items():
-                    if name not in kept:
-                        kept[name] = np.empty((options.chains, options.draws, *value.shape), value.dtype)
-                    kept[name][chain, draw] = value
+    for chain, rng in enumerate(np.random.default_rng([options.seed, attempt]).spawn(options.chains)):
+        draws = _draws(joint, setting, rng, lambda: progress.update(next(done) / total))
+        for draw, found in enumerate(itertools.islice(draws, options.draws)):
+            for name, value in found.items():
+                if name not in kept:
+                    kept[name] = np.empty((options.chains, options.draws, *value.shape), value.dtype)
+                kept[name][chain, draw] = value
+    progress.update(1.0, force=True)
     return kept.pop("cells"), {name: kept.pop(name) for name in joint.latents}, kept
 
 

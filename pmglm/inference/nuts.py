@@ -1,5 +1,6 @@
 """NUTS on a compiled density. The only module that hands nutpie C pointers, through its internals."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from nutpie import _lib
 from nutpie.sample import CompiledModel
 
 from pmglm.arrays import Floats
+from pmglm.inference.progress import Progress
 from pmglm.numerics import machine
 from pmglm.numerics.program import Density
 
@@ -53,22 +55,44 @@ class _Pointers(CompiledModel):
         return _lib.PySampler.from_pymc(settings, cores, model, *rest)
 
 
+def _finished(model: _Pointers, progress: Progress, **options: Any) -> Any:
+    """nutpie's raw trace. It reports progress on its own thread, and the bar is drawn from this one."""
+    share = 0.0
+
+    def record(chains: Any) -> None:
+        nonlocal share
+        share = sum(chain.finished_draws / chain.total_draws for chain in chains) / len(chains)
+
+    options |= {"progress_bar": False, "progress_callback": record if progress.shown else None}
+    sampler = nutpie.sample(model, blocking=False, return_raw_trace=True, **options)
+    try:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                trace = sampler.wait(timeout=0.1)
+                progress.update(1.0, force=True)
+                return trace
+            progress.update(share)
+    except BaseException:  # Ctrl-C among them, on which nutpie would return the draws so far as if they were all
+        sampler.cancel()
+        raise
+
+
 def run_chains(
-    density: Density, start: Callable[[int], Floats], tune: int, walled: bool, thin: int = 1, **options: Any
+    density: Density,
+    start: Callable[[int], Floats],
+    progress: Progress,
+    *,
+    tune: int,
+    thin: int,
+    walled: bool,
+    **options: Any,
 ) -> tuple[Floats, Mapping[str, np.ndarray]]:
     """The reported cells, chains x draws x cells, and the statistics of each draw. Options are nutpie's.
 
     If the density is `walled`, a trajectory that steps where it is 0 has not diverged. NUTS stops there and
     chooses among the points before, as it should, and no mass lies beyond.
     """
-    sampler = nutpie.sample(
-        _Pointers(None, density, start), tune=tune, blocking=False, return_raw_trace=True, **options
-    )
-    try:
-        draws, statistics = sampler.wait().get_arrow_trace()
-    except BaseException:  # Ctrl-C among them, on which nutpie would return the draws so far as if they were all
-        sampler.cancel()
-        raise
+    draws, statistics = _finished(_Pointers(None, density, start), progress, tune=tune, **options).get_arrow_trace()
     kept = slice(tune + thin - 1, None, thin)
     cells = np.stack(
         [

@@ -15,6 +15,7 @@ from pmglm.inference.frames import Frame, find_bends
 from pmglm.inference.guiding import Guides
 from pmglm.inference.mode import Mode, find_mode
 from pmglm.inference.options import Options
+from pmglm.inference.progress import Progress
 from pmglm.inference.settings import Setting
 from pmglm.inference.target import Target
 from pmglm.numerics.cores import serial_blas
@@ -26,21 +27,22 @@ _MOST_THINNING = 6
 
 def sample(spec: Spec, options: Options, ladder: list[Setting] | None = None) -> Run:
     """The first run on the ladder of settings that is sound, or else the last."""
-    with serial_blas():
+    with serial_blas(), Progress(options.progressbar) as progress:
         target = Target(spec)
         mode = find_mode(target, options.cores)
         chains, remarks = _Chains(target, mode.guides, options), _remarks(target, mode)
         chains.set_frame(mode.peak.point, mode.peak.root)
         if chains.frame.walls is not None:  # a mode by a wall says little of where the mass is
             for _ in range(2):
-                head = chains.run(settings.PILOT, replace(options, draws=100, progressbar=False))[1]
+                head = chains.run(settings.PILOT, replace(options, draws=100), Progress(shown=False))[1]
                 chains.refit(head, ess=head.size / target.head / 4)
         with chains.density.threads(options.cores):
             ladder = ladder or settings.ladder(target, chains.density, chains.frame, options)
         thin = 1
-        for rung in ladder:
+        for attempt, rung in enumerate(ladder):
+            progress.start(options.chains, attempt)
             setting = replace(rung, thin=max(rung.thin, thin))
-            cells, head, statistics = chains.run(setting, options)
+            cells, head, statistics = chains.run(setting, options, progress)
             diagnosis = diagnose(spec, cells, statistics["diverging"], setting.method, remarks, options.cores)
             # Where most trajectories are already cut short, shorter steps would take long and do no better.
             hopeless = setting.depth > 1 and statistics["reached_max_treedepth"].mean() > 0.5
@@ -77,25 +79,27 @@ class _Chains:
         root = triangular(np.hstack([deviations.T, self.frame.root * math.sqrt(1 - trust)]))
         self.set_frame(np.concatenate([mean, self.frame.centre[self.target.head :]]), root)
 
-    def run(self, setting: Setting, options: Options) -> tuple[Floats, Floats, Mapping[str, np.ndarray]]:
+    def run(
+        self, setting: Setting, options: Options, progress: Progress
+    ) -> tuple[Floats, Floats, Mapping[str, np.ndarray]]:
         """Draws of the specification's variables and of the head of x, and their statistics."""
         with self.density.threads(self.cores, callers=options.chains):
             cells, statistics = nuts.run_chains(
                 self.density,
                 self._start,
+                progress,
                 walled=bool(self.target.spec.family.walls),
                 draws=options.draws * setting.thin,
                 chains=options.chains,
                 cores=min(self.cores, options.chains),
                 seed=int(self.seeds.integers(2**62)),
-                progress_bar=options.progressbar,
                 **setting.arguments,
             )
         return cells[:, :, : -self.target.head], cells[:, :, -self.target.head :], statistics
 
     def _start(self, seed: int) -> Floats:
         """A point spread wider than the posterior, so that R-hat can tell; nearer if that is out of bounds."""
-        origin, spread = (self.frame.origin, 1.5 * np.random.default_rng(seed).standard_normal(self.density.size))
+        origin, spread = self.frame.origin, 1.5 * np.random.default_rng(seed).standard_normal(self.density.size)
         floor = self.density(origin)[0] - 10 * self.density.size - 20
         for _ in range(30):
             if self.density(origin + spread)[0] > floor:

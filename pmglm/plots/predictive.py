@@ -51,8 +51,9 @@ def rootogram(observations: Observations, prob: float, ax: "Axes") -> None:
     centres = starts[-1] + (width - 1) / 2 - width * np.arange(len(starts))[::-1]
     _bars(ax, centres, width, frequencies.histogram(observations, starts[1:]), prob)
     ax.set_yscale("function", functions=(lambda y: np.sqrt(np.maximum(y, 0)), np.square))
-    ticks = np.linspace(0, ax.get_ylim()[1] ** 0.5, 7)[:-1] ** 2
-    ax.set_yticks(np.unique([round(float(f"{tick:.1g}")) for tick in ticks]))
+    top = ax.get_ylim()[1]
+    step = max(1.0, float(f"{top**0.5 / 6:.1g}"))
+    ax.set_yticks(np.arange(0, top**0.5, step) ** 2)
     ax.locator_params(axis="x", integer=True)
     notes = [f"bars of {width:,.0f}"] * int(width > 1) + [f"last: {starts[-1]:,.0f} or more"]
     if starts[0] > observations.family.support.low:

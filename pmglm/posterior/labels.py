@@ -37,4 +37,5 @@ def row_labels(spec: Spec, given: Any, argument: str, most_numbers: int | None =
         raise PmglmError(f"{argument} is missing on {name_rows(index[missing])}. Give every row a value.")
     if most_numbers and values.dtype.kind in "iuf" and values.nunique() > most_numbers:
         return pd.qcut(values, 4, duplicates="drop")
-    return values.astype("category")
+    whole = values.dtype.kind == "f" and ((values % 1 == 0) & (abs(values) < 2**53)).all()  # the model holds floats
+    return (values.astype(np.int64) if whole else values).astype("category")

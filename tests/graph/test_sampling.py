@@ -79,7 +79,8 @@ def test_progress_is_shown_and_ctrl_c_is_raised(monkeypatch):
     def interrupt(self, point):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pymc.progress_bar.rich_progress.stderr", shown := io.StringIO())
+    monkeypatch.setattr("sys.stderr", shown := io.StringIO())
+    shown.isatty = lambda: True
     monkeypatch.setattr(joint.Joint, "report", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model_of("z").fit(random_seed=1)

@@ -1,3 +1,4 @@
+import io
 import signal
 import threading
 import warnings
@@ -39,6 +40,15 @@ def test_a_default_fit_is_sound_and_silent(snoring, capfd):
     assert fit.diagnosis.problems == ()
     assert fit.idata.posterior.sizes == {"chain": 4, "draw": 1000, "coef": 2}
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_is_one_line_and_only_in_a_terminal(snoring, monkeypatch, terminal):
+    monkeypatch.setattr("sys.stderr", shown := io.StringIO())
+    shown.isatty = lambda: terminal
+    snoring.fit(random_seed=0)
+    assert shown.getvalue().count("\n") == terminal
+    assert shown.getvalue().split("\r")[-1].strip() == f"Sampling 4 chains [{'#' * 20}] 100%" * terminal
 
 
 def test_a_short_run_says_so(snoring):

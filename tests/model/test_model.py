@@ -48,6 +48,16 @@ def test_users_text_stays_text_in_html():
         assert all(text in page.text for text in ("<b>x</b>", "$g$", "<script>", "a&b"))
 
 
+def test_tables_show_text_whole_and_not_as_mathematics():
+    level = "up $5 to $9" + " and more" * 10
+    data = CASES["zero_inflated_poisson"]()["data"].replace({"b": level, "g1": level})
+    fit = fitted(Model("y ~ f + (1 | g)", data.set_index(data.f), "zero_inflated_poisson"))
+    tables = [fit.summary(), fit.ratios(), fit.effects("f"), fit.group_effects(), fit.check(by="f"), fit.predict()]
+    tables += [fit.latent(), fit.structural_zeros(by="f"), pmglm.compare({level: fit, "same": fit}).round(1)]
+    for table in tables:
+        assert level.replace("$", "<span>$</span>") in table._repr_html_()
+
+
 @pytest.mark.parametrize(
     ("value", "sd", "text"),
     [

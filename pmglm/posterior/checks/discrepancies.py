@@ -134,7 +134,10 @@ def own(observations: Observations, functions: Mapping[str, Callable[[Any], Any]
                 continue
             for k, (name, function) in enumerate(functions.items()):
                 found[k, side, start + draw] = _number(name, function(y[side, :, draw].astype(dtype)))
-    return [Statistic(name, values, "too high", "too low") for name, values in zip(functions, found, strict=True)]
+    return [
+        Statistic(name, values, "higher than the model gives", "lower than the model gives")
+        for name, values in zip(functions, found, strict=True)
+    ]
 
 
 def _number(name: str, value: Any) -> float:

@@ -13,7 +13,7 @@ from pmglm.families.base import Family
 from pmglm.links import POSITIVE
 from pmglm.posterior.checks.discrepancies import Statistic, built_in, own
 from pmglm.posterior.checks.observations import Observations
-from pmglm.tables import quantiles, tails
+from pmglm.tables import Results, quantiles, tails
 
 FALSE_ALARMS = 0.1
 """The most often that a right model may fail any check in a table. The rows and their tails share it."""
@@ -41,8 +41,8 @@ _STEPS = {
     "miscalibrated": "a smooth such as s(x), an interaction or another link",
     "under-predicted": _MORE_TERMS,
     "over-predicted": _MORE_TERMS,
-    "too high": "plot_ppc() to see what the model misses",
-    "too low": "plot_ppc() to see what the model misses",
+    "higher than the model gives": "a further term or another family; plot_residuals() may show which",
+    "lower than the model gives": "a further term or another family; plot_residuals() may show which",
 }
 _SAME_ADVICE = {"long right tail": "heavy tails", "long left tail": "heavy tails"}
 
@@ -67,7 +67,7 @@ def checks(observations: Observations, statistic: Any, by: pd.Series | None, pro
     names = pd.Index([item.name for _, item in found], name="statistic")
     if by is not None:
         names = pd.MultiIndex.from_arrays([pd.Index([level for level, _ in found], name=by.name), names])
-    return pd.DataFrame(rows, index=names)
+    return Results(rows, index=names)
 
 
 def _functions(statistic: Any) -> dict[str, Callable[[Any], Any]]:

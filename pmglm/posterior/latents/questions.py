@@ -9,7 +9,7 @@ from pmglm.posterior.checks import residuals
 from pmglm.posterior.draws import Block, Posterior
 from pmglm.posterior.latents.recovery import Recovered
 from pmglm.spec import Spec
-from pmglm.tables import tails
+from pmglm.tables import Results, tails
 
 _MOST_OBSERVATIONS = 5000  # in a QQ plot
 
@@ -91,4 +91,4 @@ def structural_zeros(z: Recovered, codes: Ints, index: pd.Index, prob: float) ->
     lower, upper = np.quantile(totals, ends, axis=1, method="inverted_cdf").astype(np.int64)
     observed = np.bincount(codes, zeros, len(index)).astype(np.int64)
     sd = [row.std() for row in totals]
-    return pd.DataFrame({"zeros": observed, "mean": means, "sd": sd, "lower": lower, "upper": upper}, index)
+    return Results({"zeros": observed, "mean": means, "sd": sd, "lower": lower, "upper": upper}, index)

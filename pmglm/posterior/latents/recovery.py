@@ -12,7 +12,7 @@ from pmglm.families.at import At
 from pmglm.families.latents import Indicator, Latent
 from pmglm.posterior.draws import Block, Posterior
 from pmglm.posterior.scenario import beyond_walls, warn_of_walls
-from pmglm.tables import quantiles, tails
+from pmglm.tables import Results, quantiles, tails
 
 PURPOSE = "latent"
 """One purpose for all of a family's latents, so that their separate draws are one joint draw."""
@@ -68,7 +68,7 @@ class Recovered:
 
         blocks, index = list(self.map(one)), (spec.rows if self.rows is None else self.rows).index
         names = blocks[0] if blocks else ("mean", "sd", "lower", "upper")
-        table = pd.DataFrame({n: np.concatenate([[], *(b[n] for b in blocks)]) for n in names}, index)
+        table = Results({n: np.concatenate([[], *(b[n] for b in blocks)]) for n in names}, index)
         if (invalid := table["upper"].isna().to_numpy()).any():
             table.loc[invalid] = np.nan
             warn_of_walls(spec.family, index[invalid], "Their latent variables are NaN.")

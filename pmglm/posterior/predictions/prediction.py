@@ -17,7 +17,7 @@ from pmglm.posterior.population import shifted
 from pmglm.posterior.predictions import predictive
 from pmglm.posterior.scenario import Scenario, Slab, beyond_walls, warn_of_walls
 from pmglm.spec import ROW
-from pmglm.tables import tails
+from pmglm.tables import Results, tails
 
 SLABS = 64
 """Slabs whose predictive intervals are sought together, to spread the cost of Python over many rows."""
@@ -89,7 +89,7 @@ def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
     if family.categories:
         columns = pd.MultiIndex.from_product([names, family.categories], names=[None, CATEGORY])
     if not len(scenario):
-        return pd.DataFrame(index=index, columns=columns, dtype=float)
+        return Results(index=index, columns=columns, dtype=float)
     first, which = scenario.distinct()
     scenario = scenario if len(first) == len(scenario) else scenario.take(first)
 
@@ -101,7 +101,7 @@ def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
     found = np.concatenate(list(in_parallel(run, runs)), axis=1).T[which]
     if family.walls:
         warn_of_walls(family, index[np.isnan(found[:, 0])], "Their predictions are NaN.")
-    return pd.DataFrame(found, index=index, columns=columns)
+    return Results(found, index=index, columns=columns)
 
 
 def _simulated(slab: Slab, rng: np.random.Generator) -> Floats:

@@ -13,6 +13,7 @@ from pmglm.families.kernels import compiled
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Block, Posterior
 from pmglm.posterior.prior import log_priors
+from pmglm.tables import Results
 
 THRESHOLD = 0.05
 _LEAST_DRAWS = 100
@@ -45,7 +46,7 @@ def sensitivity(posterior: Posterior, priors: Sequence[str] | None) -> pd.DataFr
         ["ok", "the prior outweighs the data: choose it with care"],
         "the prior and the data may conflict: try a wider prior",
     )
-    return pd.DataFrame({"prior": prior, "likelihood": likelihood, "verdict": verdict}, index=labels)
+    return Results({"prior": prior, "likelihood": likelihood, "verdict": verdict}, index=labels)
 
 
 def _psense(posterior: Posterior, labels: list[str], log_density: Floats) -> Floats:

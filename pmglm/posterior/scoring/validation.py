@@ -16,6 +16,7 @@ from pmglm.inference.sampling import is_good_enough, sample
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.scoring import psis
 from pmglm.posterior.scoring.held_out import alone, log_predictive
+from pmglm.tables import Results
 
 _FOLDS = 10
 _MOST_DEALT = 10**9  # NumPy's limit for drawing without replacement
@@ -138,4 +139,4 @@ def _log_mean_exp(values: Floats) -> Floats:
 def _table(posterior: Posterior, elpd: Floats, within: Floats) -> pd.DataFrame:
     spec = posterior.spec
     elpd = np.where(spec.weights > 0, elpd, np.nan)
-    return pd.DataFrame({"elpd": elpd, "p": within - elpd, "weight": spec.weights}, index=spec.rows.index)
+    return Results({"elpd": elpd, "p": within - elpd, "weight": spec.weights}, index=spec.rows.index)
