@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from pmglm.numerics.native import BARE, Native, native
-from pmglm.numerics.pointers import DOUBLES, INTEGERS, call, doubles_at, free, indices_at, integers_at, malloc, shifted
+from pmglm.numerics.pointers import DOUBLES, INTEGERS, call, doubles_at, free, indices_at, integers_at, malloc, prefetch, shifted
 from pmglm.numerics.vector import TILE
 
 ROW = 16
@@ -152,6 +152,8 @@ def _shard(stage: Any, values: Any, adjoints: Any, shard: int) -> None:
                     adjoints[intercept] += _total(run, count)
                     for j in range(width):
                         adjoints[plan[3 + j]] += _dot(run, shifted(columns, j * TILE), count)
+                        for i in range(0, TILE, 8):  # the next tile comes from memory while this one is worked on
+                            prefetch(shifted(columns, (stored + j) * TILE + i))
                 columns, plan = shifted(columns, width * TILE), shifted(plan, 3 + width)
                 for _ in range(coded):
                     if forward:

@@ -44,3 +44,17 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.int64, arguments), generate
+
+
+@intrinsic
+def prefetch(typing: Any, pointer: Any) -> Any:
+    """Ask for the cache line at this address, without waiting for it. Any address is safe."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(args[0], cgutils.voidptr_t), flag(0), flag(2), flag(1)])
+        return context.get_dummy_value()
+
+    return types.void(pointer), generate
