@@ -67,6 +67,11 @@ class Predictor:
     offset: Floats | None = None  # the sum of all offsets
     groups: tuple[GroupRows, ...] = ()
 
+    def columns(self, codes: bool = True) -> list[np.ndarray]:
+        """Every array that has a value for each row, with or without the groups' codes."""
+        found: list[np.ndarray] = [*self.x.T, *([] if self.offset is None else [self.offset])]
+        return found + [column for group in self.groups for column in (*group.x.T, *[group.codes] * codes)]
+
 
 @dataclass(frozen=True, eq=False)
 class Response:

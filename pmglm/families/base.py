@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -185,7 +186,7 @@ class Family(ABC):
         """The probability of each of `categories`."""
         return [ops.exp(self.log_density(at.given(y=float(code)))) for code in range(len(self.categories))]
 
-    @property
+    @cached_property
     def walls(self) -> tuple[Wall, ...]:
         """The limits that the links leave on the predictors, as 0 < eta < 1 in a linear probability model."""
         return tuple(

@@ -80,6 +80,8 @@ def _flat(target: Target, density: Density, peak: Peak) -> list[str]:
         return sorted(peak.height - density(peak.point + sign * step)[0] for sign in (-1, 1))
 
     for k, size in enumerate(target.sizes):
+        if peak.settled and covariance[k, k] < size**2:
+            continue
         flat = drops(10 * size * (np.arange(target.head) == k))[0] < 1e-6
         if not flat and covariance[k, k] > (10 * size) ** 2:
             # It may be flat only as others move with it. Nearly collinear columns are so too, but symmetrically.

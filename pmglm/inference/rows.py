@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.design import Predictor
 from pmglm.links import IDENTITY
+from pmglm.numerics.distinct import distinct
 from pmglm.spec import Spec
 
 
@@ -37,7 +37,8 @@ def reduced_rows(spec: Spec) -> Rows:
         and rows.weights.any()
     ):
         return _triangle(rows)
-    first, merged = _identical(rows)
+    columns = [column for predictor in spec.rows.predictors.values() for column in predictor.columns()]
+    first, merged = distinct([*spec.data.values(), *columns], len(rows))
     weights = np.bincount(merged, spec.weights)
     kept = np.flatnonzero((weights > 0) | (not weights.any()))
     if any(predictor.groups for predictor in rows.predictors):
@@ -52,26 +53,6 @@ def _take(spec: Spec, positions: slice | Ints, weights: Floats) -> Rows:
     taken = spec.rows.take(positions)
     data = {name: column[positions] for name, column in spec.data.items()}
     return Rows(tuple(part.predictor(taken) for part in spec.parts), data, weights)
-
-
-def _identical(rows: Rows) -> tuple[Ints, Ints]:
-    """The first of each set of identical rows, and each row's set. Found by a hash, then checked in full."""
-    columns: list[np.ndarray] = list(rows.data.values())
-    for predictor in rows.predictors:
-        columns += [*predictor.x.T, *([] if predictor.offset is None else [predictor.offset])]
-        columns += [column for group in predictor.groups for column in (group.codes, *group.x.T)]
-    key, apart = np.zeros(len(rows), dtype=np.uint64), np.arange(len(rows))
-    for column in columns:
-        key ^= key >> np.uint64(29)
-        key += np.asarray(column, dtype=np.float64).view(np.uint64)
-        key *= np.uint64(0xBF58476D1CE4E5B9)
-    merged, keys = pd.factorize(key)
-    if len(keys) > 0.9 * len(rows):
-        return apart, apart
-    first = np.empty(len(keys), dtype=np.intp)
-    first[merged[::-1]] = apart[::-1]
-    twin = first[merged]
-    return (first, merged) if all(np.array_equal(column[twin], column) for column in columns) else (apart, apart)
 
 
 def _triangle(rows: Rows) -> Rows:

@@ -36,12 +36,13 @@ class Kernel:
         inputs = [np.asarray(value, dtype=np.float64) for value in (*variables, *self.columns(data))]
         shape = np.broadcast_shapes(*(np.shape(value) for value in (*variables, *data.values())))
         results = [np.empty(shape) for _ in range(self.outputs)]
-        arrays = [np.atleast_2d(np.broadcast_to(array, shape)) for array in (*inputs, *results)]
-        if arrays[0].shape[1] < min(16, arrays[0].shape[0]):
-            arrays = [array.T for array in arrays]
-        table = [self.code.address, len(inputs), self.outputs, *arrays[0].shape]
-        table += [item for a in arrays for item in (a.ctypes.data, a.strides[0] // 8, a.strides[1] // 8)]
-        tile, packed = np.zeros((len(arrays), TILE)), np.array(table, dtype=np.int64)
+        grid = (1, 1, *shape)[-2:]
+        order = -1 if grid[1] < min(16, grid[0]) else 1  # tiles run along the last axis, unless that is short
+        table = [self.code.address, len(inputs), self.outputs, *grid[::order]]
+        for array in (*inputs, *results):
+            steps = [stride // 8 * (size > 1) for stride, size in zip(array.strides, array.shape, strict=True)]
+            table += [array.ctypes.data, *[0, 0, *steps][-2:][::order]]
+        tile, packed = np.zeros((len(inputs) + self.outputs, TILE)), np.array(table, dtype=np.int64)
         _sweeper()(packed.ctypes.data, tile.ctypes.data)
         return results
 

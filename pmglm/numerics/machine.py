@@ -11,7 +11,18 @@ from numba import types
 from numba.extending import register_jitable
 
 from pmglm.numerics.native import BARE, Native, native
-from pmglm.numerics.pointers import DOUBLES, INTEGERS, call, doubles_at, free, indices_at, integers_at, malloc, prefetch, shifted
+from pmglm.numerics.pointers import (
+    DOUBLES,
+    INTEGERS,
+    call,
+    doubles_at,
+    free,
+    indices_at,
+    integers_at,
+    malloc,
+    prefetch,
+    shifted,
+)
 from pmglm.numerics.vector import TILE
 
 ROW = 16

@@ -17,6 +17,7 @@ from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing, name_r
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
 from pmglm.families.kernels import evaluate
+from pmglm.numerics.distinct import distinct
 from pmglm.posterior.draws import BLOCK, Posterior
 from pmglm.posterior.population import integrate, shifted, spreads
 from pmglm.spec import Spec
@@ -64,17 +65,6 @@ def code_rows(spec: Spec, frame: pd.DataFrame, groups: Groups, observed: bool = 
                 frame = frame.copy(deep=False)
                 frame[name] = spec.design.table[name].array.take(np.zeros(len(frame), int))
     return schema.evaluate(frame)
-
-
-def distinct(columns: Iterable[Any], count: int) -> tuple[Ints, Ints]:
-    """The positions at which each distinct row first occurs, and for every row, which of those it equals."""
-    codes, found = np.zeros(count, np.int64), min(count, 1)
-    for column in columns:
-        if found < count:
-            own, values = pd.factorize(column, use_na_sentinel=False)
-            codes, values = pd.factorize(codes * len(values) + own)
-            found = len(values)
-    return np.unique(codes, return_index=True)[1], codes
 
 
 def expected(family: Family, at: At) -> list[Floats]:
@@ -169,12 +159,9 @@ class Scenario:
 
     def distinct(self) -> tuple[Ints, Ints]:
         """See `distinct`: rows are equal if their predictions must be."""
-        columns: list[np.ndarray] = list(self.data.values())
-        for predictor in self.rows.predictors.values():
-            columns += [*predictor.x.T, *([] if predictor.offset is None else [predictor.offset])]
-            columns += [column for group in predictor.groups for column in group.x.T]
-            columns += [group.codes for group in predictor.groups if self.groups in ("own", "new")]
-        return distinct(columns, len(self))
+        codes = self.groups in ("own", "new")
+        columns = [column for predictor in self.rows.predictors.values() for column in predictor.columns(codes)]
+        return distinct([*self.data.values(), *columns], len(self))
 
     def slices(self, slabs: int = 1) -> Iterator[slice]:
         """The rows, in runs of this many slabs that each stay in a core's cache."""

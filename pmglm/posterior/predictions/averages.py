@@ -13,8 +13,9 @@ from pmglm.design.factors import label
 from pmglm.design.tables import Table
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.numerics.cores import in_parallel
+from pmglm.numerics.distinct import distinct
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.scenario import GROUPS, Groups, Scenario, Slab, as_frame, code_rows, distinct, require_choice
+from pmglm.posterior.scenario import GROUPS, Groups, Scenario, Slab, as_frame, code_rows, require_choice
 from pmglm.spec import Spec
 
 
@@ -74,7 +75,9 @@ class Sample:
         if not len(frame):
             raise PmglmError("There are no rows, or none with any weight, to average over.")
         cells, names = _cells(frame, by, data is None)
-        first, which = distinct([cells, *(frame[n] for n in _predictors(spec) if n in frame)], len(frame))
+        columns = (frame[name] for name in _predictors(spec) if name in frame)
+        codes = [column.to_numpy() if column.dtype == float else pd.factorize(column)[0] for column in columns]
+        first, which = distinct([cells, *codes], len(frame))
         order = np.argsort(cells[first], kind="stable")
         merged, first = np.bincount(which, weights)[order], first[order]
         return cls(posterior, frame.iloc[first], merged, cells[first], names, groups)
