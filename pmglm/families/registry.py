@@ -6,7 +6,7 @@ from pmglm.design.records import Response
 from pmglm.errors import PmglmError, did_you_mean
 from pmglm.families import hurdle, truncated, zero_inflated
 from pmglm.families.base import Family
-from pmglm.families.bernoulli import Bernoulli
+from pmglm.families.bernoulli import Bernoulli, LatentProbit
 from pmglm.families.beta import Beta
 from pmglm.families.beta_binomial import BetaBinomial
 from pmglm.families.binomial import Binomial
@@ -69,5 +69,7 @@ def bind(family: Family, response: Response) -> Family:
     if response.censoring is None:
         if isinstance(family, Censored):
             raise PmglmError("A censored family needs a response such as censored(y, status) or Surv(time, event).")
+        if isinstance(family, LatentProbit) and response.trials is not None:
+            return Binomial(family.link)
         return family.bind(response)
     return family if isinstance(family, Censored) else Censored(base=family)

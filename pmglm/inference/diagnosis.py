@@ -84,8 +84,8 @@ def diagnose(
     labels = tuple(label for variable in spec.variables for label in variable.labels)
     if spec.separated:
         remarks = [
-            f"The data are separated: the likelihood keeps rising as {listing(spec.separated)} grow without limit, "
-            "so the prior decides how large they are. Choose their priors with care, or merge or drop terms.",
+            f"The data are separated: the likelihood keeps rising without limit along {listing(spec.separated)}, "
+            "so the prior decides their size. Choose their priors with care, or merge or drop terms.",
             *remarks,
         ]
     bulk, tail, r_hat = mixing(cells, cores)

@@ -33,7 +33,7 @@ def maximise(spec: Spec) -> Maximum:
             "Maximum likelihood is not defined here for models with group terms, smooths or a horseshoe. Use fit()."
         )
     if spec.separated:
-        raise _no_maximum(f"the data are separated, so the likelihood keeps rising as {listing(spec.separated)} grow")
+        raise _no_maximum(f"the data are separated, so the likelihood keeps rising along {listing(spec.separated)}")
     if any(len(part.labels) > np.count_nonzero(spec.weights) for part in spec.parts):
         raise _no_maximum("there are more coefficients than rows")
     with serial_blas():

@@ -59,6 +59,16 @@ def test_against_statsmodels_with_weights_and_an_offset(name, link, theirs):
     assert ours.goodness_of_fit is None
 
 
+def test_the_null_model_of_a_formula_with_no_intercept_has_none():
+    data = CASES["gaussian"]()["data"]
+    assert Model("y ~ 0 + x", data).mle().null_deviance == pytest.approx(np.sum(data.y**2))
+
+
+def test_the_latent_probit_takes_grouped_rows_too():
+    grouped = SNORING.replace(family=pmglm.families.LatentProbit())
+    assert grouped.mle().coef.equals(SNORING.replace(link="probit").mle().coef)
+
+
 def test_other_families_against_statsmodels():
     def both(name, kind, intercept=True, y=lambda y: y, **options):
         arguments = CASES[name](rows=400) | {"formula": "y ~ x"}
