@@ -81,9 +81,7 @@ def _check_formulas(family: Family, formulas: Mapping[str, str] | None) -> None:
     valid = [parameter.name for parameter in family.parameters if not (parameter.main or parameter.cutpoint)]
     for key in formulas or {}:
         if key not in valid:
-            takes = (
-                f"It takes one for {listing(valid)}." if valid else "It takes only the main one: pass formulas=None."
-            )
+            takes = f"It takes one for {listing(valid)}." if valid else "It takes none: pass formulas=None."
             raise PmglmError(
                 f"The {family.name} family takes no formula for {key!r}. {takes}{did_you_mean(str(key), valid)}"
             )
