@@ -49,12 +49,12 @@ def main():
     parser.add_argument("--rscript", help="an Rscript that has rstanarm and MCMCpack")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--timeout", type=int, default=60, help="seconds after which a peer's process is stopped")
-    parser.add_argument("--warm", action="store_true", help="only fill the compile caches, with short fits")
+    parser.add_argument("--warm", action="store_true", help="only fill Bambi's compile cache, with short fits")
     arguments = parser.parse_args()
     row("model", "pmglm", "Bambi", "rstanarm", "MCMCpack", "ratio to the best", header=True)
     for name in filter(re.compile(arguments.only).search, WORKLOADS):
         options = {"draws": 10, "tune": 10} if arguments.warm else {}
-        ours = apart("fits:one", "pmglm", name, arguments.seed, {})
+        _, ours = (apart("fits:one", "pmglm", name, arguments.seed, {}) for _ in range(2))  # the first may compile
         peers = [apart("fits:one", "bambi", name, arguments.seed, options, timeout=arguments.timeout)]
         if not arguments.warm:
             peers += [in_r(tool, name, arguments) for tool in ("rstanarm", "MCMCpack")]
