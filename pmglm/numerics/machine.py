@@ -127,15 +127,8 @@ def _combine(eta: Any, columns: Any, values: Any, cells: Any, width: int, count:
 
 def _shard(stage: Any, values: Any, adjoints: Any, shard: int) -> None:
     """One shard of the rows, a tile at a time. The log-likelihood goes to the last of the shard's own adjoints."""
-    size, shards, cells, parts, data, stored, slots = (
-        stage[1],
-        stage[2],
-        stage[4],
-        stage[5],
-        stage[6],
-        stage[7],
-        stage[8],
-    )
+    size, shards, cells = stage[1], stage[2], stage[4]
+    parts, data, stored, slots = stage[5], stage[6], stage[7], stage[8]
     memory = malloc(8 * TILE * (2 * parts + data + 2))
     tile = doubles_at((memory + 63) & -64)
     results = shifted(tile, (parts + data) * TILE)
@@ -148,10 +141,8 @@ def _shard(stage: Any, values: Any, adjoints: Any, shard: int) -> None:
         count = min(TILE, size - t * TILE)
         for forward in (True, False):
             plan = integers_at(stage[11])
-            columns, codes = (
-                shifted(doubles_at(stage[9]), t * stored * TILE),
-                shifted(indices_at(stage[10]), t * slots * TILE),
-            )
+            columns = shifted(doubles_at(stage[9]), t * stored * TILE)
+            codes = shifted(indices_at(stage[10]), t * slots * TILE)
             for k in range(parts):
                 intercept, width, coded = plan[0], plan[1], plan[2]
                 run = shifted(tile, k * TILE) if forward else shifted(results, (1 + k) * TILE)

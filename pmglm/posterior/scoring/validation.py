@@ -19,6 +19,7 @@ from pmglm.posterior.scoring.held_out import alone, log_predictive
 from pmglm.tables import Results
 
 _FOLDS = 10
+_FOLD_DRAWS = 500  # in a chain. A mean of densities needs fewer draws than an interval does
 _MOST_DEALT = 10**9  # NumPy's limit for drawing without replacement
 
 
@@ -99,6 +100,7 @@ def k_fold(
         fold.astype(float) if groups is None else fold[groups.codes] * spec.weights
         for fold in _deal(counts.astype(np.int64), k, rng)
     )
+    options = replace(options, draws=min(options.draws, _FOLD_DRAWS))
     within = posterior.map(lambda block: _log_mean_exp(compiled(spec.family, "log_density", block.at)))
     table = _table(posterior, _refitted(posterior, options, folds), np.concatenate(list(within)))
     return Scores(table, posterior.size, k, groups)
