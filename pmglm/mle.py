@@ -34,7 +34,7 @@ class MLE:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self._maximum: Maximum = maximise(spec)
-        self._labels = pd.Index([label for variable in spec.variables for label in variable.labels])
+        self._labels = pd.Index(spec.labels)
         self._at = spec.at(self._maximum.etas, spec.data)
 
     @property

@@ -11,7 +11,6 @@ import xarray as xr
 from pmglm.display import Displayed, Report, model_report
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
 from pmglm.families import Family
-from pmglm.families.explicit import require as require_explicit
 from pmglm.fit import Fit
 from pmglm.inference.options import Options, as_seed, whole
 from pmglm.inference.sampling import sample
@@ -65,16 +64,22 @@ class Model(Displayed):
         latent: str = "marginal",
         missing: str = "raise",
     ) -> None:
-        if latent not in ("marginal", "explicit"):
-            raise PmglmError(f"latent must be 'marginal' or 'explicit', not {latent!r}.")
-        spec = specify(formula, data, family, link, formulas=formulas, priors=priors, weights=weights, missing=missing)
+        spec = specify(
+            formula,
+            data,
+            family,
+            link,
+            formulas=formulas,
+            priors=priors,
+            weights=weights,
+            latent=latent,
+            missing=missing,
+        )
         if symbolic := [key for key, p in (priors or {}).items() if ops.is_tensor(p) or getattr(p, "symbolic", False)]:
             raise PmglmError(
                 f"The prior for {listing(symbolic)} uses a PyMC variable, which works only inside that variable's "
                 "own model. There, call pmglm.regression(...)."
             )
-        if latent == "explicit":
-            require_explicit(spec.family, spec.weights)
         self._spec = spec
         self._arguments = {
             "formula": formula,

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from pmglm.errors import PmglmError, listing
 from pmglm.families import Family
-from pmglm.families.explicit import require as require_explicit
 from pmglm.numerics import ops
 from pmglm.priors import Prior
 from pmglm.spec import Spec, specify
@@ -58,11 +57,9 @@ def regression(
             "For a model of its own, use pmglm.Model."
         )
     _check_name(model, name)
-    if latent not in ("marginal", "explicit"):
-        raise PmglmError(f"latent must be 'marginal' or 'explicit', not {latent!r}.")
-    spec = specify(formula, data, family, link, formulas=formulas, priors=priors, weights=weights, missing=missing)
-    if latent == "explicit":
-        require_explicit(spec.family, spec.weights)
+    spec = specify(
+        formula, data, family, link, formulas=formulas, priors=priors, weights=weights, latent=latent, missing=missing
+    )
     for key, prior in (priors or {}).items():
         _check_belongs(model, key, prior)
     _check_shapes(spec)

@@ -66,7 +66,7 @@ class FitCore:
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """A row per label: `mean`, `sd`, an equal-tailed interval, `ess_bulk`, `ess_tail` and `r_hat`."""
-        return self._table([label for v in self._spec.variables if v.summarised for label in v.labels], prob)
+        return self._table(self._spec.summary_labels, prob)
 
     def _table(self, labels: list[str], prob: float) -> pd.DataFrame:
         table = summarise(np.array([self._posterior.by_label[label] for label in labels]), labels, prob)

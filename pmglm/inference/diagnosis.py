@@ -81,7 +81,7 @@ def diagnose(
     spec: Spec, cells: Floats, diverging: np.ndarray, method: str, remarks: Sequence[str] = (), cores: int | None = None
 ) -> Diagnosis:
     """The diagnosis of chains x draws x cells, where the cells are the elements of `spec.variables` in order."""
-    labels = tuple(label for variable in spec.variables for label in variable.labels)
+    labels = spec.labels
     if spec.separated:
         remarks = [
             f"The data are separated: the likelihood keeps rising without limit along {listing(spec.separated)}, "

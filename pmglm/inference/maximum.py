@@ -50,7 +50,7 @@ def maximise(spec: Spec) -> Maximum:
             for step in (peak.root * sizes).T
         ]
     ) / (2 * sizes)
-    labels = [label for variable in spec.variables for label in variable.labels]
+    labels = spec.labels
     etas = {}
     for part in spec.parts:
         own, predictor = estimates[[labels.index(label) for label in part.labels]], part.predictor(spec.rows)

@@ -10,7 +10,7 @@ import numpy as np
 from pmglm import design as designs
 from pmglm.design import MAIN, Design
 from pmglm.errors import PmglmError, did_you_mean, listing
-from pmglm.families import registry
+from pmglm.families import explicit, registry
 from pmglm.families.base import Family
 from pmglm.families.defaults import Sample
 from pmglm.numerics.cores import serial_blas
@@ -30,15 +30,21 @@ def specify(
     formulas: Mapping[str, str] | None = None,
     priors: Mapping[str, Any] | None = None,
     weights: str | None = None,
+    latent: str = "marginal",
     missing: str = "raise",
 ) -> Spec:
     """The specification for `Model`'s arguments."""
+    if latent not in ("marginal", "explicit"):
+        raise PmglmError(f"latent must be 'marginal' or 'explicit', not {latent!r}.")
     family = registry.resolve(family, link)
     _check_formulas(family, formulas)
     design = designs.build(
         formula, data, formulas=formulas, weights=weights, missing=missing, absorb_intercept=_has_cutpoints(family)
     )
-    return specify_design(design, family, priors)
+    spec = specify_design(design, family, priors)
+    if latent == "explicit":
+        explicit.require(spec.family, spec.weights)
+    return spec
 
 
 @serial_blas()
@@ -90,8 +96,7 @@ def _check_formulas(family: Family, formulas: Mapping[str, str] | None) -> None:
 def _check_labels(spec: Spec) -> None:
     if not spec.variables:
         raise PmglmError("The model has nothing to estimate. Give the formula an intercept or a predictor.")
-    labels = [label for variable in spec.variables if variable.summarised for label in variable.labels]
-    for names in (labels, [variable.name for variable in spec.variables]):
+    for names in (spec.summary_labels, [variable.name for variable in spec.variables]):
         if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
             raise PmglmError(f"Two parameters would both be called {listing(repeated)}. Rename that column.")
 

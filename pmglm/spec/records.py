@@ -85,6 +85,16 @@ class Spec:
         return tuple(variable for variable in found if variable.labels)
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        """The label of every element of every variable, in order."""
+        return tuple(label for variable in self.variables for label in variable.labels)
+
+    @property
+    def summary_labels(self) -> list[str]:
+        """Those of the labels that have a row in `Fit.summary`."""
+        return [label for variable in self.variables if variable.summarised for label in variable.labels]
+
+    @property
     def observed(self) -> str:
         """The name of the observed variable: the response's, unless something else has that name."""
         name = safe(self.rows.response.name)

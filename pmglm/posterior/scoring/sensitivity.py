@@ -35,7 +35,7 @@ def sensitivity(posterior: Posterior, priors: Sequence[str] | None) -> pd.DataFr
         weights = spec.weights[block.positions]
         return weights[weights > 0] @ compiled(spec.family, "log_density", block.at)[weights > 0]
 
-    labels = [label for v in spec.variables if v.summarised for label in v.labels]
+    labels = spec.summary_labels
     zero = np.zeros(posterior.size)
     prior = _psense(
         posterior, labels, sum((densities[name] for name in densities if name in (priors or densities)), zero)
