@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.compiler.kernel import Kernel
 from pmglm.design.records import Response
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.families.at import At, Linked
@@ -19,7 +20,6 @@ from pmglm.families.kernels import evaluate, traced_likelihood
 from pmglm.families.latents import Latent
 from pmglm.links import FREE_LINK, IDENTITY, LINKS, Interval, Link
 from pmglm.numerics import ops
-from pmglm.numerics.kernel import Kernel
 
 
 class Kind(Enum):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.compiler import streams
 from pmglm.design.records import Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At
@@ -14,7 +15,7 @@ from pmglm.families.defaults import Default, Sample
 from pmglm.families.latents import BinaryThreshold, Latent
 from pmglm.families.latents.noise import NOISES
 from pmglm.links import LINKS, LOGIT, PROBABILITY, PROBABILITY_LINKS
-from pmglm.numerics import ops, streams
+from pmglm.numerics import ops
 
 
 def log_odds(at: At) -> Real:

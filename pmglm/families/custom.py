@@ -10,6 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.compiler.kernel import Kernel
+from pmglm.compiler.tensors import array_function, tensor_kernel
 from pmglm.design.records import Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked
@@ -24,8 +26,6 @@ from pmglm.families.poisson import Poisson
 from pmglm.families.weibull import Exponential
 from pmglm.links import POSITIVE, PROBABILITY, REAL
 from pmglm.numerics import ops
-from pmglm.numerics.kernel import Kernel
-from pmglm.numerics.tensors import array_function, tensor_kernel
 from pmglm.priors import Prior
 
 # For each kind of response, the family that lends its support, its links, and `mu` with its default prior.

@@ -6,12 +6,12 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from pmglm.arrays import Floats, Real
+from pmglm.compiler.derivatives import gradient
+from pmglm.compiler.kernel import Kernel, compile_kernel
 from pmglm.families.at import At, Linked
 from pmglm.links import Link
 from pmglm.numerics import ops
-from pmglm.numerics.derivatives import gradient
 from pmglm.numerics.expression import Expr, symbol
-from pmglm.numerics.kernel import Kernel, compile_kernel
 
 if TYPE_CHECKING:
     from pmglm.families.base import Family

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.compiler import streams
 from pmglm.families.at import At, Linked
 from pmglm.families.kernels import evaluate
-from pmglm.numerics import ops, streams
+from pmglm.numerics import ops
 
 type Shape = tuple[int, ...]
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.compiler import streams
 from pmglm.families.at import At
 from pmglm.families.base import Family, Parameter
 from pmglm.families.binomial import Binomial
@@ -15,7 +16,7 @@ from pmglm.families.latents import GammaMixing, Gated, Indicator, Latent
 from pmglm.families.poisson import Poisson
 from pmglm.families.wrapper import Wrapper
 from pmglm.links import PROBABILITY
-from pmglm.numerics import ops, streams
+from pmglm.numerics import ops
 
 
 class ZeroMixture(Wrapper):

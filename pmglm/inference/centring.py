@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from scipy import sparse
 
 from pmglm.arrays import Floats, Ints, Real
+from pmglm.compiler.program import Program, traced
 from pmglm.numerics import ops
-from pmglm.numerics.program import Program, traced
 from pmglm.spec import Block
 from pmglm.spec.blocks import ColumnBlock, Triangle
 

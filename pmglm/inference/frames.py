@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats, Ints, Real
+from pmglm.compiler.program import Density, Program, traced
 from pmglm.numerics import ops
-from pmglm.numerics.program import Density, Program, traced
 
 _REACH = 3.0  # skew is judged this many sds out
 _SKEWED = 0.12  # a frame is left straight if no axis has to stretch by more than this fraction

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from pmglm.arrays import Floats, Ints, Real
+from pmglm.compiler.tiles import Sum, Tiles
 from pmglm.design import Predictor
 from pmglm.families.kernels import likelihood_kernel
 from pmglm.inference.rows import reduced_rows
 from pmglm.links import REAL
-from pmglm.numerics.tiles import Sum, Tiles
 from pmglm.spec import Block, Grouped, Part, Spec
 from pmglm.spec.blocks import ColumnBlock
 

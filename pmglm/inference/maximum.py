@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats
+from pmglm.compiler.program import Density
 from pmglm.errors import PmglmError, listing
 from pmglm.inference.climb import Peak
 from pmglm.inference.mode import find_mode
 from pmglm.inference.target import Target
 from pmglm.numerics.cores import available_cores, serial_blas
-from pmglm.numerics.program import Density
 from pmglm.spec import Spec
 
 

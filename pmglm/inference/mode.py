@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats
+from pmglm.compiler.program import Density
 from pmglm.errors import PmglmError
 from pmglm.inference import walls
 from pmglm.inference.climb import Peak, climb, summit
 from pmglm.inference.guiding import Guides, first_guides, guides_at
 from pmglm.inference.target import Target
-from pmglm.numerics.program import Density
 
 _EXTRA_STARTS = 4
 

@@ -12,9 +12,9 @@ from nutpie import _lib
 from nutpie.sample import CompiledModel
 
 from pmglm.arrays import Floats
+from pmglm.compiler import machine
+from pmglm.compiler.program import Density
 from pmglm.inference.progress import Progress
-from pmglm.numerics import machine
-from pmglm.numerics.program import Density
 
 # nutpie's statistics, under the names that ArviZ and PyMC give them
 _STATISTICS = {

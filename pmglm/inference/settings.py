@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from pmglm.compiler.program import Density
 from pmglm.inference.frames import Frame
 from pmglm.inference.options import Options
 from pmglm.inference.target import Target
-from pmglm.numerics.program import Density
 from pmglm.spec import Shrunk
 
 _WORTH_CURVING = 40_000  # below this many operations in a gradient, nutpie's own work outweighs any saving

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Real
+from pmglm.compiler.program import Map, traced
+from pmglm.compiler.tensors import tensor_kernel
 from pmglm.links import IDENTITY, LOG, REAL, Interval, Link
 from pmglm.numerics import ops
-from pmglm.numerics.program import Map, traced
-from pmglm.numerics.tensors import tensor_kernel
 from pmglm.priors import Prior, from_pymc
 from pmglm.priors.common import COMMON
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats, Ints
+from pmglm.compiler.program import Density, Map, Program
 from pmglm.inference.centring import Guide, Wide, add_block
 from pmglm.inference.frames import Frame
 from pmglm.inference.likelihood import Likelihood
 from pmglm.inference.stages import Freed, prior_stage, stacked
 from pmglm.links import IDENTITY, LOG, REAL, Link, intersect
-from pmglm.numerics.program import Density, Map, Program
 from pmglm.priors import Prior
 from pmglm.spec import Block, Grouped, Hyper, Part, Spec
 

@@ -1,1 +1,1 @@
-"""Mathematics that is written once and then runs on NumPy arrays, on PyTensor tensors, or as machine code."""
+"""Mathematics that is written once for arrays, tensors and traced expressions, and small helpers for arrays."""

@@ -11,9 +11,9 @@ import pytest
 from scipy import stats
 
 import pmglm
+from pmglm.compiler.tensors import fingerprint
 from pmglm.families import Custom
 from pmglm.families.integration import integrated_cdf
-from pmglm.numerics.tensors import fingerprint
 from tests.families.cases import CASES
 from tests.families.points import at_of, points
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pmglm.arrays import Bools, Floats, Real
+from pmglm.compiler import streams
 from pmglm.families.at import At
 from pmglm.families.kernels import evaluate
 from pmglm.families.latents.base import Latent, Moments, mixed
 from pmglm.families.latents.conjugate import GammaMixing
-from pmglm.numerics import ops, streams
+from pmglm.numerics import ops
 
 if TYPE_CHECKING:
     from pmglm.families.base import Family

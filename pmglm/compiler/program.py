@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from pmglm.arrays import Floats, Ints, Real
-from pmglm.numerics import machine
-from pmglm.numerics.derivatives import gradient
+from pmglm.compiler import machine
+from pmglm.compiler.derivatives import gradient
+from pmglm.compiler.kernel import Kernel, compile_kernel
+from pmglm.compiler.tiles import Tiles
 from pmglm.numerics.expression import Expr, lift, symbol
-from pmglm.numerics.kernel import Kernel, compile_kernel
-from pmglm.numerics.tiles import Tiles
 
 _ADDRESS = ctypes.c_int64
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import special
 
+from pmglm.compiler.derivatives import gradient
+from pmglm.compiler.kernel import compile_kernel
 from pmglm.numerics import ops
-from pmglm.numerics.derivatives import gradient
 from pmglm.numerics.expression import symbol
-from pmglm.numerics.kernel import compile_kernel
 
 mpmath = pytest.importorskip("mpmath")
 X = symbol("x")

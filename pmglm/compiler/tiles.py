@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats, Ints, Real
-from pmglm.numerics.kernel import Kernel
-from pmglm.numerics.vector import TILE
+from pmglm.compiler.kernel import Kernel
+from pmglm.compiler.vector import TILE
 
 _SHARD = 2**19  # stored numbers in a shard: enough work to be worth handing to a thread
 _MOST_SHARDS = 16

@@ -10,8 +10,8 @@ from typing import Any
 from numba import types
 from numba.extending import register_jitable
 
-from pmglm.numerics.native import BARE, Native, native
-from pmglm.numerics.pointers import (
+from pmglm.compiler.native import BARE, Native, native
+from pmglm.compiler.pointers import (
     DOUBLES,
     INTEGERS,
     call,
@@ -23,7 +23,7 @@ from pmglm.numerics.pointers import (
     prefetch,
     shifted,
 )
-from pmglm.numerics.vector import TILE
+from pmglm.compiler.vector import TILE
 
 ROW = 16
 """Integers in the header and in each stage's row."""

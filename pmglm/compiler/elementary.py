@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Real
-from pmglm.numerics.derivatives import gradient
+from pmglm.compiler.derivatives import gradient
 from pmglm.numerics.expression import Expr, apply, interpret, lift, symbol
 from pmglm.numerics.ops import LOG_ROOT_2PI, STIRLING_FROM, equal, rising, stirling_remainder, where
 

@@ -26,6 +26,8 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from pmglm.numerics import expression, ops
+
 # Functions that allocate nothing need no run-time support, so loading them does not start Numba's compiler.
 BARE = {"_nrt": False, "error_model": "numpy"}
 
@@ -50,7 +52,7 @@ def cache_folder() -> Path:
 
 @functools.cache
 def _surroundings() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(ops.__file__), Path(expression.__file__)]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return repr((digest, sys.version, numba.__version__, llvmlite.__version__, _CODEGEN.magic_tuple()))
 

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 import pmglm
-from pmglm.numerics import native, ops
+from pmglm.compiler import native
+from pmglm.compiler.kernel import compile_kernel
+from pmglm.numerics import ops
 from pmglm.numerics.expression import symbol
-from pmglm.numerics.kernel import compile_kernel
 
 FIT = """
 import sys, pmglm
-from pmglm.numerics import native
+from pmglm.compiler import native
 if sys.argv[2] == "forbid":
     native._compile = None
 table = pmglm.datasets.snoring().assign(k=[0, 1, 1, 0])

@@ -14,8 +14,8 @@ from numba import types
 from numba.extending import register_jitable
 
 from pmglm.arrays import Floats
-from pmglm.numerics.native import BARE, native
-from pmglm.numerics.pointers import DOUBLES, shifted
+from pmglm.compiler.native import BARE, native
+from pmglm.compiler.pointers import DOUBLES, shifted
 
 _RUN = 64  # elements that are searched together, until the last of them has its count
 

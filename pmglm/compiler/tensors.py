@@ -13,9 +13,9 @@ import numba
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.numerics.kernel import SIGNATURE, Kernel
-from pmglm.numerics.native import native
-from pmglm.numerics.vector import TILE
+from pmglm.compiler.kernel import SIGNATURE, Kernel
+from pmglm.compiler.native import native
+from pmglm.compiler.vector import TILE
 
 type Graph = Callable[[Sequence[Real], dict[str, Real]], Real]
 """From vectors for the variables and for the named data, to the vector of log densities."""

@@ -10,12 +10,12 @@ import numpy as np
 from numba import types
 
 from pmglm.arrays import Floats, Real
+from pmglm.compiler.elementary import expand
+from pmglm.compiler.native import Native, native
+from pmglm.compiler.pointers import DOUBLES, INTEGERS, call, doubles_at, shifted
+from pmglm.compiler.vector import TILE, tile_loop
 from pmglm.numerics import ops
-from pmglm.numerics.elementary import expand
 from pmglm.numerics.expression import Expr, depending_on, in_order, interpret, lift, symbol
-from pmglm.numerics.native import Native, native
-from pmglm.numerics.pointers import DOUBLES, INTEGERS, call, doubles_at, shifted
-from pmglm.numerics.vector import TILE, tile_loop
 
 SIGNATURE = types.void(types.int64, DOUBLES)
 """`kernel(count, tile)`. The tile holds the variables, then the data columns, then the outputs."""

@@ -1,0 +1,1 @@
+"""From densities written in `ops` to machine code, and the programs that chain that code into a log density."""
