@@ -1,0 +1,1 @@
+"""The default priors on real tables: do ample data decide, and do small samples still predict well?"""
