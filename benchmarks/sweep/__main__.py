@@ -15,9 +15,7 @@ def main():
     parser.add_argument("run", nargs="?", choices=["agreement", "small"], help="by default both")
     parser.add_argument("--only", default="", metavar="REGEX", help="searched for in a model's name and its family")
     parser.add_argument("--all", action="store_true", help="print every model, and not only the worst")
-    parser.add_argument(
-        "--against", default="3f07881", metavar="COMMIT", help="the commit to score small samples beside"
-    )
+    parser.add_argument("--against", default="3f07881", metavar="COMMIT", help="the other commit, for small samples")
     parser.add_argument(
         "--scores", type=Path, metavar="FILE", help="keeps that commit's scores; delete it after changing a model"
     )

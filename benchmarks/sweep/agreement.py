@@ -85,10 +85,10 @@ def report(results: pd.DataFrame, everything: bool = False) -> bool:
         shown = table if everything else table[table["verdict"] != "agrees"]
         if len(shown):
             print(f"{title}:\n{shown.drop(columns='eligible').to_string(float_format='{:.2f}'.format)}\n")
-    failed, told = (eligible["verdict"].str.contains(word).sum() for word in ("FAILS", "told"))
+    agreed, failed, told = (eligible["verdict"].str.contains(word).sum() for word in ("agrees", "FAILS", "told"))
     allowed = int(np.ceil(MOST_TOLD * min(len(eligible), 100)))
     print(
-        f"{len(results)} models, {len(eligible)} eligible. Of those, {eligible['verdict'].str.contains('agrees').sum()} "
+        f"{len(results)} models, {len(eligible)} eligible. Of those, {agreed} "
         f"agree to {MOST_SHIFT} sd and {MOST_WIDTH:.0%} in width, and {failed} fail in silence. "
         f"The diagnosis speaks of the prior in {told}, where {allowed} are allowed."
     )
