@@ -201,7 +201,10 @@ def _rows(stage: Any, values: Any, adjoints: Any) -> float:
 
 
 def _run(size: int, point: Any, out: Any, log_density: int, table: Any) -> int:
-    """nutpie's log density and gradient; or, if `log_density` is null, the reported cells. Positive if not finite."""
+    """nutpie's log density and gradient; or, if `log_density` is null, the reported cells.
+
+    Where either is not finite it gives -inf, and no error code, on which nutpie would not record the point.
+    """
     stages, cells, runs = table[0], table[1], table[2]
     memory = malloc(8 * (2 * cells + runs * TILE))
     values = doubles_at(memory)
@@ -225,15 +228,14 @@ def _run(size: int, point: Any, out: Any, log_density: int, table: Any) -> int:
         elif not forward:
             total += _rows(stage, shifted(values, stage[14]), shifted(adjoints, stage[14]))
     if log_density:
-        doubles_at(log_density)[0] = total
+        doubles_at(log_density)[0] = total if math.isfinite(total + _total(adjoints, size)) else -math.inf
         for i in range(size):
             out[i] = adjoints[i]
-        total += _total(adjoints, size)
     else:
         for i in range(table[3]):
             out[i] = values[integers_at(table[4])[i]]
     free(memory)
-    return 0 if math.isfinite(total) else 1
+    return 0
 
 
 def _report(size: int, reported: int, point: Any, out: Any, table: Any) -> int:

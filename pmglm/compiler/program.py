@@ -131,8 +131,11 @@ class Density:
         start = buffer.ctypes.data
         arguments = (self.size, start, start + 8 * self.size, start + 16 * self.size, self.table.ctypes.data)
         # Off the main thread, Ctrl-C cannot land inside `spread`, whose exceptions the machine would not see.
-        failed = self._pool.submit(self._run, *arguments).result() if self._pool else self._run(*arguments)
-        return -np.inf if failed else float(buffer[-1]), buffer[self.size : -1]
+        if self._pool:
+            self._pool.submit(self._run, *arguments).result()
+        else:
+            self._run(*arguments)
+        return float(buffer[-1]), buffer[self.size : -1]
 
     def report(self, point: Floats) -> Floats:
         """The reported cells at a point."""

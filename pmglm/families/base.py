@@ -113,7 +113,7 @@ class Family(ABC):
     statement: ClassVar[str]  # the right-hand side of "y ~ ..."
     takes_trials: ClassVar[bool] = False
     least_squares: ClassVar[bool] = False  # log_density reads y and mu only through (y - mu)^2, linearly
-    multimodal: ClassVar[bool] = False  # the posterior may have minor modes
+    concave_links: ClassVar[tuple[str, ...]] = ()  # the links under which it is `log_concave`
     advice: ClassVar[Mapping[str, str]] = {}  # what to try for "over-dispersed", "excess zeros", "heavy tails"
 
     def __post_init__(self) -> None:
@@ -195,6 +195,11 @@ class Family(ABC):
             for sign, end in zip((1.0, -1.0), parameter.link.bounds(parameter.domain), strict=True)
             if math.isfinite(end)
         )
+
+    @property
+    def log_concave(self) -> bool:
+        """Whether `log_density` is known to be concave in the main predictors and any cutpoints, the rest held."""
+        return self.link in self.concave_links
 
     def log_zero(self, at: At) -> Real:
         """log Pr(Y = 0), for counts."""

@@ -28,6 +28,7 @@ class Bernoulli(Family):
 
     name = "bernoulli"
     links: ClassVar[tuple[str, ...]] = PROBABILITY_LINKS
+    concave_links = ("logit", "probit", "cloglog", "log", "identity")
     support = Support(
         Kind.BINARY,
         "0 or 1",

@@ -30,6 +30,7 @@ class BetaBinomial(Binomial):
     """
 
     name = "beta_binomial"
+    concave_links = ()
     statement = "BetaBinomial(trials, mu phi, (1 - mu) phi)"
     advice: ClassVar = {"excess zeros": "zero_inflated_binomial"}
 

@@ -24,6 +24,7 @@ class Binomial(Family):
 
     name = "binomial"
     links = PROBABILITY_LINKS
+    concave_links: ClassVar[tuple[str, ...]] = Bernoulli.concave_links
     support = Support(Kind.TRIALS, "whole numbers from 0 up", 0, 2.0**53)
     statement = "Binomial(trials, mu)"
     takes_trials = True

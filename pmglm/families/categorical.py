@@ -20,6 +20,7 @@ class Categorical(Categories):
 
     name = "categorical"
     links = ("softmax",)
+    concave_links = links
     support = Support(Kind.UNORDERED, "categories")
     statement = "Categorical(softmax(0, mu[...]))"
 

@@ -44,6 +44,11 @@ class Censored(Wrapper):
         }
         return {fault: " or ".join(names) for fault, names in named.items() if names}
 
+    @property
+    def log_concave(self) -> bool:
+        """The probability of a range of a log-concave noise is log-concave in its location."""
+        return self.base.log_concave
+
     def log_density(self, at: At) -> Real:
         # Rows of other kinds get a stand-in interval, since a branch that is not taken must still be finite.
         end = ops.where(ops.equal(at.data["censoring"], INTERVAL), at.data["upper"], at.y + abs(at.y) + 1)

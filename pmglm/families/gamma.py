@@ -20,6 +20,7 @@ class Gamma(MeanFamily):
 
     name = "gamma"
     links = POSITIVE_LINKS
+    concave_links = ("log", "inverse")
     support = POSITIVES
     statement = "Gamma(shape, rate = shape / mu)"
     advice: ClassVar = {"heavy tails": "lognormal or inverse_gaussian"}

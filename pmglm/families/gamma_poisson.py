@@ -21,6 +21,7 @@ class GammaPoisson(Poisson):
     """e ~ Gamma(m, m) and y ~ Poisson(mu e), with mean mu and variance mu + mu^2 / m."""
 
     name = "negative_binomial"
+    concave_links = ("log",)
     statement = "NegativeBinomial(mu, m), with variance mu + mu^2 / m"
     advice: ClassVar = {
         "excess zeros": "zero_inflated_negative_binomial",

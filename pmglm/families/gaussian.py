@@ -36,6 +36,7 @@ class Gaussian(MeanFamily):
 
     name = "gaussian"
     links = ("identity", "log", "sqrt", "inverse")
+    concave_links = ("identity",)
     support = REALS
     statement = "Normal(mu, sigma)"
     least_squares = True

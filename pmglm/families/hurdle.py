@@ -35,6 +35,10 @@ class Hurdle(ZeroMixture):
             return self.base.support
         return replace(POSITIVES, words="0 or more", closed=True, hint="")
 
+    @property
+    def log_concave(self) -> bool:
+        return self.part.log_concave
+
     def log_density(self, at: At) -> Real:
         above = self.part.log_density(at.given(y=ops.where(at.y > 0, at.y, 1.0)))
         return ops.where(at.y > 0, at["pi"].log + above, at["pi"].log1m)

@@ -19,6 +19,7 @@ class InverseGaussian(MeanFamily):
 
     name = "inverse_gaussian"
     links = POSITIVE_LINKS
+    concave_links = ("inverse",)
     support = POSITIVES
     statement = "InverseGaussian(mu, lam)"
 

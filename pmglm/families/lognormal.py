@@ -27,6 +27,7 @@ class LogNormal(MeanFamily):
 
     name = "lognormal"
     links = ("log",)
+    concave_links = links
     support = POSITIVES
     statement = "LogNormal(log(mu), sigma)"
 

@@ -27,6 +27,7 @@ class Ordinal(Categories):
 
     name = "ordinal"
     links = ("logit", "probit", "cloglog")
+    concave_links = links
     support = Support(Kind.ORDERED, "ordered categories")
 
     @property

@@ -23,6 +23,7 @@ class Poisson(MeanFamily):
 
     name = "poisson"
     links = POSITIVE_LINKS
+    concave_links: ClassVar[tuple[str, ...]] = ("log", "identity", "sqrt")
     support = COUNTS
     statement = "Poisson(mu)"
     advice: ClassVar = {

@@ -26,7 +26,6 @@ class StudentT(MeanFamily):
     links = Gaussian.links
     support = REALS
     statement = "StudentT(nu, mu, sigma)"
-    multimodal = True
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

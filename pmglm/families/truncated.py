@@ -31,6 +31,11 @@ class ZeroTruncated(Wrapper):
     def statement(self) -> str:  # type: ignore[override]
         return f"{self.base.statement}, given that it is above 0"
 
+    @property
+    def log_concave(self) -> bool:
+        """Truncation leaves an exponential family one, with the same natural parameter."""
+        return (self.base.name, self.link) == ("poisson", "log")
+
     def _kept(self, at: At) -> Real:
         return -ops.expm1(self.base.log_zero(at))
 

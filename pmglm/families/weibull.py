@@ -21,6 +21,7 @@ class Weibull(Family):
 
     name = "weibull"
     links = POSITIVE_LINKS
+    concave_links = ("log",)
     support = POSITIVES
     statement = "Weibull(mean mu, shape)"
     advice: ClassVar = {"heavy tails": "lognormal"}

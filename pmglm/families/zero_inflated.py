@@ -75,7 +75,6 @@ class ZeroInflated(ZeroMixture):
 
     prefix = "zero_inflated_"
     wraps = ("poisson", "negative_binomial", "binomial")
-    multimodal = True
 
     def log_density(self, at: At) -> Real:
         counted = at["pi"].log + self.base.log_density(at)

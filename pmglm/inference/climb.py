@@ -4,7 +4,7 @@ SciPy's optimisers do not step back from an infinite value, which every model wi
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,8 +29,19 @@ class Peak:
         return self.height + float(np.linalg.slogdet(self.root)[1])
 
 
-def climb(objective: Objective, point: Floats, root: Floats, tolerance: float, steps: int = 200) -> Peak:
-    """L-BFGS with backtracking, preconditioned by `root`, until a step promises less than the tolerance."""
+def climb(
+    objective: Objective,
+    point: Floats,
+    root: Floats,
+    tolerance: float,
+    steps: int = 200,
+    strides: Floats | None = None,
+    until: Callable[[Floats], bool] | None = None,
+) -> Peak:
+    """L-BFGS with backtracking, preconditioned by `root`, until a step promises less than the tolerance.
+
+    No step moves a coordinate by more than its entry in `strides`. It stops early at a point where `until` holds.
+    """
     head, history = len(root), deque[tuple[Floats, Floats, float]](maxlen=12)
 
     def times(matrix: Floats, vector: Floats) -> Floats:
@@ -48,8 +59,10 @@ def climb(objective: Objective, point: Floats, root: Floats, tolerance: float, s
         for (moved, change, product), weight in zip(history, reversed(weights), strict=True):
             direction = direction + (weight - change @ direction / product) * moved
         promise, size, step = slope @ direction, 1.0, times(root, direction)
-        if not promise > tolerance:
+        if not promise > tolerance or (until and until(point)):
             break
+        if strides is not None:
+            size /= max(1.0, float((abs(step) / strides).max()))
         rounding = 1e-14 * abs(height)
         while (trial := objective(point + size * step))[0] < height + 1e-4 * size * promise - rounding:
             size *= 0.3
@@ -101,3 +114,11 @@ def summit(objective: Objective, point: Floats, root: Floats, tolerance: float =
         if settled:
             break
     return peak
+
+
+def holding(root: Floats, held: Sequence[int]) -> Floats:
+    """A root of the covariance given the held coordinates. A climb that it preconditions leaves them as they are."""
+    basis = np.linalg.qr(root[list(held)].T)[0]
+    given = root - root @ basis @ basis.T
+    given[list(held)] = 0.0
+    return given

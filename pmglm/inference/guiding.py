@@ -1,6 +1,5 @@
 """Guides for the blocks' parameterisation, from the likelihood's curvature at a point."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from scipy import sparse
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.inference.centring import Guide, Wide
 from pmglm.inference.target import Target
-from pmglm.priors import Prior
+from pmglm.priors.prior import centre_and_spread
 from pmglm.spec import Block, Part, Shrunk
 from pmglm.spec.parts import WIDTH
 
@@ -114,20 +113,12 @@ def _prior_normal(target: Target, part: Part, block: Wide) -> tuple[Floats, Floa
     means, sds = np.zeros(len(part.labels)), WIDTH * part.default.unit / part.spreads
     for j in columns:
         if (prior := part.priors[j]) and prior.proper:
-            means[j], sds[j] = _centre_and_spread(prior)
+            means[j], sds[j] = centre_and_spread(prior)
     from_priors = np.eye(len(part.labels))
     if part.absorbs:
         from_priors[0] -= target.to_prior(part)
     from_priors = from_priors[np.ix_(columns, columns)]
     return from_priors * sds[columns], from_priors @ means[columns]
-
-
-@functools.lru_cache(maxsize=64)
-def _centre_and_spread(prior: Prior) -> tuple[float, float]:
-    if prior.name == "Normal" and prior.common:
-        return prior.values["mu"], prior.values["sigma"]
-    low, high = np.quantile(prior.draw(400, np.random.default_rng(0)), [0.16, 0.84])
-    return (low + high) / 2, (high - low) / 2
 
 
 def _wide(target: Target, part: Part, block: Wide, information: Floats, coefficients: Floats) -> Guide:

@@ -8,7 +8,7 @@ from pmglm.arrays import Floats
 from pmglm.compiler.program import Density
 from pmglm.errors import PmglmError, listing
 from pmglm.inference.climb import Peak
-from pmglm.inference.mode import find_mode
+from pmglm.inference.search import find_modes
 from pmglm.inference.target import Target
 from pmglm.numerics.cores import available_cores, serial_blas
 from pmglm.spec import Spec
@@ -38,7 +38,7 @@ def maximise(spec: Spec) -> Maximum:
         raise _no_maximum("there are more coefficients than rows")
     with serial_blas():
         target = Target(spec, priors=False)
-        peak = find_mode(target, available_cores(), precise=True).peak
+        peak = find_modes(target, available_cores(), precise=True)[0].peak
         density = target.density({})
     count = density.reported - target.head
     estimates = density.report(peak.point)[:count]

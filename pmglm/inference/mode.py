@@ -1,4 +1,4 @@
-"""The mode of a target and its curvature there, from which sampling takes its coordinates."""
+"""A mode of a target and its curvature there, from which sampling takes its coordinates."""
 
 from dataclasses import dataclass
 
@@ -12,20 +12,20 @@ from pmglm.inference.climb import Peak, climb, summit
 from pmglm.inference.guiding import Guides, first_guides, guides_at
 from pmglm.inference.target import Target
 
-_EXTRA_STARTS = 4
-
 
 @dataclass(frozen=True, eq=False)
 class Mode:
     peak: Peak
     guides: Guides
-    rival: Peak | None = None  # the largest other mode found
 
 
-def find_mode(target: Target, cores: int, precise: bool = False) -> Mode:
-    """The mode with the most mass or, if `precise`, the highest, to many digits."""
-    point, root = walls.inside(target, target.start), np.diag(target.steps)
-    guides = first_guides(target, point)
+def find_mode(target: Target, cores: int, precise: bool = False, start: Mode | None = None) -> Mode:
+    """The mode uphill of a rough one, or else of the target's own start. If `precise`, to many digits."""
+    if start is None:
+        point, root = walls.inside(target, target.start), np.diag(target.steps)
+        guides = first_guides(target, point)
+    else:
+        point, root, guides = start.peak.point, start.peak.root, start.guides
     density = target.density(guides)
     if not np.isfinite(density(point)[0]):
         raise PmglmError(
@@ -40,11 +40,9 @@ def find_mode(target: Target, cores: int, precise: bool = False) -> Mode:
         density = target.density(guides)
     with density.threads(cores):
         peak = summit(density, point, root, 1e-10 if precise else 1e-2, precise)
-        others = _other_peaks(target, density, peak, precise) if target.spec.family.multimodal and not guides else []
     if target.spec.family.walls:
         target.likelihood.set_barrier(0.0)
-    peaks = sorted([peak, *others], key=lambda peak: -peak.height if precise else -peak.log_mass)
-    return Mode(peaks[0], guides, peaks[1] if others else None)
+    return Mode(peak, guides)
 
 
 def _approach_walls(
@@ -73,26 +71,15 @@ def _settle_guides(target: Target, guides: Guides, point: Floats, root: Floats, 
         with density.threads(cores):
             before = density(point)[0]
             peak = climb(density, point, root, 1e-3, steps=100)
-        guides, point = guides_at(target, guides, peak.point), peak.point.copy()
-        for block in guides:
-            point[target.where[block]] = 0.0
+        point, guides = reguided(target, guides, peak.point)
         if peak.height - before < 0.2:
             break
     return point, guides
 
 
-def _other_peaks(target: Target, density: Density, first: Peak, precise: bool) -> list[Peak]:
-    """The distinct modes reached from scattered starts. The starts are fixed: a model has one set of modes."""
-    rng, peaks = np.random.default_rng(0), [first]
-    for _ in range(_EXTRA_STARTS):
-        start = first.point + target.sizes * rng.standard_normal(target.head) * (3 / np.sqrt(target.head))
-        found = climb(density, start, first.root, 1e-2, steps=60)
-        if found.height > first.height - 50 and _is_new(found, peaks):
-            found = summit(density, found.point, found.root, 1e-10 if precise else 1e-2, precise)
-            if found.settled and _is_new(found, peaks):
-                peaks.append(found)
-    return peaks[1:]
-
-
-def _is_new(found: Peak, peaks: list[Peak]) -> bool:
-    return all(np.linalg.norm(np.linalg.solve(peak.root, found.point - peak.point)) > 2 for peak in peaks)
+def reguided(target: Target, guides: Guides, point: Floats) -> tuple[Floats, Guides]:
+    """The same parameters, under guides that are taken at them."""
+    moved = point.copy()
+    for block in guides:
+        moved[target.where[block]] = 0.0
+    return moved, guides_at(target, guides, point)

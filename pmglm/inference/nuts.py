@@ -84,29 +84,33 @@ def run_chains(
     *,
     tune: int,
     thin: int,
-    walled: bool,
+    past_limit: Callable[[Floats], bool] | None = None,
+    with_points: bool = False,
     **options: Any,
-) -> tuple[Floats, Mapping[str, np.ndarray]]:
-    """The reported cells, chains x draws x cells, and the statistics of each draw. Options are nutpie's.
+) -> tuple[Floats, Floats | None, Mapping[str, np.ndarray]]:
+    """The reported cells, chains x draws x cells; the points, if asked for; and the statistics of each draw.
 
-    If the density is `walled`, a trajectory that steps where it is 0 has not diverged. NUTS stops there and
-    chooses among the points before, as it should, and no mass lies beyond.
+    A trajectory that ends with a step `past_limit` has not diverged. NUTS stops there and chooses among the
+    points before, as it should, and no mass lies beyond. The other options are nutpie's.
     """
-    draws, statistics = _finished(_Pointers(None, density, start), progress, tune=tune, **options).get_arrow_trace()
+    options |= {"tune": tune, "store_unconstrained": with_points, "store_divergences": past_limit is not None}
+    draws, statistics = _finished(_Pointers(None, density, start), progress, **options).get_arrow_trace()
     kept = slice(tune + thin - 1, None, thin)
-    cells = np.stack(
-        [
-            pyarrow.array(chain.column("cells")).flatten().to_numpy().reshape(-1, density.reported)[kept]
-            for chain in draws
-        ]
-    )
+
+    def vectors(chains: Any, name: str, size: int) -> Floats:
+        return np.stack([pyarrow.array(c.column(name)).flatten().to_numpy().reshape(-1, size)[kept] for c in chains])
+
     found = {
         ours: np.stack([chain.column(theirs).to_numpy() for chain in statistics])
         for theirs, ours in _STATISTICS.items()
     }
-    if walled:
-        found["diverging"] &= np.stack(
-            [pyarrow.array(chain.column("divergence_energy_error")).is_valid() for chain in statistics]
-        )
-    found["diverging"][:, kept] = found["diverging"][:, tune:].reshape(len(cells), -1, thin).any(axis=2)
-    return cells, {name: values[:, kept] for name, values in found.items()}
+    if past_limit:
+        for diverging, chain in zip(found["diverging"], statistics, strict=True):
+            ends = pyarrow.array(chain.column("divergence_end"))
+            for k in tune + np.flatnonzero(diverging[tune:]):
+                diverging[k] = not past_limit(ends[k].values.to_numpy())
+    if options["maxdepth"] == 1:  # one step is the whole trajectory that was meant, and so is not cut short
+        found["reached_max_treedepth"][:] = False
+    found["diverging"][:, kept] = found["diverging"][:, tune:].reshape(len(draws), -1, thin).any(axis=2)
+    points = vectors(statistics, "unconstrained_draw", density.size) if with_points else None
+    return vectors(draws, "cells", density.reported), points, {name: values[:, kept] for name, values in found.items()}

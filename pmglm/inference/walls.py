@@ -1,17 +1,24 @@
 """The walls of a family, such as 0 < eta < 1, as linear limits on the head of the coordinates."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import optimize
 
 from pmglm.arrays import Floats
+from pmglm.inference.frames import Frame
+from pmglm.inference.guiding import Guides
 from pmglm.inference.target import Target
 from pmglm.links import REAL
 
 _OUT_OF_REACH = 7.0  # posterior sds. Walls further off are left as they are: the density is still 0 beyond them
 
 
-def limits(target: Target) -> tuple[Floats, Floats]:
-    """A and b, such that `A @ head + b > 0`, for the walls that are linear in the head."""
+type Limits = tuple[Floats, Floats]  # A and b, such that `A @ head + b > 0`
+
+
+def limits(target: Target) -> Limits:
+    """The walls that are linear in the head."""
     spec, likelihood = target.spec, target.likelihood
     matrices, constants = [np.zeros((0, target.head))], [np.zeros(0)]
     for wall in spec.family.walls:
@@ -49,12 +56,34 @@ def inside(target: Target, point: Floats) -> Floats:
     return np.concatenate([point[: target.head] + step, point[target.head :]])
 
 
-def near(target: Target, centre: Floats, root: Floats) -> Floats | None:
-    """The walls that the posterior can come near, as `Frame.walls`."""
-    matrix, constant = limits(target)
-    walls = -(matrix @ root) / (matrix @ centre[: target.head] + constant)[:, None]
+def near(target: Target, centre: Floats, root: Floats, fences: Limits | None = None) -> Floats | None:
+    """The walls that the posterior can come near, and any fences however far, as `Frame.walls`."""
+
+    def in_frame(matrix: Floats, constant: Floats) -> Floats:
+        return -(matrix @ root) / (matrix @ centre[: target.head] + constant)[:, None]
+
+    walls = in_frame(*limits(target))
     closeness = np.linalg.norm(walls, axis=1)
-    if not np.any(closeness > 1 / _OUT_OF_REACH):
-        return None
     # By one wall the posterior is far from normal, and its curvature understates how far it reaches to others.
-    return np.unique(walls[closeness > 0.1 / _OUT_OF_REACH], axis=0)
+    walls = walls[(closeness > 0.1 / _OUT_OF_REACH) & np.any(closeness > 1 / _OUT_OF_REACH)]
+    if fences is not None:
+        walls = np.vstack([walls, in_frame(*fences)])
+    return np.unique(walls, axis=0) if len(walls) else None
+
+
+def past_limit(target: Target, guides: Guides, frame: Frame) -> Callable[[Floats], bool] | None:
+    """For a family with walls, the test of whether a frame's z puts some row beyond one."""
+    spec, likelihood = target.spec, target.likelihood
+    if not spec.family.walls:
+        return None
+    program, cells = target.program(guides, frame)
+    coefficients = program.finish(cells.coefficients)
+
+    def test(z: Floats) -> bool:
+        with np.errstate(all="ignore"):
+            etas = likelihood.etas(coefficients.report(z))
+        at = spec.at({part.name: eta for part, eta in zip(spec.parts, etas, strict=True)}, {})
+        finite = all(np.isfinite(eta).all() for eta in etas)
+        return finite and any(np.min(wall.slack(at)) <= 0 for wall in spec.family.walls)
+
+    return test

@@ -1,5 +1,6 @@
 """A prior: any continuous PyMC distribution, by name."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,18 @@ from pmglm.links import REAL, Interval
 from pmglm.numerics import ops
 from pmglm.priors import from_pymc
 from pmglm.priors.common import COMMON, Common
+
+_LOG_CONCAVE = {
+    "Flat",
+    "HalfFlat",
+    "Uniform",
+    "Normal",
+    "HalfNormal",
+    "TruncatedNormal",
+    "Exponential",
+    "Laplace",
+    "Logistic",
+}
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -78,6 +91,13 @@ class Prior:
         """Whether the density integrates to 1."""
         return self.common is None or self.common.scipy is not None
 
+    @property
+    def log_concave(self) -> bool:
+        """Whether the log density is known to be concave. Any other prior can give a GLM a second mode."""
+        if self.common and self.name in ("Gamma", "Beta"):
+            return self.values["alpha"] >= 1 and (self.name == "Gamma" or self.values["beta"] >= 1)
+        return self.name in _LOG_CONCAVE
+
     @cached_property
     def support(self) -> Interval:
         """Where the density is positive; the whole line if that rests on the user's own variables."""
@@ -103,3 +123,12 @@ class Prior:
         if self.common.scipy is None:
             raise PmglmError(f"The prior {self!r} is improper, so nothing can be drawn from it. Use a proper one.")
         return self.common.scipy(**self.values).rvs(size, random_state=rng)
+
+
+@functools.lru_cache(maxsize=64)
+def centre_and_spread(prior: Prior) -> tuple[float, float]:
+    """The mean and sd of a normal with about the same central 68% as a proper prior."""
+    if prior.name == "Normal" and prior.common:
+        return prior.values["mu"], prior.values["sigma"]
+    low, high = np.quantile(prior.draw(400, np.random.default_rng(0)), [0.16, 0.84])
+    return (low + high) / 2, (high - low) / 2

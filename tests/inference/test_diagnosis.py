@@ -69,13 +69,6 @@ def test_the_users_settings_are_run_as_asked(snoring):
         snoring.fit(target_accept=0.01, random_seed=0, progressbar=False)
 
 
-def test_a_second_mode_is_reported():
-    y = np.concatenate([np.linspace(-3.2, -2.8, 10), np.linspace(2.8, 3.2, 10)])
-    priors = {"nu": pmglm.Prior("Gamma", alpha=500, beta=500), "sigma": pmglm.Prior("Gamma", alpha=100, beta=300)}
-    with pytest.warns(pmglm.PmglmWarning, match="second mode.*Intercept"):
-        pmglm.Model("y ~ 1", {"y": y}, "student_t", priors=priors).fit(draws=300, random_seed=0, progressbar=False)
-
-
 def test_the_seed_alone_decides_the_draws(snoring):
     first, again, other = (
         snoring.fit(cores=cores, random_seed=seed, progressbar=False).idata.posterior.beta
