@@ -1,7 +1,7 @@
 """Polynomial and spline bases. Each is learnt once, as plain numbers, and then evaluated row by row.
 
 Learning takes the distinct values of x with their total weights, so frequency weights give exactly
-what the expanded rows would.
+what the expanded rows would. With `order=1`, a basis gives its derivative.
 """
 
 import numpy as np
@@ -37,26 +37,36 @@ def learn_polynomials(values: Floats, counts: Floats, degree: int) -> Floats:
     return np.array([[*centres, 0.0], norms])
 
 
-def polynomials(x: Floats, recurrence: Floats) -> Floats:
+def powers(x: Floats, degree: int, order: int = 0) -> Floats:
+    exponents = np.arange(1.0, degree + 1)
+    return exponents**order * x[:, None] ** (exponents - order)
+
+
+def polynomials(x: Floats, recurrence: Floats, order: int = 0) -> Floats:
     centres, norms = recurrence
     columns = [np.zeros_like(x), np.full_like(x, 1 / norms[0])]
+    slopes = [np.zeros_like(x)] * 2
     for j, centre in enumerate(centres[:-1]):
+        if order:
+            slopes.append((columns[-1] + (x - centre) * slopes[-1] - norms[j] * slopes[-2]) / norms[j + 1])
         columns.append(((x - centre) * columns[-1] - norms[j] * columns[-2]) / norms[j + 1])
-    return np.array(columns[2:]).T
+    return np.array((slopes if order else columns)[2:]).T
 
 
-def b_splines(x: Floats, knots: Floats, degree: int) -> Floats:
+def b_splines(x: Floats, knots: Floats, degree: int, order: int = 0) -> Floats:
     """R's bs(): the B-splines but the first. `knots` begins and ends with the boundary."""
     padded = np.pad(knots, degree, "edge")
-    return BSpline(padded, np.eye(len(padded) - degree - 1)[:, 1:], degree)(x)
+    return BSpline(padded, np.eye(len(padded) - degree - 1)[:, 1:], degree)(x, order)
 
 
-def natural_splines(x: Floats, knots: Floats, heights: Floats) -> Floats:
+def natural_splines(x: Floats, knots: Floats, heights: Floats, order: int = 0) -> Floats:
     """The natural cubic splines through each column of `heights`; straight beyond the outer knots."""
     span = knots[-1] - knots[0]
     spline = CubicSpline((knots - knots[0]) / span, heights, bc_type="natural")
     position = (x - knots[0]) / span
     inside = np.clip(position, 0, 1)
+    if order:
+        return spline(inside, 1) / span
     curves = spline(inside)
     beyond = np.flatnonzero(position != inside)
     curves[beyond] += (position - inside)[beyond, None] * spline(inside[beyond], 1)

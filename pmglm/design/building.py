@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools
-from pmglm.design.factors import Factor, check_not_numbers, check_spelling, quoted, settled
-from pmglm.design.plan import Plan, freeze, make_plan, uses
+from pmglm.design.factors import Factor, quoted, settled
+from pmglm.design.numerals import check_no_gaps, check_not_numbers
+from pmglm.design.plan import Plan, freeze, make_plan, named_levels, uses
 from pmglm.design.records import Matrices
 from pmglm.design.responses import interval_rows
 from pmglm.design.schema import Column, Schema
 from pmglm.design.scope import Scope
+from pmglm.design.spelling import check_spelling
 from pmglm.design.tables import Table, Values, count_missing, missing_error
 from pmglm.errors import PmglmError
 
@@ -81,9 +83,9 @@ def build(
     for name, how in readings.items():
         values[name], gaps[name] = table.read(name, as_factor=how <= {"declared", "group"})
     index, dropped, counts, kept = _rows(plan, table, values, gaps, drop=missing == "drop")
-    columns = {}
+    columns, named = {}, _named(plan)
     for name, value in values.items():
-        values[name] = value = _cleaned(name, value if kept is None else value[kept], readings[name])
+        values[name] = value = _cleaned(name, value if kept is None else value[kept], readings[name], named[name])
         columns[name] = _describe(value, roles[name])
     table.check_not_total(values.values(), -1 if kept is None else int(np.flatnonzero(kept)[-1]))
     scope = Scope(values, index, {}, fitting=True)
@@ -106,6 +108,15 @@ def _survey(plan: Plan) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
                 f"Read the file with index_col=0, name the column, or write . - {quoted(name)}."
             )
     return readings, roles
+
+
+def _named(plan: Plan) -> dict[str, set[str]]:
+    """For each column, the levels that the formulas name."""
+    named = defaultdict(set)
+    for root, _ in plan.variables():
+        for name, levels in filter(None, map(named_levels, root.walk())):
+            named[name].update(levels)
+    return named
 
 
 def _rows(
@@ -132,15 +143,17 @@ def _rows(
     return index[kept], index[incomplete], count_missing(gaps), kept
 
 
-def _cleaned(name: str, value: Values, readings: set[str]) -> Values:
+def _cleaned(name: str, value: Values, readings: set[str], named: set[str]) -> Values:
     if not isinstance(value, Factor):
         return value
     factor = settled(value)
     if "declared" not in readings:
+        if readings & {"plain", "named"} and factor.order == "text":
+            check_no_gaps(name, factor, named)
         if "plain" in readings and factor.order == "text":
             check_not_numbers(name, factor)
         if readings != {"status"} and factor.order != "numbers":
-            check_spelling(name, factor)
+            check_spelling(name, factor, named)
     return factor
 
 

@@ -4,10 +4,12 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from pmglm.design.derivatives import derivative
 from pmglm.design.expressions import evaluate, finite
 from pmglm.design.factors import Factor
 from pmglm.design.scope import Scope
@@ -21,6 +23,7 @@ class Block:
 
     labels: Sequence[str]
     column: Callable[[int], Any]
+    slope: Callable[[int, str], Any] = lambda j, name: 0.0  # a column's derivative by a column of the table
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,19 +37,26 @@ class CodedTerm:
     def width(self) -> int:
         return sum(math.prod(len(block.labels) for block in piece) for piece in self.pieces)
 
-    def columns(self) -> Iterator[tuple[str, list[Any]]]:
-        """Each column's label, and the arrays whose product it is."""
+    def choices(self) -> Iterator[list[tuple[Block, int]]]:
+        """For each column, the columns of blocks whose product it is."""
         for piece in self.pieces:
             for choice in itertools.product(*(range(len(block.labels)) for block in piece)):
-                chosen = list(zip(piece, choice, strict=True))
-                label = ":".join(block.labels[j] for block, j in chosen)
-                yield label or self.name, [block.column(j) for block, j in chosen]
+                yield list(zip(piece, choice, strict=True))
+
+    def columns(self) -> Iterator[tuple[str, list[Any]]]:
+        """Each column's label, and the arrays whose product it is."""
+        for chosen in self.choices():
+            label = ":".join(block.labels[j] for block, j in chosen)
+            yield label or self.name, [block.column(j) for block, j in chosen]
 
 
-def numeric_block(text: str, values: Any) -> Block:
+def numeric_block(text: str, values: Any, node: Node, scope: Scope) -> Block:
+    """The block of an expression, whose `values` may have been centred."""
+    slopes = cache(lambda name: np.broadcast_to(derivative(node, name, scope), values.shape))
     if values.ndim == 1:
-        return Block([text], lambda _: values)
-    return Block([f"{text}[{j}]" for j in range(values.shape[1])], lambda j: values[:, j])
+        return Block([text], lambda _: values, lambda _, name: slopes(name))
+    labels = [f"{text}[{j}]" for j in range(values.shape[1])]
+    return Block(labels, lambda j: values[:, j], lambda j, name: slopes(name)[:, j])
 
 
 class Coder:
@@ -66,7 +76,7 @@ class Coder:
         if node not in self.values:
             value = evaluate(node, self.scope)
             if not isinstance(value, Factor):
-                self.values[node] = numeric_block(node.text, finite(value, node.text, self.scope))
+                self.values[node] = numeric_block(node.text, finite(value, node.text, self.scope), node, self.scope)
             elif len(value.levels) > 1:
                 self.values[node] = value
             else:

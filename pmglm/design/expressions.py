@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ _COMPARISONS = {
     "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
 }  # fmt: skip
 _LOGIC = {"&": np.logical_and, "|": np.logical_or, "!": np.logical_not}
-_ELEMENTWISE = {
+ELEMENTWISE = {
     "log": np.log, "log1p": np.log1p, "log2": np.log2, "log10": np.log10, "exp": np.exp, "expm1": np.expm1,
     "sqrt": np.sqrt, "cbrt": np.cbrt, "square": np.square, "abs": np.abs, "sign": np.sign,
     "floor": np.floor, "ceil": np.ceil, "ceiling": np.ceil, "round": np.rint,
@@ -32,6 +32,10 @@ _ELEMENTWISE = {
     "power": np.power, "minimum": np.minimum, "pmin": np.minimum, "maximum": np.maximum, "pmax": np.maximum,
 }  # fmt: skip
 FACTOR_FUNCTIONS = ("C", "factor", "as.factor", "ordered", "T", "relevel", "S")
+SUMMARIES = ("mean", "median", "sd", "std", "min", "max")
+
+type Basis = Callable[..., Floats]
+"""From x to rows x columns; with `order=1`, to their derivatives."""
 
 
 def evaluate(node: Node, scope: Scope) -> Values:
@@ -47,19 +51,19 @@ def evaluate(node: Node, scope: Scope) -> Values:
         case "%in%":
             return _is_among(node.args[0], constants(node.args[1]), scope)
         case "+":
-            return reduce(np.add, (_unchecked(arg, scope) for arg in node.args))
+            return reduce(np.add, (unchecked(arg, scope) for arg in node.args))
         case "-":
-            return -_unchecked(node.args[0], scope)
+            return -unchecked(node.args[0], scope)
         case kind if kind in _ARITHMETIC:
-            return _ARITHMETIC[kind](*(_unchecked(arg, scope) for arg in node.args))
+            return _ARITHMETIC[kind](*(unchecked(arg, scope) for arg in node.args))
         case kind if kind in _COMPARISONS:
             return _compare(node, scope)
         case kind if kind in _LOGIC:
             return _LOGIC[kind](*(booleans(arg, scope) for arg in node.args))
-        case "call" if node.value in _ELEMENTWISE:
-            function = _ELEMENTWISE[node.value]
+        case "call" if node.value in ELEMENTWISE:
+            function = ELEMENTWISE[node.value]
             args = bind(node, *"xy"[: function.nin], required=function.nin)
-            return function(*(_unchecked(arg, scope) for arg in args))
+            return function(*(unchecked(arg, scope) for arg in args))
         case "call" if node.value in _FUNCTIONS:
             return _FUNCTIONS[node.value](node, scope)
         case "call":
@@ -69,7 +73,7 @@ def evaluate(node: Node, scope: Scope) -> Values:
 
 def numbers(node: Node, scope: Scope) -> Floats:
     """One finite number for each row."""
-    return finite(_unchecked(node, scope), node.text, scope)
+    return finite(unchecked(node, scope), node.text, scope)
 
 
 def finite[A: np.ndarray](values: A, text: str, scope: Scope) -> A:
@@ -112,7 +116,7 @@ def as_numbers(value: Values, node: Node) -> Floats:
     return value.astype(np.float64, copy=False)
 
 
-def _unchecked(node: Node, scope: Scope) -> Floats:
+def unchecked(node: Node, scope: Scope) -> Floats:
     """Numbers that may yet be infinite, as inside where(x > 0, log(x), 0)."""
     return as_numbers(evaluate(node, scope), node)
 
@@ -183,7 +187,7 @@ def _factor(call: Node, scope: Scope, allow_unseen: bool = False) -> Factor:
     return replace(factor.recoded(order), sum_coded=sum_coded)
 
 
-def _statistic(name: str, node: Node, x: Floats, scope: Scope) -> float:
+def statistic(name: str, node: Node, x: Floats, scope: Scope) -> float:
     """A summary of the fitted rows."""
 
     def compute() -> Any:
@@ -204,23 +208,23 @@ def _statistic(name: str, node: Node, x: Floats, scope: Scope) -> float:
 
 def centred(node: Node, scope: Scope) -> Floats:
     x = numbers(node, scope)
-    return x - _statistic("mean", node, x, scope)
+    return x - statistic("mean", node, x, scope)
 
 
 def _summary(call: Node, scope: Scope) -> Floats:
     (node,) = bind(call, "x")
-    return np.full(len(scope.index), _statistic(call.value, node, numbers(node, scope), scope))
+    return np.full(len(scope.index), statistic(call.value, node, numbers(node, scope), scope))
 
 
 def _scale(call: Node, scope: Scope) -> Floats:
     (node,) = bind(call, "x")
     x = numbers(node, scope)
-    return (x - _statistic("mean", node, x, scope)) / _statistic("std", node, x, scope)
+    return (x - statistic("mean", node, x, scope)) / statistic("std", node, x, scope)
 
 
 def _where(call: Node, scope: Scope) -> Floats:
     test, yes, no = bind(call, "test", "yes", "no", required=3)
-    return np.where(booleans(test, scope), _unchecked(yes, scope), _unchecked(no, scope))
+    return np.where(booleans(test, scope), unchecked(yes, scope), unchecked(no, scope))
 
 
 def _binary(call: Node, scope: Scope) -> Bools:
@@ -242,15 +246,15 @@ def distinct_values(x: Floats, weights: Floats | None, least: int, text: str) ->
     return values, counts
 
 
-def _poly(call: Node, scope: Scope) -> Floats:
+def _poly(call: Node, scope: Scope) -> tuple[Node, Basis]:
     node, order, raw = bind(call, "x", "degree", "raw")
     x, degree = numbers(node, scope), whole_number(order, call, 1) if order else 1
     if raw and constant(raw):
-        return x[:, None] ** np.arange(1.0, degree + 1)
+        return node, partial(bases.powers, degree=degree)
     recurrence = scope.learn(
         call.key, lambda: bases.learn_polynomials(*distinct_values(x, scope.weights, degree + 1, call.text), degree)
     )
-    return bases.polynomials(x, np.array(recurrence))
+    return node, partial(bases.polynomials, recurrence=np.array(recurrence))
 
 
 def _knots(call: Node, x: Floats, df: Node | None, given: Node | None, least: int, scope: Scope) -> Floats:
@@ -277,7 +281,7 @@ def _knots(call: Node, x: Floats, df: Node | None, given: Node | None, least: in
     return np.array(scope.learn(call.key, compute))
 
 
-def _bs(call: Node, scope: Scope) -> Floats:
+def _bs(call: Node, scope: Scope) -> tuple[Node, Basis]:
     node, df, given, order = bind(call, "x", "df", "knots", "degree")
     x, degree = numbers(node, scope), whole_number(order, call, 1, 5) if order else 3
     knots = _knots(call, x, df, given, degree, scope)
@@ -288,26 +292,33 @@ def _bs(call: Node, scope: Scope) -> Floats:
             PmglmWarning,
             stacklevel=2,
         )
-    return bases.b_splines(x, knots, degree)
+    return node, partial(bases.b_splines, knots=knots, degree=degree)
 
 
-def _ns(call: Node, scope: Scope) -> Floats:
+def _ns(call: Node, scope: Scope) -> tuple[Node, Basis]:
     node, df, given = bind(call, "x", "df", "knots")
     x = numbers(node, scope)
     knots = _knots(call, x, df, given, 1, scope)
-    return bases.natural_splines(x, knots, np.eye(len(knots))[:, 1:])
+    return node, partial(bases.natural_splines, knots=knots, heights=np.eye(len(knots))[:, 1:])
+
+
+BASES = {"poly": _poly, "bs": _bs, "ns": _ns, "cr": _ns}
+"""Each gives a call's variable and its basis."""
+
+
+def _basis(call: Node, scope: Scope) -> Floats:
+    node, basis = BASES[call.value](call, scope)
+    return basis(numbers(node, scope))
 
 
 _FUNCTIONS: dict[str, Callable[[Node, Scope], Values]] = {
     "I": lambda call, scope: evaluate(bind(call, "x")[0], scope),
     "center": lambda call, scope: centred(bind(call, "x")[0], scope),
     "binary": _binary,
-    "poly": _poly,
-    "bs": _bs,
-    **dict.fromkeys(["ns", "cr"], _ns),
+    **dict.fromkeys(BASES, _basis),
     **dict.fromkeys(["scale", "standardize"], _scale),
     **dict.fromkeys(["where", "ifelse"], _where),
-    **dict.fromkeys(["mean", "median", "sd", "std", "min", "max"], _summary),
+    **dict.fromkeys(SUMMARIES, _summary),
     **dict.fromkeys(FACTOR_FUNCTIONS, _factor),
 }
 
@@ -319,7 +330,7 @@ def _unknown_function(call: Node) -> PmglmError:
         return PmglmError(f"{call.text} can only be the whole response, on the left of ~.")
     if call.calls("c"):
         return PmglmError(f"{call.text} is a list. For successes and failures, write cbind(s, f).")
-    hint = did_you_mean(call.value, [*_ELEMENTWISE, *_FUNCTIONS, "offset", "prop", "cbind", "censored", "Surv"])
+    hint = did_you_mean(call.value, [*ELEMENTWISE, *_FUNCTIONS, "offset", "prop", "cbind", "censored", "Surv"])
     return PmglmError(
         f"{call.value}() is not a function that a formula can use.{hint} "
         f"Compute {call.text} as a column of the table instead."

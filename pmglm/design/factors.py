@@ -1,17 +1,16 @@
-"""Factors: integer codes into named levels, and the checks that text is fit to be one."""
+"""Factors: integer codes into named levels."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal, Self
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Ints
-from pmglm.errors import PmglmError, listing
+from pmglm.errors import PmglmError
 
 type Order = Literal["text", "numbers", "declared"]
 
@@ -48,6 +47,8 @@ class Factor:
 
 def label(value: Any) -> str:
     """A value as a level's name. 2 and 2.0 are one level, since a missing cell turns integers to floats."""
+    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        return str(int(value))
     if isinstance(value, float | np.floating | Decimal):
         number = float(str(value))
         return str(int(number)) if number.is_integer() and abs(number) < 1e18 else f"{number:.15g}"
@@ -82,68 +83,6 @@ def settled(factor: Factor) -> Factor:
 
 
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-# A number as people type it: with a sign, currency, separators, accountant's brackets or a unit.
-_NUMBER = re.compile(
-    r"""['(<>~\u2264\u2265]?\s?[-+\u2212\u2013]?\s?([$\u20ac\u00a3\u00a5]|USD|EUR|GBP|CHF)?\s?-?
-        [.,]?\d[\d.,'\u2019_\s]*([eE][-+]?\d+)?
-        (?!st$|nd$|rd$|th$)(?P<unit>[%$\u20ac\u00a3\u00b0*]*[^\W\d]{0,12}(/\w+)?\.?)[-)]?""",
-    re.VERBOSE,
-)
-_RANGE = re.compile(r"\d\s*(-|\u2013|\u2014|to)\s*\D?\d")
-_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\3(\d\d){1,2})([ T]\d.*)?")
-_MOST_LEVELS_READ = 2_000
-_INVISIBLE = re.compile(r"[\s\x00-\x1f\u200b-\u200f\ufeff]")
-_NO_VALUE = {"?", ".", "n/a", "#n/a", "n.a.", "nan", "<na>", "null", "#value!", "#div/0!", "#ref!"}
-
-
-def check_spelling(name: str, factor: Factor) -> None:
-    """Refuse levels that differ only by case or spaces, and those that stand for a missing value."""
-    spellings: dict[str, str] = {}
-    for level in factor.levels:
-        spelling = _INVISIBLE.sub("", normalize("NFKC", level).casefold())
-        if spelling in _NO_VALUE:
-            raise PmglmError(
-                f"Column {name!r} has the level {level!r}, which looks like a missing value. Read the file "
-                f"with na_values=[{level!r}], or if it is a real level write C({quoted(name)})."
-            )
-        if (other := spellings.setdefault(spelling.rstrip("."), level)) != level:
-            raise PmglmError(
-                f"Column {name!r} has levels that differ only by case, spaces or a final stop: {other!r} and "
-                f"{level!r}. If they are the same, mend them: data[{name!r}].str.strip().str.lower(). "
-                f"If they really differ, write C({quoted(name)})."
-            )
-
-
-def check_not_numbers(name: str, factor: Factor) -> None:
-    """Refuse text that is mostly numbers or dates, by rows or by distinct values."""
-    step = len(factor.levels) // _MOST_LEVELS_READ + 1
-    levels, counts = factor.levels[::step], factor.counts()[::step].tolist()
-
-    def mostly(found: Sequence[object]) -> bool:
-        rows = sum(count for count, hit in zip(counts, found, strict=True) if hit)
-        return 2 * sum(map(bool, found)) > len(levels) or 2 * rows > sum(counts)
-
-    texts = [level.strip()[:60] for level in levels]
-    if mostly([_DATE.fullmatch(text) for text in texts]):
-        raise date_error(name, f"dates as text, such as {levels[0]!r}")
-    numbers = [_NUMBER.fullmatch(text) for text in texts]
-    ranges = sum(bool(_RANGE.search(text)) for text in texts)
-    # Open ends such as "<25" belong with the ranges beside them; "1a", "1b", "2a" are codes.
-    if not mostly(numbers) or 4 * ranges >= len(levels) or _are_codes(numbers):
-        return
-    odd = [repr(level) for level in factor.levels if not PLAIN_NUMBER.fullmatch(level)]
-    cause = f"because of {listing(odd, 5)}" if odd else f"such as {listing(map(repr, levels[:3]))}"
-    raise PmglmError(
-        f"Column {name!r} is mostly numbers but is stored as text, {cause}. Convert it with pd.to_numeric, "
-        "or read the file with decimal=, thousands= or na_values= set. "
-        f"If it is meant as a factor, write C({quoted(name)})."
-    )
-
-
-def _are_codes(numbers: Sequence[re.Match[str] | None]) -> bool:
-    matches = [found for found in numbers if found]
-    lettered = all(re.fullmatch(r"\d\d?[A-Za-z]", found.group()) for found in matches)
-    return lettered and len({found["unit"].lower() for found in matches}) > 1
 
 
 def date_error(name: str, what: str) -> PmglmError:

@@ -1,7 +1,7 @@
 """All the formulas of a model, parsed, and their evaluation on one set of rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from pmglm.design.predictors import predictor
 from pmglm.design.records import MAIN, Layout, Matrices
 from pmglm.design.responses import Outcome, counts, outcome, response
 from pmglm.design.scope import Scope
-from pmglm.design.syntax import Node, make_node, parse
+from pmglm.design.syntax import Node, bind, constants, make_node, parse
 from pmglm.design.terms import Terms, column_names, expand
 from pmglm.errors import PmglmError
 
@@ -45,14 +45,21 @@ class Plan:
         others = column_names(node for node, _ in self.variables() if node is not upper)
         return set(column_names([upper])) - set(others)
 
-    def run(self, scope: Scope, *, groups: bool = True) -> tuple[dict[str, Layout], Matrices]:
+    def trial_columns(self) -> tuple[str, ...]:
+        """The columns from which the number of trials comes."""
+        parts = self.outcome
+        return column_names([parts.value, parts.failures] if parts.failures else [parts.trials] if parts.trials else [])
+
+    def run(
+        self, scope: Scope, *, groups: bool = True, predictors_only: bool = False
+    ) -> tuple[dict[str, Layout], Matrices]:
         layouts, predictors = {}, {}
         with np.errstate(all="ignore"):  # what is not finite is refused by name
-            if self.weights and self.weights.value in scope.columns:
+            if self.weights and self.weights.value in scope.columns and not predictors_only:
                 scope.weights = counts(self.weights, "weights are frequencies, so they", scope)
                 if scope.fitting and not scope.weights.any():
                     raise PmglmError(f"The weights in {self.weights.text!r} are all 0, which leaves no data.")
-            left = response(self.outcome, scope)
+            left = response(self.outcome, replace(scope, columns={}) if predictors_only else scope)
             for key, side in self.sides.items():
                 absorb = self.absorb_intercept and key == MAIN
                 layouts[key], predictors[key] = predictor(side, scope, absorb_intercept=absorb, groups=groups)
@@ -102,11 +109,33 @@ def _check_response(plan: Plan) -> None:
 
 
 def uses(node: Node, how: str) -> Iterator[tuple[str, str]]:
-    """An expression's columns, and how each is read: `how` if bare, "declared" in C(), else "plain"."""
+    """An expression's columns, and how each is read.
+
+    That is `how` if it is bare, "declared" in C(), "named" where it is compared with a level, and else "plain".
+    """
     if node.kind == "name":
         yield node.value, how
-    for position, arg in enumerate(node.args):
-        yield from uses(arg, "declared" if position == 0 and node.calls(*FACTOR_FUNCTIONS) else "plain")
+    elif compared := named_levels(node):
+        yield compared[0], "named"
+    else:
+        for position, arg in enumerate(node.args):
+            yield from uses(arg, "declared" if position == 0 and node.calls(*FACTOR_FUNCTIONS) else "plain")
+
+
+def named_levels(node: Node) -> tuple[str, list[str]] | None:
+    """The column and the levels of g['a'], g == 'a', g != 'a', g %in% c('a', 'b') or binary(g, 'a')."""
+    if node.kind == "level":
+        column, values = node.args[0], [node.value]
+    elif node.kind == "%in%":
+        column, values = node.args[0], constants(node.args[1])
+    elif node.kind in ("==", "!=") or (node.calls("binary") and len(node.args) == 2):
+        pair = bind(node, "x", "success") if node.kind == "call" else node.args
+        column, other = sorted(pair, key=lambda arg: arg.kind == "literal")
+        values = [other.value] if other.kind == "literal" else []
+    else:
+        return None
+    levels = [value for value in values if isinstance(value, str)]
+    return (column.value, levels) if column.kind == "name" and levels else None
 
 
 def freeze(matrices: Matrices) -> None:

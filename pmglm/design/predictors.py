@@ -41,15 +41,20 @@ def predictor(terms: Terms, scope: Scope, *, absorb_intercept: bool, groups: boo
     return layout, Predictor(x, offset, tuple(rows for _, rows in grouped))
 
 
+def coded_terms(products: Sequence[Product], curved: Sequence[Smooth], coder: Coder) -> list[CodedTerm]:
+    """The terms of one matrix, in the order of its columns."""
+    coded = [coder.code(term_name(p), [(node, coder.value(node)) for node in p]) for p in products]
+    coded += [smooths.linear_part(s, coder) for s in sorted(curved, key=lambda s: s.by is not None)]
+    return coded + [curve for smooth in curved for curve in smooths.curves(smooth, coder.scope)]
+
+
 def _matrix(
     products: Sequence[Product], curved: Sequence[Smooth], scope: Scope
 ) -> tuple[Floats, tuple[str, ...], tuple[Term, ...]]:
     """The matrix, its labels and its terms. Penalised columns come last."""
     coder = Coder(scope)
-    coded = [coder.code(term_name(p), [(node, coder.value(node)) for node in p]) for p in products]
-    coded += [smooths.linear_part(s, coder) for s in sorted(curved, key=lambda s: s.by is not None)]
-    ordinary = sum(term.width for term in coded)
-    coded += [curve for smooth in curved for curve in smooths.curves(smooth, scope)]
+    coded = coded_terms(products, curved, coder)
+    ordinary = sum(term.width for term in coded if not term.penalised)
     x = np.empty((len(scope.index), _checked_width(coded, len(scope.index))), order="F")
     labels: list[str] = []
     runs = []

@@ -1,11 +1,11 @@
 """The left-hand side: a value for each row, with its trials or its censoring."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from pmglm.arrays import Bools, Floats, Ints
-from pmglm.design.expressions import as_numbers, evaluate, finite, numbers
+from pmglm.design.expressions import as_numbers, evaluate, finite, numbers, unchecked
 from pmglm.design.factors import Factor, label
 from pmglm.design.records import EXACT, INTERVAL, LEFT, RIGHT, Response
 from pmglm.design.scope import Scope
@@ -119,22 +119,24 @@ def _status_codes(status: Values) -> Ints:
 
 
 def _censored(parts: Outcome, censoring: Ints, scope: Scope) -> Response:
-    values = numbers(parts.value, scope)
-    result = Response(parts.value.text, scope.index, values, censoring=censoring, upper=values)
-    interval = censoring == INTERVAL
-    if not interval.any():
-        return result
-    if parts.upper is None or any(name not in scope.columns for name in column_names([parts.upper])):
+    name, interval = parts.value.text, censoring == INTERVAL
+    upper = parts.upper if parts.upper and set(column_names([parts.upper])) <= set(scope.columns) else None
+    if upper is None or not interval.any():
         scope.refuse(interval, "An interval has no upper end", "Write censored(lower, upper, status).")
-        return result
-    ends = as_numbers(evaluate(parts.upper, scope), parts.upper)
-    upper = finite(np.where(interval, ends, values), parts.upper.text, scope)
+        values = numbers(parts.value, scope)
+        return Response(name, scope.index, values, censoring=censoring, upper=values)
+    low, high = unchecked(parts.value, scope), unchecked(upper, scope)
+    left, right = interval & (low == -np.inf), interval & (high == np.inf)
+    scope.refuse(left & right, "An interval is infinite at both ends", "It says nothing: leave those rows out.")
+    censoring, interval = np.select([left, right], [LEFT, RIGHT], censoring), interval & ~left & ~right
+    values = finite(np.where(left, high, low), name, scope)
+    ends = finite(np.where(interval, high, values), upper.text, scope)
     scope.refuse(
-        interval & (upper <= values),
-        f"{parts.upper.text} is not above {parts.value.text}",
+        interval & (ends <= values),
+        f"{upper.text} is not above {name}",
         "An interval needs its lower end first; an exact value has the status 'none'.",
     )
-    return replace(result, upper=upper)
+    return Response(name, scope.index, values, censoring=censoring, upper=ends)
 
 
 def _status(node: Node, scope: Scope) -> Ints:

@@ -10,8 +10,10 @@ import pandas as pd
 
 from pmglm.design.factors import Factor, Order, from_numbers
 from pmglm.design.plan import Plan, make_plan
-from pmglm.design.records import Layout, Matrices
+from pmglm.design.records import Layout, Matrices, Predictor
 from pmglm.design.scope import Scope
+from pmglm.design.slopes import slopes
+from pmglm.design.spelling import matched, warn_of_lookalikes
 from pmglm.design.tables import Table, Values, missing_error
 from pmglm.design.terms import column_names
 from pmglm.errors import PmglmError, listing
@@ -47,27 +49,38 @@ class Schema:
     learnt: dict[str, Any] = field(repr=False)
     plan: Plan = field(repr=False, compare=False)
 
-    def evaluate(self, data: Any, *, groups: bool = True) -> Matrices:
+    def evaluate(self, data: Any, *, groups: bool = True, predictors_only: bool = False) -> Matrices:
         """New rows, coded as the fitted rows were.
 
         The response and the weights are left out if a column of theirs is absent or has missing values.
         An unseen level of a grouping factor gets a code of its own. With `groups=False` there are no
-        group terms, and their columns need not be there.
+        group terms, and their columns need not be there. With `predictors_only`, a column that also holds
+        the trials or the weights is read as a predictor alone, and need not hold counts.
         """
-        return self.code(*self.read(data, groups=groups), groups=groups)
+        index, columns = self.read(data, groups=groups, predictors_only=predictors_only)
+        scope = Scope(columns, index, self.learnt, fitting=False)
+        return self.plan.run(scope, groups=groups, predictors_only=predictors_only)[1]
+
+    def slopes(self, data: Any, rows: Matrices, name: str) -> dict[str, Predictor]:
+        """The derivatives, by one column, of the predictors in the `rows` that `evaluate` gave for this table."""
+        index, columns = self.read(data, predictors_only=True)
+        scope = Scope(columns, index, self.learnt, fitting=False)
+        return {key: slopes(side, rows.predictors[key], name, scope) for key, side in self.plan.sides.items()}
 
     def code(self, index: pd.Index, columns: Mapping[str, Values], *, groups: bool = True) -> Matrices:
         """The matrices for columns that `read` gave."""
         return self.plan.run(Scope(dict(columns), index, self.learnt, fitting=False), groups=groups)[1]
 
-    def read(self, data: Any, *, groups: bool = True) -> tuple[pd.Index, dict[str, Values]]:
+    def read(
+        self, data: Any, *, groups: bool = True, predictors_only: bool = False
+    ) -> tuple[pd.Index, dict[str, Values]]:
         """The index of new rows, and their columns in the form that the fitted ones had."""
         table = Table(data)
         roles = list(self.plan.variables(groups=groups))
         needed = column_names(node for node, role in roles if role in ("predictor", "group"))
         table.require(needed)
         values, missing = {}, {}
-        for name in column_names(node for node, _ in roles):
+        for name in needed if predictors_only else column_names(node for node, _ in roles):
             if name in table.labels:
                 column = self.columns[name]
                 values[name], missing[name] = table.read(name, as_factor=bool(column.levels) and not column.boolean)
@@ -78,8 +91,9 @@ class Schema:
                 index = index[kept]
                 values = {name: value[kept] for name, value in values.items()}
                 missing = {name: mask[kept] for name, mask in missing.items()}
-        if any(missing[name].any() for name in needed):
-            gaps = {name: missing[name] for name in needed}
+        trials = [name for name in self.plan.trial_columns() if name in missing and not missing[name].all()]
+        gaps = {name: missing[name] for name in (*needed, *trials)}
+        if any(mask.any() for mask in gaps.values()):
             raise missing_error(gaps, index, "Fill them in, or leave those rows out.")
         upper = self.plan.interval_columns()
         columns = {
@@ -119,9 +133,10 @@ class Schema:
             layouts, _ = plan.run(scope)
             if {key: list(layout.labels) for key, layout in layouts.items()} != saved["labels"]:
                 raise ValueError("its labels are not those of its formulas")
-        except Exception as error:  # whatever a damaged file can cause
+        except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as error:
             raise PmglmError(
-                f"The saved design cannot be read ({type(error).__name__}: {error}). Fit the model again."
+                f"The saved design cannot be read ({type(error).__name__}: {error}). Either the file was "
+                "altered, or a library is older than pmglm requires, which `pip check` shows."
             ) from error
         return cls(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan)
 
@@ -144,7 +159,10 @@ def _conformed(name: str, value: Values, column: Column) -> Values:
     """A new column in the form that the fitted one had."""
     if column.levels and not column.boolean:
         factor = value if isinstance(value, Factor) else from_numbers(value)
-        return replace(factor.recoded(column.levels), order=column.order)
+        factor = matched(name, factor, column.levels, column.order)
+        if column.group:
+            warn_of_lookalikes(name, factor)
+        return replace(factor, order=column.order)
     if isinstance(value, Factor):
         found = f"text or categories ({listing(map(repr, value.levels), 5)})"
     elif not column.boolean:

@@ -7,6 +7,7 @@ import numpy as np
 from pmglm.arrays import Floats
 from pmglm.design import bases, limits
 from pmglm.design.coding import Block, CodedTerm, Coder, numeric_block
+from pmglm.design.derivatives import derivative
 from pmglm.design.expressions import as_factor, centred, distinct_values, evaluate, numbers
 from pmglm.design.factors import Factor
 from pmglm.design.scope import Scope
@@ -20,7 +21,7 @@ DEFAULT_KNOTS = 10
 def linear_part(smooth: Smooth, coder: Coder) -> CodedTerm:
     """The straight line in a smooth. The coder takes it for x, so it is left out where x is a term."""
     name = f"s({smooth.x.text})[linear]"
-    line = (smooth.x, numeric_block(name, centred(smooth.x, coder.scope)))
+    line = (smooth.x, numeric_block(name, centred(smooth.x, coder.scope), smooth.x, coder.scope))
     if smooth.by is None:
         return coder.code(name, [line])
     return coder.code(f"{name}:{smooth.by.text}", [line, (smooth.by, coder.value(smooth.by))])
@@ -56,6 +57,11 @@ def _curve(smooth: Smooth, name: str, x: Floats, by: np.ndarray, scope: Scope, l
         return bases.learn_wiggles(values, weights, k or min(DEFAULT_KNOTS, len(values)), rows)
 
     spline = np.array(scope.learn(f"{smooth.call.key} {level}", compute))
-    basis = cache(lambda: bases.natural_splines(x, spline[:, 0], spline[:, 1:]))
-    block = Block([f"{name}[{j}]" for j in range(spline.shape[1] - 1)], lambda j: basis()[:, j] * by)
+    basis = cache(lambda order: bases.natural_splines(x, spline[:, 0], spline[:, 1:], order))
+
+    def slope(j: int, column: str) -> Floats:
+        of_by = derivative(smooth.by, column, scope) if smooth.by else 0.0
+        return basis(1)[:, j] * derivative(smooth.x, column, scope) * by + basis(0)[:, j] * of_by
+
+    block = Block([f"{name}[{j}]" for j in range(spline.shape[1] - 1)], lambda j: basis(0)[:, j] * by, slope)
     return CodedTerm(name, (smooth.x, smooth.by) if smooth.by else (smooth.x,), [[block]], penalised=True)

@@ -48,6 +48,18 @@ class Table:
         values, missing = _convert(name, self._series(name), as_factor)
         return values, values.codes < 0 if isinstance(values, Factor) else missing
 
+    def frame(self) -> pd.DataFrame:
+        """The whole table in pandas, with its columns named as formulas name them."""
+        if isinstance(self._data, pd.DataFrame):
+            return self._data.rename(columns=str)
+        return pd.DataFrame({name: self._series(name) for name in self._names}, index=self.index, copy=False)
+
+    def require_filled(self, names: Iterable[str], way_out: str) -> None:
+        """Refuse missing values in those of these columns that are there and not wholly empty."""
+        gaps = {name: _blank(self._series(name)) for name in names if name in self.labels}
+        if partial := {name: mask for name, mask in gaps.items() if mask.any() and not mask.all()}:
+            raise missing_error(partial, self.index, way_out)
+
     def empty_rows(self, suspects: Bools) -> Bools:
         """Those of the suspect rows that are empty in every column."""
         rows = np.flatnonzero(suspects)
@@ -78,10 +90,12 @@ class Table:
         if isinstance(self._data, pd.DataFrame):
             return self._data[self.labels[name]]
         column = self._data.get_column(name)
-        if column.dtype.is_nested():
+        if column.dtype.is_nested() or type(column.dtype).__name__ in ("Int128", "UInt128"):
             return pd.Series(column.to_list(), dtype=object)
         if type(column.dtype).__name__ == "Enum":
             return pd.Series(pd.Categorical(column.to_numpy(), column.dtype.categories.to_list()))
+        if column.dtype.is_integer() and column.null_count():  # as floats, long identifiers would merge
+            return pd.Series(pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy()))
         return pd.Series(column.to_numpy())
 
     def _at(self, position: int) -> pd.Series:
@@ -135,12 +149,27 @@ def _blank(series: pd.Series) -> Bools:
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
     one_row = bool(data) and all(map(np.isscalar, data.values()))
     try:
-        return pd.DataFrame(dict(data), index=[0] if one_row else None, copy=False)
+        return pd.DataFrame({k: _exact(item) for k, item in data.items()}, index=[0] if one_row else None, copy=False)
     except (ValueError, TypeError) as error:
         shapes = [f"{name!r}: {len(item)}" for name, item in data.items() if pd.api.types.is_list_like(item)]
         raise PmglmError(
             f"The data must be one-dimensional arrays of one length ({error}). Lengths: {listing(shapes)}."
         ) from None
+
+
+def _exact(item: Any) -> Any:
+    """A list of integers with gaps as objects, since pandas would make them floats."""
+    whole = isinstance(item, list | tuple) and pd.api.types.infer_dtype(item) in ("integer", "integer-na")
+    return np.array(item, object) if whole and pd.isna(list(item)).any() else item
+
+
+def _check_digits(name: str, numbers: Floats) -> None:
+    """Refuse as levels floats that are too long to have kept their last digits."""
+    if any(float(f"{number:.15g}") != number for number in np.unique(numbers[np.abs(numbers) >= 2.0**53])):
+        raise PmglmError(
+            f"Column {name!r} holds identifiers too long for its floating-point type, so different ones may "
+            f"have merged. Read the file with dtype={{{name!r}: 'Int64'}}, or as text."
+        )
 
 
 def _convert(name: str, series: pd.Series, as_factor: bool) -> tuple[Values, Any]:
@@ -152,6 +181,8 @@ def _convert(name: str, series: pd.Series, as_factor: bool) -> tuple[Values, Any
         return array.to_numpy(bool, copy=True, na_value=False), np.asarray(array.isna())
     if dtype.kind in "iuf":
         if as_factor:
+            if dtype.kind == "f":
+                _check_digits(name, series.to_numpy(np.float64, na_value=np.nan))
             return from_numbers(np.asarray(array) if isinstance(dtype, np.dtype) else array), None
         if isinstance(dtype, np.dtype):
             numbers = np.array(array, np.float64)

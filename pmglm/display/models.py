@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from pmglm.design import EXACT, INTERVAL, LEFT, RIGHT
 from pmglm.display.report import Report, Section
 from pmglm.errors import listing
+from pmglm.families.base import Kind
 from pmglm.links import IDENTITY, REAL, intersect
 from pmglm.spec import Grouped, Part, Shrunk, Spec
 
@@ -63,6 +67,25 @@ def _priors(spec: Spec, part: Part) -> Iterator[list[str]]:
             yield [spec.correlation_key(part, block), f"~ {block.lkj!r}"]
 
 
+def _outcomes(spec: Spec) -> list[list[str]]:
+    """Counts of events and of censored rows, by which a reversed status shows."""
+    columns, weights = spec.data, spec.weights
+    total = np.sum(weights * columns.get("trials", 1))
+    counts = {}
+    if "censoring" in columns:
+        kinds = {
+            "Events (uncensored)": EXACT,
+            "Right-censored": RIGHT,
+            "Left-censored": LEFT,
+            "In an interval": INTERVAL,
+        }
+        counts = {words: weights @ (columns["censoring"] == code) for words, code in kinds.items()}
+        counts = {words: count for words, count in counts.items() if count or kinds[words] == EXACT}
+    elif spec.family.support.kind in (Kind.BINARY, Kind.TRIALS):
+        counts = {"Events": weights @ columns["y"]}
+    return [[words, f"{count:,.0f} of {total:,.0f}"] for words, count in counts.items()]
+
+
 def data(spec: Spec) -> Section:
     design, rows = spec.design, f"{len(spec.rows):,}"
     if design.schema.weights is not None:
@@ -75,6 +98,7 @@ def data(spec: Spec) -> Section:
         lines.append(["Rows dropped", f"{len(design.dropped):,}, for missing values in {counts}"])
     if event := spec.family.event(spec.rows.response):
         lines.append(["Event modelled", event])
+    lines += _outcomes(spec)
     lines += [[f"Reference of {factor}", level] for factor, level in design.schema.references.items()]
     groups = {group.factor: len(group.levels) for layout in design.schema.layouts.values() for group in layout.groups}
     return Section("Data", lines + [[f"Groups in {factor}", f"{count:,}"] for factor, count in groups.items()])

@@ -43,10 +43,15 @@ class Support:
     high: float = math.inf
     closed: bool = True  # whether the ends are included
     hint: str = ""  # the way out
+    atoms: tuple[float, ...] = ()  # the values of a continuous response that have a probability, not a density
 
     @property
     def discrete(self) -> bool:
         return self.kind is not Kind.CONTINUOUS
+
+    def has_mass(self, y: Floats) -> np.ndarray:
+        """Where the likelihood is a probability. Elsewhere it is a density, which changes with the units of y."""
+        return self.discrete | np.isin(y, self.atoms)
 
     def holds(self, y: Floats) -> np.ndarray:
         inside = (self.low <= y) & (y <= self.high) if self.closed else (self.low < y) & (y < self.high)

@@ -33,7 +33,7 @@ class Hurdle(ZeroMixture):
     def support(self) -> Support:  # type: ignore[override]
         if self.base.support.discrete:
             return self.base.support
-        return replace(POSITIVES, words="0 or more", closed=True, hint="")
+        return replace(POSITIVES, words="0 or more", closed=True, hint="", atoms=(0.0,))
 
     @property
     def log_concave(self) -> bool:

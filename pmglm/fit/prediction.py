@@ -5,6 +5,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from pmglm.design.tables import Table
+from pmglm.design.terms import column_names
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.fit.latent import Latents
 from pmglm.posterior.predictions import prediction
@@ -67,7 +69,9 @@ class Prediction(Latents):
                 raise PmglmError(f"{quantity!r} belongs to a row in some one group. Use groups='own' or 'new'.")
             scenario = Scenario.of(posterior, data, groups, observed)
             if quantity == "log_likelihood" and "y" not in scenario.data:
-                name = scenario.rows.response.name
+                schema, name = self._spec.design.schema, scenario.rows.response.name
+                columns = column_names(schema.plan.outcome.always_read())
+                Table(as_frame(data)).require_filled(columns, "A log-likelihood needs the response on every row.")
                 raise PmglmError(f"This needs the response, {name!r}, on every row of the data.")
             if quantity not in latents:
                 return prediction.row_draws(scenario, quantity)

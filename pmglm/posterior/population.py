@@ -24,14 +24,20 @@ SOBOL_POINTS = 256
 
 def spreads(posterior: Posterior, part: Part, predictor: Predictor) -> Floats:
     """The sd of eta among groups, as rows x draws, or as 1 x draws if the rows share it."""
-    variance = np.zeros((1, posterior.size))
+    return np.sqrt(covariance(posterior, part, predictor, predictor))
+
+
+def covariance(posterior: Posterior, part: Part, first: Predictor, second: Predictor) -> Floats:
+    """The covariance among groups of the etas that two sets of matrices give on the same rows."""
+    total = np.zeros((1, posterior.size))
     for block in part.blocks:
         if isinstance(block, Grouped):
-            x = predictor.groups[block.group].x[:, block.effects]
-            x = x[:1] if (x == x[0]).all() else x
+            pair = (predictor.groups[block.group].x[:, block.effects] for predictor in (first, second))
+            a, b = (x[:1] if (x == x[0]).all() else x for x in pair)
             for column in posterior.factor(block).transpose(2, 1, 0):
-                variance = variance + (x @ column) ** 2
-    return np.sqrt(variance)
+                left = a @ column
+                total = total + left * (left if second is first else b @ column)
+    return total
 
 
 def shifted(at: At, shifts: Mapping[str, Floats]) -> At:

@@ -12,7 +12,6 @@ import pandas as pd
 from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import Matrices, Predictor
 from pmglm.design.tables import Table
-from pmglm.design.terms import column_names
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
@@ -38,9 +37,7 @@ def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
 def as_frame(data: Any) -> pd.DataFrame:
     """The user's table in pandas, with its columns named as formulas name them, and no wholly empty rows."""
     table = Table(data)
-    if isinstance(data, Mapping):
-        data = pd.DataFrame(dict(data), index=table.index)
-    frame = (data if isinstance(data, pd.DataFrame) else data.to_pandas()).rename(columns=str)
+    frame = table.frame()
     empty = table.empty_rows(np.full(len(frame), frame.shape[1] > 1))
     return frame[~empty] if empty.any() and not empty.all() else frame
 
@@ -48,9 +45,8 @@ def as_frame(data: Any) -> pd.DataFrame:
 def code_rows(spec: Spec, frame: pd.DataFrame, groups: Groups, observed: bool = False) -> Matrices:
     """New rows as matrices. Unless they are `observed`, whatever their response holds is not read."""
     schema = spec.design.schema
-    outcome = schema.plan.outcome
-    if not observed and outcome.failures is None:
-        trials = column_names([outcome.trials] if outcome.trials else [])
+    if not observed:
+        trials = schema.plan.trial_columns()
         unread = [
             name
             for name, column in schema.columns.items()
@@ -58,13 +54,22 @@ def code_rows(spec: Spec, frame: pd.DataFrame, groups: Groups, observed: bool = 
         ]
         # Renamed and not dropped, so that a row with nothing but a response is not taken for an empty one.
         frame = frame.rename(columns={name: f"{name} (response)" for name in unread})
+    return schema.evaluate(with_groups(spec, frame, groups))
+
+
+def code_predictors(spec: Spec, frame: pd.DataFrame, groups: Groups) -> Matrices:
+    """New rows as matrices, with no response, trials or weights."""
+    return spec.design.schema.evaluate(with_groups(spec, frame, groups), predictors_only=True)
+
+
+def with_groups(spec: Spec, frame: pd.DataFrame, groups: Groups) -> pd.DataFrame:
+    """The table, with some level in each grouping column if it does not matter which."""
     if groups in ("typical", "average"):
-        # Any level will do: only the columns of the group terms' effects are used.
-        for name, column in schema.columns.items():
+        for name, column in spec.design.schema.columns.items():
             if column.group and not (column.predictor or column.response or column.weight):
                 frame = frame.copy(deep=False)
                 frame[name] = spec.design.table[name].array.take(np.zeros(len(frame), int))
-    return schema.evaluate(frame)
+    return frame
 
 
 def expected(family: Family, at: At) -> list[Floats]:
@@ -99,6 +104,7 @@ class Slab:
     posterior: Posterior
     at: At  # for the typical group, if there are `spreads`
     spreads: Mapping[str, Floats]  # by parameter: the sd of eta among groups, if groups are averaged over
+    positions: slice | Ints  # among the scenario's rows
 
     def means(self) -> list[Floats]:
         """E[y], or the probability of each category, as rows x draws."""
@@ -148,7 +154,7 @@ class Scenario:
     def per_trial(cls, posterior: Posterior, frame: pd.DataFrame, groups: Groups) -> "Scenario":
         """For a table's rows, each taken as a single trial."""
         data = {"trials": np.ones(len(frame))} if posterior.spec.family.takes_trials else {}
-        return cls(posterior, code_rows(posterior.spec, frame, groups), data, groups)
+        return cls(posterior, code_predictors(posterior.spec, frame, groups), data, groups)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -156,6 +162,14 @@ class Scenario:
     def take(self, positions: slice | Ints) -> "Scenario":
         data = {name: column[positions] for name, column in self.data.items()}
         return replace(self, rows=self.rows.take(positions), data=data)
+
+    def in_groups_of(self, other: "Scenario") -> "Scenario":
+        """The same rows, each in the groups of the other scenario's row."""
+        predictors = {}
+        for key, own in self.rows.predictors.items():
+            pairs = zip(own.groups, other.rows.predictors[key].groups, strict=True)
+            predictors[key] = replace(own, groups=tuple(replace(theirs, x=ours.x) for ours, theirs in pairs))
+        return replace(self, rows=replace(self.rows, predictors=predictors))
 
     def distinct(self) -> tuple[Ints, Ints]:
         """See `distinct`: rows are equal if their predictions must be."""
@@ -193,15 +207,15 @@ class Scenario:
             if part.formula is None:
                 eta = posterior.coefficients(part)
             else:
-                eta = posterior.eta(part, _rows_of(self.predictors[part.formula], positions))
+                eta = posterior.eta(part, rows_of(self.predictors[part.formula], positions))
                 if self.groups == "average" and (whole := self.rows.predictors[part.formula]).groups:
-                    sds[part.name] = spreads(posterior, part, _rows_of(whole, positions))
+                    sds[part.name] = spreads(posterior, part, rows_of(whole, positions))
             parameters[part.name] = Linked(eta, part.parameter.link)
         data = {name: column[positions, None] for name, column in self.data.items()}
-        return Slab(posterior, At(parameters, data), sds)
+        return Slab(posterior, At(parameters, data), sds, positions)
 
 
-def _rows_of(predictor: Predictor, positions: slice | Ints) -> Predictor:
+def rows_of(predictor: Predictor, positions: slice | Ints) -> Predictor:
     """Much quicker than `Matrices.take`, which would cost as much as a slab's arithmetic."""
     groups = tuple(replace(g, codes=g.codes[positions], x=g.x[positions]) for g in predictor.groups)
     offset = None if predictor.offset is None else predictor.offset[positions]

@@ -9,7 +9,7 @@ import numpy as np
 
 from pmglm.arrays import Floats, Real
 from pmglm.design import Design, Layout, Matrices, Predictor, separated_columns
-from pmglm.errors import PmglmError
+from pmglm.errors import PmglmError, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default
@@ -160,10 +160,13 @@ class Spec:
                 f"{what} needs models of the same response with the same weights, but {self.rows.response.name!r} "
                 f"and {other.rows.response.name!r} differ. For a response on the log scale, use family='lognormal'."
             )
-        if self.family.support.discrete != other.family.support.discrete:
+        first, second = (spec.family.support.has_mass(spec.data["y"]) for spec in (self, other))
+        if (unlike := (first != second) & (self.weights > 0)).any():
             raise PmglmError(
                 f"{what} cannot weigh the probabilities of the one family against the densities of the other "
-                f"({self.family.name} and {other.family.name}). Use two discrete families or two continuous ones."
+                f"({self.family.name} and {other.family.name}, in {name_rows(self.rows.index[unlike])}): the units of "
+                "the response would pick the winner. Use two discrete families, two continuous ones, or two that "
+                "both give 0 a probability, as hurdles do."
             )
 
     @cached_property

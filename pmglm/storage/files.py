@@ -1,5 +1,6 @@
 """Writing and reading the file as a whole."""
 
+import io
 import json
 import os
 import shutil
@@ -38,27 +39,43 @@ def write(path: str | os.PathLike[str], tree: xr.DataTree, spec: Spec, run: Run,
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir() or target.is_dir():
         raise PmglmError(f"Cannot save to {str(path)!r}: give a file's name, in a folder that exists.")
+    # HDF5 crashes the process when a write fails, so it writes to memory and Python writes to the disk.
+    _replace(target, whole.to_netcdf(engine="h5netcdf", encoding=checked))
+
+
+def _replace(target: Path, content: memoryview) -> None:
     temporary = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        temporary.touch()
-        if target.exists():
-            shutil.copymode(target, temporary)
-        whole.to_netcdf(temporary, engine="h5netcdf", encoding=checked)
-        with temporary.open("rb+") as file:
+        with temporary.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            file.write(content)
+            file.flush()
             os.fsync(file.fileno())
-        temporary.replace(target)
+        try:
+            temporary.replace(target)
+        except PermissionError as error:
+            raise PmglmError(
+                f"Cannot replace {str(target)!r}: another program holds it open, or it is protected. "
+                "Close it there, or save under another name. The old file is unchanged."
+            ) from error
+    except OSError as error:
+        error.filename = str(target)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
 
 def read(path: str | os.PathLike[str], family: Family | None) -> tuple[Spec, Run, Options]:
     """What `write` was given."""
-    name, file = repr(str(path)), Path(path).expanduser()
-    file.open("rb").close()  # a missing or forbidden file raises the usual error
+    name = repr(str(path))
+    content = io.BytesIO(Path(path).expanduser().read_bytes())  # what the system refuses raises its usual error
     try:
-        tree = xr.load_datatree(file, engine="h5netcdf")
-    except Exception as error:  # HDF5 reports damage in many ways
-        raise PmglmError(f"{name} is not a whole netCDF file: it is cut short, damaged, or of another kind.") from error
+        tree = xr.load_datatree(content, engine="h5netcdf")
+    except (OSError, LookupError, ValueError, RuntimeError, OverflowError) as error:  # as HDF5 reports damage
+        raise PmglmError(
+            f"{name} is not a whole netCDF file: it is cut short, damaged, or of another kind ({error})."
+        ) from error
     if "pmglm" not in tree.attrs:
         raise PmglmError(f"{name} was not written by fit.save(). If it is ArviZ's, open it with arviz.from_netcdf.")
     try:
@@ -72,8 +89,13 @@ def read(path: str | os.PathLike[str], family: Family | None) -> tuple[Spec, Run
         return spec, _run(spec, header, tree), Options(**header["options"])
     except PmglmError:
         raise
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError, OSError) as error:
+    except (LookupError, ValueError) as error:
         raise PmglmError(f"{name} is damaged: its contents do not fit together ({error!r}).") from error
+    except (TypeError, AttributeError) as error:
+        raise PmglmError(
+            f"{name} cannot be read ({error!r}). Either it was altered, or a library is older than pmglm "
+            "requires, which `pip check` shows."
+        ) from error
 
 
 def _run(spec: Spec, header: dict[str, Any], tree: xr.DataTree) -> Run:

@@ -70,6 +70,22 @@ def test_unlike_fits_are_refused(changes, words):
         pmglm.compare({"a": case("poisson"), "b": fitted(**CASES["poisson"]() | changes)})
 
 
+@pytest.mark.filterwarnings("ignore::pmglm.PmglmWarning")
+def test_a_mass_at_zero_is_compared_only_with_another():
+    y = np.random.default_rng(3).poisson(2, 150)
+    fits = {
+        name: fitted("y ~ 1", {"y": y}, name) for name in ("hurdle_gamma", "hurdle_lognormal", "gaussian", "poisson")
+    }
+    for other in ("gaussian", "poisson"):
+        with pytest.raises(PmglmError, match="units of the response"):
+            pmglm.compare({name: fits[name] for name in ("hurdle_lognormal", "hurdle_gamma", other)})
+    with pytest.raises(PmglmError, match="units of the response"):
+        pmglm.lrt(*(pmglm.Model("y ~ 1", {"y": y}, name) for name in ("hurdle_gamma", "gaussian")))
+    assert len(pmglm.compare({name: fits[name] for name in ("hurdle_gamma", "hurdle_lognormal")})) == 2
+    no_zeros = {name: fitted("y ~ 1", {"y": y + 0.5}, name) for name in ("hurdle_gamma", "gamma")}
+    assert pmglm.compare(no_zeros)["elpd_diff"].min() > -3
+
+
 def test_other_bad_arguments_are_refused():
     fit = case("poisson")
     for fits in ([fit, fit], {"a": fit}):

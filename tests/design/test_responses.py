@@ -80,6 +80,15 @@ def test_only_intervals_need_an_upper_end(status):
         assert found.upper.tolist() == [1.5, 2, 3]
 
 
+def test_an_interval_with_an_infinite_end_is_censored_on_that_side(refusal):
+    table = {"lo": [1, 2, -np.inf, 4], "hi": [1.5, np.inf, 3, np.inf], "s": ["interval"] * 3 + ["none"]}
+    design = build("censored(lo, hi, s) ~ 1", table)
+    for found in (design.matrices.response, design.schema.evaluate(design.table).response):
+        assert found.censoring.tolist() == [INTERVAL, RIGHT, LEFT, EXACT]
+        assert (found.values.tolist(), found.upper.tolist()) == ([1, 2, 3, 4], [1.5, 2, 3, 4])
+    assert "both ends in row 2" in refusal("censored(lo, hi, s) ~ 1", table | {"hi": [np.inf] * 4})
+
+
 @pytest.mark.parametrize(
     ("left", "words"),
     [

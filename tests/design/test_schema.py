@@ -79,7 +79,7 @@ def test_exposure_scales_on_new_rows(data):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"b": "Q"}, "b has levels that the fitted rows lacked: 'Q'. Did you mean 'q'?"),
+        ({"b": "qq"}, "b has levels that the fitted rows lacked: 'qq'. Did you mean 'q'?"),
         ({"k": 7}, "lacked: '7'"),
         ({"x": "1.5"}, "'x' held numbers in the fitted rows but now holds text"),
         ({"t": 2}, "held True and False"),

@@ -157,3 +157,10 @@ def test_a_table_as_people_save_it_gives_the_clean_estimates():
     text = clean.to_csv(index=False).replace("\n", "\r\n,,\r\n", 5)
     expected, got = (Model("y ~ x + f", data, "poisson").mle().coef for data in (clean, pd.read_csv(io.StringIO(text))))
     assert got.equals(expected)
+
+
+def test_events_and_censored_rows_are_counted_by_their_weights():
+    data = {"y": [1.0, 2, 3, 4, 5], "hi": 9, "s": [0, 1, -1, 2, 0], "k": [1, 2, 3, 4, 5]}
+    text = " ".join(repr(Model("censored(y, hi, s) ~ 1", data, weights="k")).split())
+    assert "(uncensored) 6 of 15 Right-censored 2 of 15 Left-censored 3 of 15 In an interval 4 of 15" in text
+    assert "Events 9 of 15" in " ".join(repr(Model("I(y > 3) ~ 1", data, "bernoulli", weights="k")).split())

@@ -8,7 +8,6 @@ import h5netcdf
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 
 import pmglm
 from pmglm import Model, PmglmError, Prior
@@ -103,17 +102,45 @@ def test_arviz_reads_the_file_and_a_loaded_fit_can_be_saved_over_it(fit, tmp_pat
         assert tree.posterior.beta.equals(fit.idata.posterior.beta)
 
 
-def test_a_failed_save_leaves_the_old_file(fit, tmp_path, monkeypatch):
-    def fail(tree, path, **options):
-        Path(path).write_bytes(b"half")
-        raise OSError("no space left")
-
+def test_a_full_disk_leaves_the_old_file(fit, tmp_path):
+    resource = pytest.importorskip("resource")
     fit.save(tmp_path / "fit.nc")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(OSError, match="no space"):
+    old, limits = (tmp_path / "fit.nc").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(old) // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"fit\.nc"):
+            fit.save(tmp_path / "fit.nc")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"fit.nc": old}
+
+
+def raising(error):
+    def fail(*arguments, **options):
+        raise error
+
+    return fail
+
+
+def test_a_file_that_is_held_open(fit, tmp_path, monkeypatch):
+    fit.save(tmp_path / "fit.nc")
+    with h5netcdf.File(tmp_path / "fit.nc", "r"):
+        assert pmglm.load(tmp_path / "fit.nc").summary().equals(fit.summary())
+    monkeypatch.setattr(Path, "replace", raising(PermissionError(13, "Access is denied")))  # as on Windows
+    with pytest.raises(PmglmError, match="another program holds it open"):
         fit.save(tmp_path / "fit.nc")
     assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
-    assert pmglm.load(tmp_path / "fit.nc").summary().equals(fit.summary())
+
+
+@pytest.mark.parametrize("place", ["xarray.load_datatree", "pmglm.design.schema.make_plan", "pyarrow.ipc.open_stream"])
+def test_a_fault_of_the_machine_is_not_called_damage(fit, tmp_path, monkeypatch, place):
+    fit.save(tmp_path / "fit.nc")
+    for kind in (MemoryError, ImportError, AttributeError, TypeError):
+        monkeypatch.setattr(place, raising(kind("the cause")))
+        with pytest.raises((kind, PmglmError), match="the cause") as caught:
+            pmglm.load(tmp_path / "fit.nc")
+        assert caught.type is kind or "a library is older" in str(caught.value)
+        assert caught.type is kind or kind in (AttributeError, TypeError)
 
 
 def test_truncated_damaged_and_foreign_files(fit, tmp_path):

@@ -112,3 +112,51 @@ def test_bad_arguments(counts, arguments, words):
 def test_a_ratio_of_means_that_change_sign_is_refused(fitted, table):
     with pytest.raises(PmglmError, match="kind='difference'"):
         fitted("x ~ d", table).effects("d", "ratio")
+
+
+@pytest.mark.parametrize("groups", ["own", "new", "typical", "average"])
+def test_a_slope_is_the_limit_of_a_step(multilevel, table, groups):
+    options = {"data": table.head(10).assign(g=["g1", "other"] * 5), "groups": groups, "draws": 100}
+    up, down = (multilevel.effects("x", step=h, **options)["mean"].item() for h in (1e-5, -1e-5))
+    assert multilevel.effects("x", **options)["mean"].item() == pytest.approx((up - down) / 2e-5, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "other"), [("zero_inflated_poisson", "pi"), ("lognormal", "sigma"), ("ordinal", "")]
+)
+def test_a_slope_goes_through_every_parameter(fitted, family, other):
+    fit = fitted(**CASES[family]() | {"formulas": {other: "~ x"} if other else None})
+    up, down = (fit.effects("x", step=h)["mean"].to_numpy() for h in (1e-5, -1e-5))
+    assert_allclose(fit.effects("x")["mean"], (up - down) / 2e-5, rtol=1e-6)
+
+
+def test_a_column_that_is_also_a_group_leaves_rows_in_their_groups(fitted, table):
+    fit = fitted("grouped ~ code + (1 | code)", table, "poisson")
+    assert_summarises(fit.effects("code").loc["slope"], fit.draws("code") * fit.draws("mean").mean("obs"))
+    assert_summarises(fit.effects("code", "ratio").loc["+1"], np.exp(fit.draws("code")))
+
+
+def test_a_column_that_is_also_the_trials_and_the_weights(fitted, table):
+    data = table.assign(n=table.code + 1)
+    fit = fitted("prop(d, n) ~ log(n)", data, "binomial", weights="n")
+    p = fit.draws("mu")
+    slopes = np.average(fit.draws("log(n)") * p * (1 - p) / data.n.to_numpy(), axis=2, weights=data.n**2)
+    assert_summarises(fit.effects("n").loc["slope"], slopes)
+    assert fit.effects("n", step=0.5)["mean"].item() < 0
+    assert fit.plot_effect("n").lines
+
+
+@pytest.mark.parametrize("left", ["prop(cases, n)", "cbind(cases, n)"])
+def test_a_missing_weight_trial_or_response_is_named(fitted, left):
+    data = pmglm.datasets.snoring().assign(k=[1, 5, 3, 2]).reset_index(drop=True)
+    fit = fitted(f"{left} ~ snoring", data, "binomial", weights="k")
+    calls = {
+        "k": [lambda rows: fit.effects("snoring", data=rows)],
+        "n": [lambda rows: fit.effects("snoring", data=rows), fit.predict, lambda rows: fit.latent(data=rows)],
+        "cases": [lambda rows: fit.draws("log_likelihood", rows)],
+    }
+    for name, some in calls.items():
+        for call in some:
+            with pytest.raises(PmglmError, match=rf"1 in '{name}' \(row 2\)"):
+                call(data.assign(**{name: data[name].mask(data.index == 2)}))
+    assert fit.predict(data.assign(k=[1, None, 1, 1])).equals(fit.predict())

@@ -61,12 +61,15 @@ class Sample:
 
     @classmethod
     def of(cls, posterior: Posterior, data: Any, by: Sequence[str], groups: Groups, given: Mapping) -> "Sample":
-        """From the user's table, which may lack the columns that are `given`, or else the fitted rows."""
+        """From the user's table, or else the fitted rows. The columns `given` are yet to be set, and may be absent."""
         require_choice("groups", groups, GROUPS)
         spec = posterior.spec
         frame = spec.design.table if data is None else as_frame(data)
         if data is not None:
             frame = _set(frame, {name: value for name, value in given.items() if name not in frame})
+            if (weight := spec.design.schema.weights) is not None:
+                way_out = "Rows count by their weights: fill them in, leave those rows out, or drop the column."
+                Table(frame).require_filled([weight], way_out)
         rows = spec.rows if data is None else code_rows(spec, frame, groups)
         weights = np.ones(len(frame))
         for counts in (rows.weights, rows.response.trials):
@@ -75,7 +78,7 @@ class Sample:
         if not len(frame):
             raise PmglmError("There are no rows, or none with any weight, to average over.")
         cells, names = _cells(frame, by, data is None)
-        columns = (frame[name] for name in _predictors(spec) if name in frame)
+        columns = (frame[name] for name in _predictors(spec) if name in frame and name not in given)
         codes = [column.to_numpy() if column.dtype == float else pd.factorize(column)[0] for column in columns]
         first, which = distinct([cells, *codes], len(frame))
         order = np.argsort(cells[first], kind="stable")
@@ -96,11 +99,11 @@ class Sample:
         return Scenario.per_trial(self.posterior, self.frame, self.groups)
 
     def average(
-        self, scale: Floats | float = 1.0, function: Callable[[Slab], list[Floats]] = Slab.means
+        self, function: Callable[[Slab], list[Floats]] = Slab.means, scenario: Scenario | None = None
     ) -> tuple[Floats, Bools]:
-        """Cells x categories x draws: the weighted mean of `scale` times E[y]; and the rows beyond a wall."""
-        scenario, count = self.scenario(), len(self.names)
-        shares = scale * self.weights / np.bincount(self.cells, self.weights)[self.cells]
+        """Cells x categories x draws: the weighted mean of E[y] or another function; and the rows beyond a wall."""
+        scenario, count = scenario or self.scenario(), len(self.names)
+        shares = self.weights / np.bincount(self.cells, self.weights)[self.cells]
 
         @np.errstate(all="ignore")
         def run(positions: slice) -> tuple[slice, list[Floats], Bools]:

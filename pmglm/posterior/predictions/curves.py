@@ -162,8 +162,10 @@ def effect_curves(
     series, what, comparable = [], "", not link or _mean_is_mu(posterior)
     for level, rows, setting in _subsets(spec, by):
         grid = (span or levels) if levels else grid_over(spec, variable, span or table[variable][rows])
-        chosen = table[rows].assign(**{variable: grid[len(grid) // 2]})
-        sample = Sample.of(posterior.thinned(DRAWS), chosen, [], groups, {}).setting(fixed | setting)
+        if not (levels or span) and spec.design.schema.columns[variable].group and groups == "own":
+            grid = np.unique(table[variable][rows]).tolist()  # any other value would be a new group
+        given = {variable: grid[len(grid) // 2]} | fixed | setting
+        sample = Sample.of(posterior.thinned(DRAWS), table[rows], [], groups, given).setting(given)
         draws, crossed = _curve(_stratified(sample), variable, grid, link)
         warn_of_walls(family, crossed[:1].map(lambda v: f"with {variable} = {v}"), "The curve stops there.")
         for k, category in enumerate(categories or [""]):

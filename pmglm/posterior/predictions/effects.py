@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Floats
-from pmglm.design.expressions import FACTOR_FUNCTIONS
 from pmglm.design.factors import label
 from pmglm.design.syntax import Node
 from pmglm.design.terms import column_names
@@ -17,12 +16,10 @@ from pmglm.errors import PmglmError, listing
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.predictions.averages import Sample, checked_values, require_predictor
 from pmglm.posterior.predictions.prediction import CATEGORY
+from pmglm.posterior.predictions.slopes import Slopes
 from pmglm.posterior.scenario import Groups, require_choice, warn_of_walls
 from pmglm.spec import Spec
 from pmglm.tables import summarise, tails
-
-_JUMPING_OPERATORS = ("==", "!=", "<", "<=", ">", ">=", "%in%", "level", "//", "%")
-_JUMPING_FUNCTIONS = ("floor", "ceil", "ceiling", "round", "sign", "binary", *FACTOR_FUNCTIONS)
 
 type Contrast = tuple[str, Floats, Bools]  # its name; cells x categories x draws; the rows beyond a wall
 
@@ -48,45 +45,35 @@ def _reference_first(spec: Spec, name: str, levels: list[Any]) -> list[Any]:
     return sorted(levels, key=lambda level: [label(level)] != chosen[:1])
 
 
-def _require_slope(spec: Spec, name: str, x: Floats) -> None:
-    for node in readers(spec, name):
-        root = node.calls("sqrt", "cbrt") or (
-            node.kind == "**" and node.args[1].kind == "literal" and 0 < node.args[1].value < 1
-        )
-        jumps = node.kind in _JUMPING_OPERATORS or node.calls(*_JUMPING_FUNCTIONS)
-        if jumps or (root and node.args[0].kind == "name" and (x == 0).any()):
-            raise PmglmError(
-                f"{node.text} {'jumps' if jumps else 'is infinitely steep at 0'}, so an average slope in "
-                f"{name!r} would mislead. Ask for a contrast: step=1 for one unit more, or values=[a, b]."
-            )
-
-
 def _slope(sample: Sample, name: str) -> Contrast:
-    """By differences over 1e-4 sd; less near 0, where a log is steep; one-sided at the data's ends."""
-    spec = sample.posterior.spec
-    x, fitted = sample.numbers(name), spec.design.table[name].to_numpy()
-    _require_slope(spec, name, x)
-    unit = fitted.std() if np.ptp(fitted) else abs(fitted[0])
-    h = np.maximum(np.clip(1e-3 * abs(x), 1e-8 * unit, 1e-4 * unit), 1e-12 * abs(x))
-    low, high = x - h, x + h
-    if np.ptp(fitted):
-        low = np.where(x >= fitted.min(), np.maximum(low, fitted.min()), low)
-        high = np.where(x <= fitted.max(), np.minimum(high, fitted.max()), high)
-    (before, left), (after, right) = (sample.setting({name: v}).average(1 / (high - low)) for v in (low, high))
-    return "slope", after - before, left & right
+    scenario = sample.scenario()
+    return "slope", *sample.average(Slopes.of(scenario, sample.frame, name), scenario)
 
 
-def _contrasts(sample: Sample, name: str, settings: Sequence[tuple[str, Any]], ratio: bool) -> Iterator[Contrast]:
-    """Each later setting of the column against the first."""
-    before, crossed = sample.setting({name: settings[0][1]}).average()
-    for text, value in settings[1:]:
-        after, more = sample.setting({name: value}).average()
-        if ratio and ((before <= 0) | (after < 0)).any():
-            raise PmglmError(
-                "The average of E[y] is not always above 0, so a ratio means nothing. Use kind='difference'."
-            )
-        words = f"{text} {'/' if ratio else '-'} {settings[0][0]}" if settings[0][0] else text
-        yield words, after / before if ratio else after - before, crossed | more
+def _step(sample: Sample, name: str, change: float, ratio: bool) -> Contrast:
+    """As for a slope, every row stays in its groups, even if the column is a grouping factor too."""
+    scenario = sample.scenario()
+    moved = sample.setting({name: sample.numbers(name) + change}).scenario().in_groups_of(scenario)
+    (before, crossed), (after, more) = (sample.average(scenario=each) for each in (scenario, moved))
+    return f"{change:+g}", _change(before, after, ratio), crossed | more
+
+
+def _contrasts(sample: Sample, name: str, levels: Sequence[Any], ratio: bool) -> Iterator[Contrast]:
+    """Each later level of the column against the first."""
+    before, crossed = sample.setting({name: levels[0]}).average()
+    for level in levels[1:]:
+        after, more = sample.setting({name: level}).average()
+        yield (
+            f"{label(level)} {'/' if ratio else '-'} {label(levels[0])}",
+            _change(before, after, ratio),
+            crossed | more,
+        )
+
+
+def _change(before: Floats, after: Floats, ratio: bool) -> Floats:
+    if ratio and ((before <= 0) | (after < 0)).any():
+        raise PmglmError("The average of E[y] is not always above 0, so a ratio means nothing. Use kind='difference'.")
+    return after / before if ratio else after - before
 
 
 def checked_at(spec: Spec, at: Any) -> dict[str, list[Any]]:
@@ -135,10 +122,9 @@ def effects(
     for held in itertools.product(*at.values()):
         sample = whole.setting(dict(zip(at, held, strict=True)))
         if levels:
-            found = list(_contrasts(sample, name, [(label(level), level) for level in levels], ratio))
+            found = list(_contrasts(sample, name, levels, ratio))
         elif ratio or step is not None:
-            x, change = sample.numbers(name), float(step or 1)
-            found = list(_contrasts(sample, name, [("", x), (f"{change:+g}", x + change)], ratio))
+            found = [_step(sample, name, float(step or 1), ratio)]
         else:
             found = [_slope(sample, name)]
         for words, draws, crossed in found:

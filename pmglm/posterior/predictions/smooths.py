@@ -13,7 +13,7 @@ from pmglm.design.terms import Smooth, column_names
 from pmglm.errors import PmglmError, listing
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.predictions.curves import MOST_POINTS, Curves, Series, grid_over
-from pmglm.posterior.scenario import code_rows
+from pmglm.posterior.scenario import code_predictors
 from pmglm.spec import Part, Spec
 from pmglm.tables import summarise
 
@@ -57,7 +57,7 @@ def _smooth(posterior: Posterior, part: Part, smooth: Smooth, prob: float) -> Cu
         rows = fitted[:, term.start : term.stop].any(axis=1) & (spec.weights > 0)
         grid = grid_over(spec, variable, table[variable][rows])
         frame = table.iloc[[rows.argmax()] * len(grid)].assign(**{variable: grid})
-        x = part.predictor(code_rows(spec, frame, "own")).x
+        x = part.predictor(code_predictors(spec, frame, "own")).x
         if smooth.by is not None and term.name == name:  # a number multiplies the curve, which is its coefficient
             x = x / _multiplier(spec, frame, smooth.by)[:, None]
             columns = _columns([t for t in own if set(t.variables) != {variable}])

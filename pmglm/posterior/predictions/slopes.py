@@ -1,0 +1,69 @@
+"""The derivative of E[y] by one column, on each row and under each draw.
+
+By the chain rule it is the sum, over the family's parameters, of dE[y]/d eta times d eta/dx. Where groups are
+averaged over, eta is centre + sd z for a standard normal z, and a group slope makes sd change with x too:
+d eta/dx = d centre/dx + (eta - centre) d log(sd)/dx.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pmglm.arrays import Floats, Real
+from pmglm.compiler.derivatives import gradient
+from pmglm.families.at import At
+from pmglm.families.base import Family
+from pmglm.families.kernels import evaluate
+from pmglm.numerics.expression import lift
+from pmglm.posterior.population import covariance, integrate
+from pmglm.posterior.scenario import Scenario, Slab, rows_of, with_groups
+
+
+@dataclass(frozen=True)
+class _ChainRule:
+    """What is traced and compiled. The derivatives of the predictors come as data columns."""
+
+    family: Family
+
+    def slopes(self, at: At) -> list[Real]:
+        names = [name for name in at.parameters if f"slope {name}" in at.data]
+        rates = [
+            at.data[f"slope {n}"] + (at[n].eta - at.data[f"centre {n}"]) * at.data[f"stretch {n}"]
+            if f"centre {n}" in at.data
+            else at.data[f"slope {n}"]
+            for n in names
+        ]
+        means = self.family.probabilities(at) if self.family.categories else [self.family.mean(at)]
+        partials = (gradient(lift(mean), [at[name].eta for name in names]) for mean in means)
+        return [sum(partial * rate for partial, rate in zip(row, rates, strict=True)) for row in partials]
+
+
+@dataclass(frozen=True, eq=False)
+class Slopes:
+    """A scenario, beside the same with its matrices replaced by their derivatives."""
+
+    scenario: Scenario
+    derivatives: Scenario
+
+    def __call__(self, slab: Slab) -> list[Floats]:
+        """The derivative of E[y], or of each category's probability, as rows x draws."""
+        posterior, positions, data = slab.posterior, slab.positions, {}
+        for part in posterior.spec.parts:
+            if (key := part.formula) is None:
+                continue
+            data[f"slope {part.name}"] = posterior.eta(part, rows_of(self.derivatives.predictors[key], positions))
+            if (sd := slab.spreads.get(part.name)) is not None:
+                x, dx = (rows_of(each.rows.predictors[key], positions) for each in (self.scenario, self.derivatives))
+                if any(group.x.any() for group in dx.groups):
+                    data[f"stretch {part.name}"] = np.where(sd > 0, covariance(posterior, part, x, dx) / sd**2, 0.0)
+                    data[f"centre {part.name}"] = slab.at[part.name].eta
+        rule = _ChainRule(posterior.spec.family)
+        return integrate(lambda at: evaluate(rule, "slopes", at), slab.at.given(**data), slab.spreads)
+
+    @classmethod
+    def of(cls, scenario: Scenario, frame: pd.DataFrame, name: str) -> "Slopes":
+        """For the scenario that was made from this table."""
+        spec = scenario.posterior.spec
+        predictors = spec.design.schema.slopes(with_groups(spec, frame, scenario.groups), scenario.rows, name)
+        return cls(scenario, replace(scenario, rows=replace(scenario.rows, predictors=predictors)))
