@@ -52,7 +52,8 @@ class Table:
         """The whole table in pandas, with its columns named as formulas name them."""
         if isinstance(self._data, pd.DataFrame):
             return self._data.rename(columns=str)
-        return pd.DataFrame({name: self._series(name) for name in self._names}, index=self.index, copy=False)
+        columns = {c.name: self._series(c.name) if c.dtype.is_integer() else c.to_pandas() for c in self._data}
+        return pd.DataFrame(columns, index=self.index, copy=False)
 
     def require_filled(self, names: Iterable[str], way_out: str) -> None:
         """Refuse missing values in those of these columns that are there and not wholly empty."""
