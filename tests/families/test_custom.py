@@ -142,3 +142,8 @@ def test_the_fingerprint_covers_the_whole_graph():
 def test_mistakes_are_named(changes, words):
     with pytest.raises(pmglm.PmglmError, match=words):
         pmglm.Model("y ~ x", CASES["poisson"]()["data"], type("Mistaken", (Gumbel,), changes))
+
+
+def test_a_slope_goes_through_the_users_own_mean(fit):
+    up, down = (fit.effects("x", step=h)["mean"].item() for h in (1e-5, -1e-5))
+    assert fit.effects("x")["mean"].item() == pytest.approx((up - down) / 2e-5, rel=1e-6)
