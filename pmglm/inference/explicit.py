@@ -52,7 +52,8 @@ def sample_explicit(spec: Spec, options: Options) -> Run:
 
     A short run on the marginal posterior says where to start, and whether there is a second mode.
     """
-    pilot = sample(spec, replace(options, draws=40, chains=1, tune=100, target_accept=None, progressbar=False))
+    short = replace(options, draws=40, chains=1, tune=100, target_accept=None, progressbar=False)
+    pilot = sample(spec, short, one_mode=True)
     joint = Joint(spec, {name: _middle(values) for name, values in pilot.values.items()})
     setting = _Setting(options.tune or 300, options.target_accept or 0.8)
     chosen = options.tune is not None or options.target_accept is not None

@@ -12,6 +12,7 @@ from pmglm.inference import nuts, settings, walls, weighing
 from pmglm.inference.climb import triangular
 from pmglm.inference.diagnosis import LEAST_ESS, MOST_R_HAT, Diagnosis, Run, by_variable, diagnose
 from pmglm.inference.frames import Frame, find_bends
+from pmglm.inference.levels import split_levels
 from pmglm.inference.mode import Mode
 from pmglm.inference.options import Options
 from pmglm.inference.progress import Progress
@@ -26,15 +27,16 @@ _LEAST_TO_WEIGH = 500  # draws a chain
 _MOST_SHARE_ERROR = 0.02
 
 
-def sample(spec: Spec, options: Options, ladder: list[Setting] | None = None) -> Run:
-    """Draws from every mode that holds mass, each in its share."""
+def sample(spec: Spec, options: Options, ladder: list[Setting] | None = None, *, one_mode: bool = False) -> Run:
+    """Draws from every mode that holds mass, each in its share; or from the heaviest, with a warning of the rest."""
     with serial_blas(), Progress(options.progressbar) as progress:
         target, seeds = Target(spec), np.random.default_rng(options.seed)
         modes = find_modes(target, options.cores)
         if len(modes) > 1:
-            return _mixture(target, modes, options, ladder, progress, seeds)
+            return _mixture(target, modes, options, ladder, progress, seeds, one_mode)
         chains = _Chains(target, modes[0], options.cores, seeds)
         draws, diagnosis = _first_sound(chains, options, ladder, progress)
+        diagnosis = replace(diagnosis, remarks=(*diagnosis.remarks, *_split_remarks(target, modes[0])))
     return Run(by_variable(spec, draws.cells), draws.statistics, diagnosis)
 
 
@@ -83,6 +85,7 @@ def _mixture(
     ladder: list[Setting] | None,
     progress: Progress,
     seeds: np.random.Generator,
+    one_mode: bool,
 ) -> Run:
     """Sample and weigh each mode inside its fences, and take each draw from a mode that is chosen by its weight."""
     sampled, longer = modes[:MOST_MODES], replace(options, draws=max(options.draws, _LEAST_TO_WEIGH))
@@ -95,22 +98,40 @@ def _mixture(
         masses.append(chains.mass(draws))
     shares, error = weighing.shares(masses)
     chosen = seeds.choice(len(runs), (options.chains, options.draws), p=shares)
+    if one_mode:
+        chosen[:] = shares.argmax()
 
     def mixed(arrays: Sequence[np.ndarray]) -> np.ndarray:
         return np.stack(arrays)[chosen, *np.indices(chosen.shape)]
 
     cells = mixed([run.cells for run in runs])
     statistics = {name: mixed([run.statistics[name] for run in runs]) for name in runs[0].statistics}
-    labels, method, remarks = listing(differing_labels(target, modes)), methods[shares.argmax()], []
+    labels, method = listing(differing_labels(target, modes)), methods[shares.argmax()]
+    remarks = _split_remarks(target, sampled[shares.argmax()])
     if len(real := [f"{share:.0%}" for share in sorted(shares, reverse=True) if share >= 0.01]) > 1:
         method += f", in {len(real)} modes that differ most in {labels} and hold {', '.join(real)} of the mass"
-    if len(modes) > MOST_MODES or not error < _MOST_SHARE_ERROR:
+    if one_mode and len(real) > 1:
+        remarks.append(
+            f"The posterior has several modes, which differ most in {labels}. The chains start in one that holds "
+            f"{real[0]} of the mass, and may not weigh the rest rightly. latent='marginal' weighs them all."
+        )
+    elif len(modes) > MOST_MODES or not error < _MOST_SHARE_ERROR:
         remarks.append(
             f"The posterior has several modes, which differ most in {labels}, and the draws may not weigh them "
             "rightly. Try more draws, narrower priors or fewer terms."
         )
     diagnosis = diagnose(target.spec, cells, statistics["diverging"], method, remarks, options.cores)
     return Run(by_variable(target.spec, cells), statistics, diagnosis)
+
+
+def _split_remarks(target: Target, mode: Mode) -> list[str]:
+    if not (labels := list(dict.fromkeys(split.label for split in split_levels(target, mode)))):
+        return []
+    return [
+        f"The posterior has a second mode in {listing(labels, most=4)}, which the draws may not weigh rightly: the "
+        "model can fit either some of that group's rows or the rest. Look at those rows, or add a term that tells "
+        "them apart."
+    ]
 
 
 class _Chains:

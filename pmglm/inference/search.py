@@ -8,6 +8,7 @@ import numpy as np
 from pmglm.arrays import Floats
 from pmglm.compiler.program import Density
 from pmglm.inference.climb import climb, holding
+from pmglm.inference.levels import split_levels
 from pmglm.inference.mode import Mode, find_mode, reguided
 from pmglm.inference.starts import Start, scales, starts
 from pmglm.inference.target import Target
@@ -35,7 +36,14 @@ class _Search:
         self.target, self.cores, self.precise = target, cores, precise
         self.modes: list[Mode] = []
         self.whiteners: list[Floats] = []
-        self._add(find_mode(target, cores, precise))
+        first = find_mode(target, cores, precise)
+        if not (first.peak.settled or precise or target.spec.family.log_concave or target.spec.family.walls):
+            # Symmetric data can leave the climb on a saddle, exactly between two modes.
+            nudged = first.peak.point.copy()
+            nudged[: target.head] += first.peak.root @ np.full(target.head, 0.1)
+            if np.isfinite(target.density(first.guides)(nudged)[0]):
+                first = find_mode(target, cores, start=Mode(replace(first.peak, point=nudged), first.guides))
+        self._add(self._with_best_levels(first))
         # Unless the likelihood is normal, Laplace's approximation errs a little for each level of a block.
         levels = sum(block.levels * block.width for block in target.spec.blocks)
         self.error = 0.0 if target.spec.family.least_squares else 0.1 * levels
@@ -57,7 +65,7 @@ class _Search:
             if found.peak.height > floor and not self._is_known(found.peak.point):
                 found = find_mode(self.target, self.cores, self.precise, start=found)
                 if found.peak.settled and not self._is_known(found.peak.point):
-                    self._add(found)
+                    self._add(self._with_best_levels(found))
 
     def _climb(self, start: Start, mode: Mode, density: Density) -> Mode:
         """A rough peak uphill of a start, or a point in a known mode."""
@@ -73,6 +81,19 @@ class _Search:
                 density = self.target.density(guides)
         peak = climb(density, point, root, 1e-4, 80, self.strides, until=self._is_known)
         return Mode(replace(peak, root=root), guides)
+
+    def _with_best_levels(self, mode: Mode) -> Mode:
+        """The mode once every group effect is in the heaviest of its own modes."""
+        splits = sorted(split_levels(self.target, mode), key=lambda split: split.share)
+        if not (steps := {split.slot: split.step for split in splits if split.share > 0.5}):
+            return mode
+        point = mode.peak.point.copy()
+        point[list(steps)] += list(steps.values())
+        if not np.isfinite(self.target.density(mode.guides)(point)[0]):
+            return mode
+        point, guides = reguided(self.target, mode.guides, point)
+        moved = find_mode(self.target, self.cores, start=Mode(replace(mode.peak, point=point), guides))
+        return max(mode, moved, key=lambda mode: mode.peak.log_mass)
 
     def _add(self, mode: Mode) -> None:
         named = self.target.named

@@ -8,6 +8,7 @@ import pmglm
 from pmglm import Prior
 from pmglm.inference import sampling, search, starts, weighing
 from pmglm.inference.mode import find_mode
+from pmglm.inference.options import Options
 from pmglm.inference.target import Target
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*prior:pmglm.PmglmWarning")  # most conflict with the data, by design
@@ -76,6 +77,15 @@ def test_two_equal_modes_are_named_with_their_shares():
     assert "2 modes that differ most in Intercept" in fit.diagnosis.method
 
 
+def test_the_pilot_of_the_explicit_route_keeps_to_one_mode_and_warns():
+    y = np.concatenate([np.linspace(-3.2, -2.8, 10), np.linspace(2.8, 3.2, 10)])
+    priors = {"nu": Prior("Gamma", alpha=500, beta=500), "sigma": Prior("Gamma", alpha=100, beta=300)}
+    spec = pmglm.Model("y ~ 1", {"y": y}, "student_t", priors=priors)._spec
+    run = sampling.sample(spec, Options.checked(40, 1, 100, 1, None, 0, False), one_mode=True)
+    assert abs(np.sign(run.values["beta"]).mean()) == 1
+    assert any("modes, which differ most in Intercept" in text for text in run.diagnosis.remarks)
+
+
 def test_modes_that_cannot_be_weighed_are_reported(monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_SHARE_ERROR", 0.0)
     model = pmglm.Model(
@@ -123,6 +133,26 @@ def test_the_sd_of_a_smooth_under_a_prior_that_expects_none():
     axes, sizes, _ = np.linalg.svd(rest.T @ columns[:, part.blocks[0].columns], full_matrices=False)
     logs = stats.norm.logpdf(axes.T @ rest.T @ y, 0, np.hypot(1, np.outer(np.exp(t), sizes))).sum(axis=1)
     assert_margin(model, "sd(s(x))", t, logs - np.log1p((np.exp(t) / 1e-3) ** 2) + t, np.log)
+
+
+def split_group(below, above, gap):
+    """Among 30 groups, the first has two clusters of rows."""
+    g = np.concatenate([np.zeros(below + above, int), np.repeat(np.arange(1, 30), 10)])
+    y = np.concatenate([noise(below) / 2 - 10, noise(above) / 2 + gap, np.add.outer(15 * noise(29), noise(10)).ravel()])
+    return pmglm.Model("y ~ (1|g)", {"y": y, "g": g}, "student_t").fit(random_seed=0, progressbar=False)
+
+
+@pytest.mark.parametrize("gap", [10, 13])
+def test_a_group_effect_with_two_equal_modes_is_reported(gap):
+    with pytest.warns(pmglm.PmglmWarning, match=r"second mode in 1\|g\[0\]"):
+        split_group(5, 5, gap)
+
+
+@pytest.mark.parametrize(("below", "above", "gap", "expected"), [(6, 4, 10, -10), (4, 6, 30, 30), (3, 5, 60, 60)])
+def test_a_group_effect_follows_most_of_its_rows(below, above, gap, expected):
+    fit = split_group(below, above, gap)
+    assert not fit.diagnosis.problems
+    assert fit.predict()["mean"].iloc[0] == pytest.approx(expected, abs=1)
 
 
 def test_rows_of_high_leverage_under_cauchit():
