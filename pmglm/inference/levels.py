@@ -38,7 +38,7 @@ def split_levels(target: Target, mode: Mode) -> list[Split]:
     density, rng, found = target.density(mode.guides), np.random.default_rng(0), []
     for block in blocks:
         for variable, slots in zip(block.variables, target.where[block].reshape(block.width, -1), strict=True):
-            signs = rng.choice([-1.0, 1.0], block.levels)  # or a crossed term would take up their common shift
+            signs = 2.0 * rng.integers(2, size=block.levels) - 1  # or a crossed term would take up their common shift
             for way in (signs, -signs):
                 for level, distance, share in _far_peaks(_profiles(density, mode.peak.point, slots, way)):
                     found.append(Split(variable.labels[level], slots[level], way[level] * distance, share))
@@ -47,7 +47,7 @@ def split_levels(target: Target, mode: Mode) -> list[Split]:
 
 def _profiles(density: Density, start: Floats, slots: Ints, way: Floats) -> Floats:
     """Each level's log density, less that at the start: distances x levels, for as far as it is finite."""
-    point, slopes = start.copy(), []
+    point, slopes = start.copy(), list[Floats]()
     for distance in _DISTANCES:
         point[slots] = start[slots] + distance * way
         height, slope = density(point)
@@ -64,4 +64,4 @@ def _far_peaks(profiles: Floats) -> Iterator[tuple[int, float, float]]:
     for level in np.flatnonzero(depths.max(axis=0) > _DEEP):
         valley = depths[:, level].argmax()
         peak = valley + profiles[valley:, level].argmax()
-        yield level, _DISTANCES[peak], special.expit(special.logsumexp(masses[valley:, level]))
+        yield int(level), _DISTANCES[peak], special.expit(special.logsumexp(masses[valley:, level]))

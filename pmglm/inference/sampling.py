@@ -107,7 +107,7 @@ def _mixture(
     cells = mixed([run.cells for run in runs])
     statistics = {name: mixed([run.statistics[name] for run in runs]) for name in runs[0].statistics}
     labels, method = listing(differing_labels(target, modes)), methods[shares.argmax()]
-    remarks = _split_remarks(target, sampled[shares.argmax()])
+    remarks = _split_remarks(target, sampled[int(shares.argmax())])
     if len(real := [f"{share:.0%}" for share in sorted(shares, reverse=True) if share >= 0.01]) > 1:
         method += f", in {len(real)} modes that differ most in {labels} and hold {', '.join(real)} of the mass"
     if one_mode and len(real) > 1:

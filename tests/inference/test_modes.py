@@ -178,3 +178,23 @@ def test_bridge_sampling_finds_a_known_integral():
     rng = np.random.default_rng(0)
     mass = weighing.bridge(lambda z: (-abs(z).sum(), z), rng.laplace(size=(4, 1000, 5)), rng)
     assert abs(mass.log - 5 * np.log(2)) < 4 * mass.error < 0.1
+
+
+@pytest.mark.parametrize(
+    ("name", "y"),
+    [
+        ("bernoulli", [0, 1]),
+        ("ordinal", [0, 1, 2]),
+        *((name, [0, 1, 40]) for name in ("poisson", "negative_binomial", "hurdle_poisson", "zero_inflated_poisson")),
+        *((name, [0.1, 1, 40]) for name in ("gaussian", "lognormal", "gamma", "inverse_gaussian", "weibull")),
+    ],
+)
+def test_what_is_declared_log_concave_is_so(name, y):
+    for link in pmglm.Model("y ~ 1", {"y": y}, name)._spec.family.links:
+        spec = pmglm.Model("y ~ 1", {"y": y}, name, link)._spec
+        main = spec.parts[0].parameter
+        low, high = np.clip(main.link.bounds(main.domain), -6, 6)
+        etas = {part.name: np.float64(part.default.centre) for part in spec.parts}
+        etas["mu"] = np.linspace(low, high, 200)[1:-1, None]
+        if spec.family.log_concave:
+            assert np.diff(spec.family.log_density(spec.at(etas, spec.data)), 2, axis=0).max() < 1e-9
