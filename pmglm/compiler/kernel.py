@@ -4,7 +4,7 @@ import ctypes
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -12,7 +12,8 @@ from numba import types
 from pmglm.arrays import Floats, Real
 from pmglm.compiler.elementary import expand
 from pmglm.compiler.native import Native, native
-from pmglm.compiler.pointers import DOUBLES, INTEGERS, call, doubles_at, shifted
+from pmglm.compiler.pointers import DOUBLES, call, doubles_at, shifted
+from pmglm.compiler.records import Packed, read
 from pmglm.compiler.vector import TILE, tile_loop
 from pmglm.numerics import ops
 from pmglm.numerics.expression import Expr, depending_on, in_order, interpret, lift, symbol
@@ -38,25 +39,48 @@ class Kernel:
         results = [np.empty(shape) for _ in range(self.outputs)]
         grid = (1, 1, *shape)[-2:]
         order = -1 if grid[1] < min(16, grid[0]) else 1  # tiles run along the last axis, unless that is short
-        table = [self.code.address, len(inputs), self.outputs, *grid[::order]]
+        arrays = []
         for array in (*inputs, *results):
             steps = [stride // 8 * (size > 1) for stride, size in zip(array.strides, array.shape, strict=True)]
-            table += [array.ctypes.data, *[0, 0, *steps][-2:][::order]]
-        tile, packed = np.zeros((len(inputs) + self.outputs, TILE)), np.array(table, dtype=np.int64)
-        _sweeper()(packed.ctypes.data, tile.ctypes.data)
+            arrays.append(_Strided(array.ctypes.data, *[0, 0, *steps][-2:][::order]))
+        height, width = grid[::order]
+        packed = Packed(_Sweep(self.code.address, len(inputs), self.outputs, height, width, arrays))
+        tile = np.zeros((len(arrays), TILE))
+        _sweeper()(packed.address, tile.ctypes.data)
         return results
 
 
-def _sweep(table: Any, tile: Any) -> None:
-    inputs, outputs, width = table[1], table[2], table[4]
-    for row in range(table[3]):
-        for start in range(0, width, TILE):
-            count = min(TILE, width - start)
-            for k in range(inputs + outputs):
+class _Strided(NamedTuple):
+    """An array whose element [row, i] is `row * row_step + i * step` doubles on. A step of 0 broadcasts."""
+
+    address: int
+    row_step: int
+    step: int
+
+
+class _Sweep(NamedTuple):
+    """A kernel's run over a grid of `height` x `width` elements, a tile of one row at a time."""
+
+    kernel: int  # its address
+    inputs: int
+    outputs: int
+    height: int
+    width: int
+    arrays: Sequence[_Strided]  # the inputs, then the outputs
+
+
+def _sweep(address: int, tile: Any) -> None:
+    sweep = read(_Sweep, address, 0)
+    inputs = sweep.inputs
+    for row in range(sweep.height):
+        for start in range(0, sweep.width, TILE):
+            count = min(TILE, sweep.width - start)
+            for k in range(inputs + sweep.outputs):  # copy the inputs in, call the kernel, copy the outputs out
                 if k == inputs:
-                    call(table[0], (count, tile))
-                step = table[7 + 3 * k]
-                array = shifted(doubles_at(table[5 + 3 * k]), row * table[6 + 3 * k] + start * step)
+                    call(sweep.kernel, (count, tile))
+                strided = read(_Strided, sweep.arrays, k)
+                step = strided.step
+                array = shifted(doubles_at(strided.address), row * strided.row_step + start * step)
                 run = shifted(tile, k * TILE)
                 if k >= inputs and step == 1:  # the usual stride has its own loops, which vectorise
                     for i in range(count):
@@ -77,7 +101,7 @@ def _sweep(table: Any, tile: Any) -> None:
 
 @functools.cache
 def _sweeper() -> Callable[[int, int], None]:
-    code = native("sweep", types.void(INTEGERS, DOUBLES), lambda: _sweep)
+    code = native("sweep", types.void(types.int64, DOUBLES), lambda: _sweep)
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(code.address)
 
 

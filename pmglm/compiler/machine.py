@@ -1,258 +1,226 @@
-"""The compiled interpreter of a `Program`: its stages forwards for the values, then backwards for the gradient.
+"""The compiled interpreter of a `Program`. It is compiled once, whatever the model.
 
-It is compiled once, whatever the model. A program is a table of 64-bit integers, sizes and addresses:
-a header and then a row for each stage, whose fields `program.py` writes in the order they are read here.
+A program works on numbered *cells*, of which the first hold the point. Each cell has a value, and an *adjoint*:
+the log density's derivative by that value. The stages run forwards, each filling new cells from earlier ones,
+and then backwards, each adding to its inputs' adjoints by the chain rule. That is reverse-mode differentiation,
+and the point's adjoints are the gradient. The terms of the log density are added up on the way back.
+
+Each kind of stage is a record, which `program.py` writes, and the function beneath it, which runs it. Each run
+allocates its own values, adjoints and one tile, and only reads the program, so threads may share one.
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from numba import types
 from numba.extending import register_jitable
 
+from pmglm.arrays import Floats, Ints
+from pmglm.compiler.loops import FAST, add_multiple, dot, sum_of
 from pmglm.compiler.native import BARE, Native, native
-from pmglm.compiler.pointers import (
-    DOUBLES,
-    INTEGERS,
-    call,
-    doubles_at,
-    free,
-    indices_at,
-    integers_at,
-    malloc,
-    prefetch,
-    shifted,
-)
+from pmglm.compiler.pointers import DOUBLES, call, doubles_at, free, malloc, shifted
+from pmglm.compiler.records import read
+from pmglm.compiler.shards import Rows, sum_rows
 from pmglm.compiler.vector import TILE
 
-ROW = 16
-"""Integers in the header and in each stage's row."""
-DENSE, SPARSE, LARGEST, MAP, ROWS = range(5)
 
-_FAST = {**BARE, "fastmath": {"reassoc", "contract", "nsz"}}
+class Dense(NamedTuple):
+    """`size` cells from `out` on are `shift + matrix @ inputs`, for `width` consecutive inputs from `first` on."""
 
-
-@register_jitable(**_FAST)
-def _dot(a: Any, b: Any, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += a[i] * b[i]
-    return total
-
-
-@register_jitable(**_FAST)
-def _add_multiple(out: Any, factor: float, a: Any, count: int) -> None:
-    for i in range(count):
-        out[i] += factor * a[i]
+    out: int
+    size: int
+    first: int
+    width: int
+    matrix: Floats  # size x width
+    shift: Floats
 
 
 @register_jitable(**BARE)
-def _dense(stage: Any, values: Any, adjoints: Any, forward: bool) -> None:
-    out, count, first, width = stage[1], stage[2], stage[3], stage[4]
-    for r in range(count):
-        row = shifted(doubles_at(stage[5]), r * width)
+def _dense(stage: Dense, values: Any, adjoints: Any, forward: bool) -> None:
+    for r in range(stage.size):
+        row = shifted(stage.matrix, r * stage.width)
         if forward:
-            values[out + r] = doubles_at(stage[6])[r] + _dot(row, shifted(values, first), width)
-        elif adjoints[out + r] != 0:
-            _add_multiple(shifted(adjoints, first), adjoints[out + r], row, width)
+            values[stage.out + r] = stage.shift[r] + dot(row, shifted(values, stage.first), stage.width)
+        elif adjoints[stage.out + r] != 0:
+            add_multiple(shifted(adjoints, stage.first), adjoints[stage.out + r], row, stage.width)
 
 
-@register_jitable(**_FAST)
-def _sparse(stage: Any, values: Any, adjoints: Any, forward: bool) -> None:
-    out, starts, cells, weights = stage[1], integers_at(stage[3]), integers_at(stage[4]), doubles_at(stage[5])
-    for r in range(stage[2]):
+class Sparse(NamedTuple):
+    """`size` cells from `out` on are `shift + matrix @ values`, for a matrix in compressed sparse rows."""
+
+    out: int
+    size: int
+    starts: Ints  # row r has the entries from starts[r] up to starts[r + 1]
+    cells: Ints  # by entry, the cell that it multiplies
+    weights: Floats
+    shift: Floats
+
+
+@register_jitable(**FAST)
+def _sparse(stage: Sparse, values: Any, adjoints: Any, forward: bool) -> None:
+    for r in range(stage.size):
         if forward:
-            total = doubles_at(stage[6])[r]
-            for k in range(starts[r], starts[r + 1]):
-                total += weights[k] * values[cells[k]]
-            values[out + r] = total
+            total = stage.shift[r]
+            for k in range(stage.starts[r], stage.starts[r + 1]):
+                total += stage.weights[k] * values[stage.cells[k]]
+            values[stage.out + r] = total
         else:
-            adjoint = adjoints[out + r]
-            for k in range(starts[r], starts[r + 1]):
-                adjoints[cells[k]] += weights[k] * adjoint
+            adjoint = adjoints[stage.out + r]
+            for k in range(stage.starts[r], stage.starts[r + 1]):
+                adjoints[stage.cells[k]] += stage.weights[k] * adjoint
+
+
+class Largest(NamedTuple):
+    """Cell `out` is the largest of `width` consecutive cells from `first` on."""
+
+    out: int
+    first: int
+    width: int
 
 
 @register_jitable(**BARE)
-def _largest(stage: Any, values: Any, adjoints: Any, forward: bool) -> None:
-    best = stage[3]
-    for cell in range(stage[3], stage[3] + stage[2]):
+def _largest(stage: Largest, values: Any, adjoints: Any, forward: bool) -> None:
+    best = stage.first
+    for cell in range(stage.first, stage.first + stage.width):
         if values[cell] > values[best]:
             best = cell
     if forward:
-        values[stage[1]] = values[best]
+        values[stage.out] = values[best]
     else:
-        adjoints[best] += adjoints[stage[1]]
+        adjoints[best] += adjoints[stage.out]
+
+
+class Elementwise(NamedTuple):
+    """A kernel on each of `size` elements, which gives `outputs` x `size` cells from `out` on, and a log density.
+
+    The kernel's tile has a run of TILE numbers for each of these, in order:
+
+        what it reads    the inputs, the outputs' adjoints, the data columns
+        what it writes   the outputs, the log density, the inputs' adjoints
+    """
+
+    out: int
+    size: int
+    kernel: int  # its address
+    inputs: int
+    outputs: int
+    columns: int
+    cells: Ints  # inputs x size
+    data: Floats  # columns x size
 
 
 @register_jitable(**BARE)
-def _map(stage: Any, values: Any, adjoints: Any, forward: bool, tile: Any) -> float:
-    """The tile holds inputs, outputs' adjoints and data, and then outputs, log density and inputs' adjoints."""
-    out, size, inputs, outputs, columns = stage[1], stage[2], stage[4], stage[5], stage[6]
-    cells, data = integers_at(stage[7]), doubles_at(stage[8])
-    results, total = shifted(tile, (inputs + outputs + columns) * TILE), 0.0
+def _elementwise(stage: Elementwise, values: Any, adjoints: Any, forward: bool, tile: Any) -> float:
+    out, size, inputs, outputs = stage.out, stage.size, stage.inputs, stage.outputs
     if forward and outputs == 0:
-        return total
+        return 0.0
+    output_adjoints = shifted(tile, inputs * TILE)
+    data = shifted(output_adjoints, outputs * TILE)
+    results = shifted(data, stage.columns * TILE)
+    log_density = shifted(results, outputs * TILE)
+    input_adjoints = shifted(log_density, TILE)
+    total = 0.0
     for start in range(0, size, TILE):
         count = min(TILE, size - start)
         for i in range(count):
             for k in range(inputs):
-                tile[k * TILE + i] = values[cells[k * size + start + i]]
+                tile[k * TILE + i] = values[stage.cells[k * size + start + i]]
             for k in range(outputs):
-                tile[(inputs + k) * TILE + i] = adjoints[out + k * size + start + i]
-            for k in range(columns):
-                tile[(inputs + outputs + k) * TILE + i] = data[k * size + start + i]
-        call(stage[3], (count, tile))
+                output_adjoints[k * TILE + i] = adjoints[out + k * size + start + i]
+            for k in range(stage.columns):
+                data[k * TILE + i] = stage.data[k * size + start + i]
+        call(stage.kernel, (count, tile))
         for i in range(count):
             if forward:
                 for k in range(outputs):
                     values[out + k * size + start + i] = results[k * TILE + i]
             else:
-                total += results[outputs * TILE + i]
+                total += log_density[i]
                 for k in range(inputs):
-                    adjoints[cells[k * size + start + i]] += results[(outputs + 1 + k) * TILE + i]
+                    adjoints[stage.cells[k * size + start + i]] += input_adjoints[k * TILE + i]
     return total
 
 
-@register_jitable(**_FAST)
-def _combine(eta: Any, columns: Any, values: Any, cells: Any, width: int, count: int) -> None:
-    """eta += columns @ coefficients, four columns at a time so that eta is stored less often."""
-    for j in range(0, width - 3, 4):
-        x = shifted(columns, j * TILE)
-        a, b, c, d = values[cells[j]], values[cells[j + 1]], values[cells[j + 2]], values[cells[j + 3]]
-        for i in range(count):
-            eta[i] += a * x[i] + b * x[TILE + i] + c * x[2 * TILE + i] + d * x[3 * TILE + i]
-    for j in range(width - width % 4, width):
-        _add_multiple(eta, values[cells[j]], shifted(columns, j * TILE), count)
+type Fields = Dense | Sparse | Largest | Elementwise | Rows
+
+_KINDS = (Dense, Sparse, Largest, Elementwise, Rows)
+_DENSE, _SPARSE, _LARGEST, _ELEMENTWISE, _ROWS = range(len(_KINDS))
 
 
-def _shard(stage: Any, values: Any, adjoints: Any, shard: int) -> None:
-    """One shard of the rows, a tile at a time. The log-likelihood goes to the last of the shard's own adjoints."""
-    size, shards, cells = stage[1], stage[2], stage[4]
-    parts, data, stored, slots = stage[5], stage[6], stage[7], stage[8]
-    memory = malloc(8 * TILE * (2 * parts + data + 2))
-    tile = doubles_at((memory + 63) & -64)
-    results = shifted(tile, (parts + data) * TILE)
-    for i in range(TILE * (parts + data)):
-        tile[i] = 0.0
-    for i in range(cells):
-        adjoints[i] = 0.0
-    tiles = (size + TILE - 1) // TILE
-    for t in range(tiles * shard // shards, tiles * (shard + 1) // shards):
-        count = min(TILE, size - t * TILE)
-        for forward in (True, False):
-            plan = integers_at(stage[11])
-            columns = shifted(doubles_at(stage[9]), t * stored * TILE)
-            codes = shifted(indices_at(stage[10]), t * slots * TILE)
-            for k in range(parts):
-                intercept, width, coded = plan[0], plan[1], plan[2]
-                run = shifted(tile, k * TILE) if forward else shifted(results, (1 + k) * TILE)
-                if forward:
-                    for i in range(count):
-                        run[i] = values[intercept]
-                    _combine(run, columns, values, shifted(plan, 3), width, count)
-                else:
-                    adjoints[intercept] += _total(run, count)
-                    for j in range(width):
-                        adjoints[plan[3 + j]] += _dot(run, shifted(columns, j * TILE), count)
-                        for i in range(0, TILE, 8):  # the next tile comes from memory while this one is worked on
-                            prefetch(shifted(columns, (stored + j) * TILE + i))
-                columns, plan = shifted(columns, width * TILE), shifted(plan, 3 + width)
-                for _ in range(coded):
-                    if forward:
-                        first = shifted(values, plan[0])
-                        for i in range(count):
-                            run[i] += first[codes[i]] * columns[i]
-                    else:
-                        first = shifted(adjoints, plan[0])
-                        for i in range(count):
-                            first[codes[i]] += run[i] * columns[i]
-                    columns, codes, plan = shifted(columns, TILE), shifted(codes, TILE), shifted(plan, 1)
-            if forward:
-                for i in range(data * TILE):
-                    tile[parts * TILE + i] = columns[i]
-                call(stage[3], (count, tile))
-                adjoints[cells - 1] += _total(results, count)
-    free(memory)
+class Stage(NamedTuple):
+    """One record of any kind, with the number that tells which."""
+
+    kind: int
+    fields: Sequence[Fields]
 
 
-@register_jitable(**_FAST)
-def _total(a: Any, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += a[i]
-    return total
+def stage_of(fields: Fields) -> Stage:
+    return Stage(_KINDS.index(type(fields)), [fields])
 
 
-@register_jitable(**BARE)
-def _rows(stage: Any, values: Any, adjoints: Any) -> float:
-    """Shards are summed in order, so the result does not depend on which threads, if any, worked on them."""
-    shards, cells, total = stage[2], stage[4], 0.0
-    memory = malloc(8 * shards * cells)
-    if stage[13]:
-        call(stage[13], (stage, values, memory))
-    for shard in range(shards):
-        own = shifted(doubles_at(memory), shard * cells)
-        if not stage[13]:
-            call(stage[12], (stage, values, own, shard))
-        _add_multiple(adjoints, 1.0, own, cells - 1)
-        total += own[cells - 1]
-    free(memory)
-    return total
+class Listing(NamedTuple):
+    """A whole program. The machine's C functions take its address."""
+
+    length: int
+    stages: Sequence[Stage]
+    cells: int
+    runs: int  # in the largest tile of an elementwise stage
+    reported: int
+    reported_cells: Ints
+    run: int  # the address of `run()`
+    spread: int = 0  # the address of a function that hands shards to threads, or 0: see `shards.sum_rows`
 
 
-def _run(size: int, point: Any, out: Any, log_density: int, table: Any) -> int:
-    """nutpie's log density and gradient; or, if `log_density` is null, the reported cells.
-
-    Where either is not finite it gives -inf, and no error code, on which nutpie would not record the point.
-    """
-    stages, cells, runs = table[0], table[1], table[2]
-    memory = malloc(8 * (2 * cells + runs * TILE))
+def _run(size: int, point: Any, out: Any, log_density: int, address: int) -> int:
+    program = read(Listing, address, 0)
+    length, cells = program.length, program.cells
+    memory = malloc(8 * (2 * cells + program.runs * TILE))
     values = doubles_at(memory)
     adjoints, tile = shifted(values, cells), shifted(values, 2 * cells)
-    for i in range(cells + runs * TILE):
+    for i in range(cells + program.runs * TILE):  # and the tile, which follows
         adjoints[i] = 0.0
     for i in range(size):
         values[i] = point[i]
     total = 0.0
-    for step in range(2 * stages if log_density else stages):
-        forward = step < stages
-        stage = shifted(table, ROW * (1 + step if forward else 2 * stages - step))
-        if stage[0] == DENSE:
-            _dense(stage, values, adjoints, forward)
-        elif stage[0] == SPARSE:
-            _sparse(stage, values, adjoints, forward)
-        elif stage[0] == LARGEST:
-            _largest(stage, values, adjoints, forward)
-        elif stage[0] == MAP:
-            total += _map(stage, values, adjoints, forward, tile)
-        elif not forward:
-            total += _rows(stage, shifted(values, stage[14]), shifted(adjoints, stage[14]))
+    for step in range(2 * length if log_density else length):
+        forward = step < length
+        kind, fields = read(Stage, program.stages, step if forward else 2 * length - 1 - step)
+        if kind == _DENSE:
+            _dense(read(Dense, fields, 0), values, adjoints, forward)
+        elif kind == _SPARSE:
+            _sparse(read(Sparse, fields, 0), values, adjoints, forward)
+        elif kind == _LARGEST:
+            _largest(read(Largest, fields, 0), values, adjoints, forward)
+        elif kind == _ELEMENTWISE:
+            total += _elementwise(read(Elementwise, fields, 0), values, adjoints, forward, tile)
+        elif kind == _ROWS and not forward:
+            total += sum_rows(fields, values, adjoints, program.spread)
     if log_density:
-        doubles_at(log_density)[0] = total if math.isfinite(total + _total(adjoints, size)) else -math.inf
+        doubles_at(log_density)[0] = total if math.isfinite(total + sum_of(adjoints, size)) else -math.inf
         for i in range(size):
             out[i] = adjoints[i]
     else:
-        for i in range(table[3]):
-            out[i] = values[integers_at(table[4])[i]]
+        for i in range(program.reported):
+            out[i] = values[program.reported_cells[i]]
     free(memory)
     return 0
 
 
-def _report(size: int, reported: int, point: Any, out: Any, table: Any) -> int:
-    call(table[5], (size, point, out, reported * 0, table))
+def _report(size: int, reported: int, point: Any, out: Any, address: int) -> int:
+    call(read(Listing, address, 0).run, (size, point, out, reported * 0, address))
     return 0
 
 
 def run() -> Native:
-    """`run(size, point, gradient, log_density, table)`."""
-    return native("run", types.int64(types.int64, DOUBLES, DOUBLES, types.int64, INTEGERS), lambda: _run)
+    """`run(size, point, out, log_density, listing)`, as nutpie calls a log density.
+
+    `out` gets the gradient or, if the address `log_density` is 0, the reported cells. Where the log density or its
+    gradient is not finite it gives -inf, and no error code, on which nutpie would not record the point.
+    """
+    return native("run", types.int64(types.int64, DOUBLES, DOUBLES, types.int64, types.int64), lambda: _run)
 
 
 def report() -> Native:
-    """`report(size, reported, point, out, table)`, which is nutpie's "expand"."""
-    return native("report", types.int64(types.int64, types.int64, DOUBLES, DOUBLES, INTEGERS), lambda: _report)
-
-
-def shard() -> Native:
-    """`shard(stage, values, adjoints, number)`."""
-    return native("shard", types.void(INTEGERS, DOUBLES, DOUBLES, types.int64), lambda: _shard)
+    """`report(size, reported, point, out, listing)`, which is nutpie's "expand"."""
+    return native("report", types.int64(types.int64, types.int64, DOUBLES, DOUBLES, types.int64), lambda: _report)

@@ -12,7 +12,7 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -83,6 +83,16 @@ def _write(path: Path, content: bytes) -> None:
             temporary.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def _compiler_on() -> Iterator[None]:
+    """Set aside `NUMBA_DISABLE_JIT`, which is for debugging other code: ours has no meaning as plain Python."""
+    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = disabled
+
+
 def _compile(path: Path, signature: Any, source: Any, allocates: bool) -> Native:
     source.__qualname__ = f"pmglm_{path.stem}"  # symbols are global to a process, so each needs its own name
     function: Any = CFunc(source, (signature.args, signature.return_type), {}, {} if allocates else BARE)
@@ -99,7 +109,7 @@ def native(description: str, signature: Any, make: Callable[[], Any], allocates:
     The description must differ wherever the function does, short of what `_surroundings` covers.
     """
     key = hashlib.sha256((description + _surroundings()).encode()).hexdigest()[:40]
-    with global_compiler_lock:
+    with global_compiler_lock, _compiler_on():
         if key not in _LOADED:
             if allocates:
                 cpu_target.target_context.refresh()

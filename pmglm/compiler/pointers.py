@@ -1,6 +1,5 @@
 """Raw memory and calls through addresses, for compiled code that allocates no arrays."""
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -9,22 +8,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 DOUBLES = types.CPointer(types.float64)
-INTEGERS = types.CPointer(types.int64)
 
 malloc = types.ExternalFunction("malloc", types.int64(types.int64))
 free = types.ExternalFunction("free", types.void(types.int64))
 
 
-def _cast(pointer: Any) -> Callable[[int], Any]:
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        return builder.inttoptr(args[0], context.get_value_type(pointer))
-
-    return intrinsic(lambda typing, address: (pointer(types.int64), generate))
-
-
-doubles_at = _cast(DOUBLES)
-integers_at = _cast(INTEGERS)
-indices_at = _cast(types.CPointer(types.uint32))
+@intrinsic
+def doubles_at(typing: Any, address: Any) -> Any:
+    """The address as a pointer to doubles."""
+    return DOUBLES(types.int64), lambda context, builder, _, args: builder.inttoptr(
+        args[0], ir.DoubleType().as_pointer()
+    )
 
 
 @intrinsic

@@ -16,6 +16,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.compiler.kernel import SIGNATURE, Kernel
 from pmglm.compiler.native import native
 from pmglm.compiler.vector import TILE
+from pmglm.errors import PmglmError
 
 type Graph = Callable[[Sequence[Real], dict[str, Real]], Real]
 """From vectors for the variables and for the named data, to the vector of log densities."""
@@ -64,6 +65,18 @@ def tensor_kernel(description: str | None, graph: Graph, variables: int, data: t
         warnings.simplefilter("ignore", numba.NumbaWarning)
         code = native(key, SIGNATURE, make, allocates=True)
     return Kernel(code, outputs, lambda columns: [columns[name] for name in data])
+
+
+def require_linker() -> None:
+    """Refuse, before PyMC is asked to compile a model, the setting under which it would fail obscurely."""
+    from pytensor.compile.mode import get_default_mode
+    from pytensor.link.numba.linker import NumbaLinker
+
+    if numba.config.DISABLE_JIT and isinstance(get_default_mode().linker, NumbaLinker):
+        raise PmglmError(
+            "This model is sampled by PyMC, which cannot compile it while the environment variable "
+            "NUMBA_DISABLE_JIT is set. Unset that, and start Python again."
+        )
 
 
 def _frozen(output: Real) -> Real:

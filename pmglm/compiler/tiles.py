@@ -1,12 +1,13 @@
 """Rows packed into tiles, so that one pass through memory gives predictors, log-likelihood and gradient."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.kernel import Kernel
+from pmglm.compiler.shards import Plan, Rows, shard
 from pmglm.compiler.vector import TILE
 
 _SHARD = 2**19  # stored numbers in a shard: enough work to be worth handing to a thread
@@ -21,37 +22,62 @@ class Sum:
     dense: Sequence[tuple[int, Floats, Real]]  # coefficient, column, and what to subtract from the column
     coded: Sequence[tuple[int, Ints, Floats]]  # first coefficient, each row's step from there, column
 
+    @property
+    def plan(self) -> Plan:
+        slopes = np.array([coefficient for coefficient, _, _ in self.dense])
+        firsts = np.array([first for first, _, _ in self.coded])
+        return Plan(self.intercept, len(slopes), slopes, len(firsts), firsts)
+
 
 class Tiles:
-    """The sums' columns and then the kernel's data, TILE rows at a time, and within a tile column by column."""
+    """The sums' columns and the kernel's data, in the layout of `Rows`. They never change, so programs share them.
 
-    def __init__(self, size: int, sums: Sequence[Sum], kernel: Kernel, data: Sequence[Real]) -> None:
-        self.size, self.kernel, self.parts, self.data = size, kernel, len(sums), len(data)
-        count, slots = -(-size // TILE), sum(len(item.coded) for item in sums)
-        stored = sum(len(item.dense) for item in sums) + slots + len(data)
+    Data that are single numbers are not stored with the rows, and each program may give its own.
+    """
+
+    def __init__(self, size: int, sums: Sequence[Sum], kernel: Kernel, data: Mapping[str, Real]) -> None:
+        self.size, self._kernel, self._plans = size, kernel, [item.plan for item in sums]
+        self._first_row = {name: value[:1] if np.ndim(value) else value for name, value in data.items()}
+        varying = {place: column for place, column in enumerate(kernel.columns(data)) if np.ndim(column)}
+        self._places = np.array(list(varying))
+        count, coded = -(-size // TILE), sum(len(item.coded) for item in sums)
+        stored = sum(len(item.dense) for item in sums) + coded + len(varying)
         spare = np.zeros(count * stored * TILE + 8)
         start = -spare.ctypes.data % 64 // 8  # whole cache lines
         self.columns = spare[start : start + spare.size - 8].reshape(count, stored, TILE)
-        self.codes = np.zeros((count, slots, TILE), dtype=np.uint32)
+        self.codes = np.zeros((count, coded, TILE), dtype=np.uint32)
         self.shards = int(np.clip(self.columns.size // _SHARD, 1, _MOST_SHARDS))
-        self.plan: list[int] = []
-        position, slot = 0, 0
+        next_column, next_codes = iter(self.columns.swapaxes(0, 1)), iter(self.codes.swapaxes(0, 1))
         for item in sums:
-            self.plan += [item.intercept, len(item.dense), len(item.coded)]
-            self.plan += [entry[0] for entry in (*item.dense, *item.coded)]
             for _, column, centre in item.dense:
-                self._fill(self.columns[:, position], column - centre)
-                position += 1
+                self._fill(next(next_column), column - centre)
             for _, codes, column in item.coded:
-                self._fill(self.columns[:, position], column)
-                self._fill(self.codes[:, slot], codes)
-                position, slot = position + 1, slot + 1
-        self.set_data(data)
+                self._fill(next(next_column), column)
+                self._fill(next(next_codes), codes)
+        for column in varying.values():
+            self._fill(next(next_column), column)
 
-    def set_data(self, data: Sequence[Real]) -> None:
-        """Replace the kernel's data columns."""
-        for k, column in enumerate(data):
-            self._fill(self.columns[:, k - self.data], column)
+    def stage(self, coefficients: Ints, constants: Mapping[str, float]) -> Rows:
+        """The stage for these consecutive cells, with these in place of the data's single numbers."""
+        data = self._kernel.columns({**self._first_row, **constants})
+        return Rows(
+            size=self.size,
+            first=coefficients[0],
+            width=len(coefficients),
+            kernel=self._kernel.code.address,
+            shard=shard().address,
+            shards=self.shards,
+            predictors=len(self._plans),
+            plans=self._plans,
+            stored=self.columns.shape[1],
+            columns=self.columns,
+            coded=self.codes.shape[1],
+            codes=self.codes,
+            data=len(data),
+            constants=np.array([0.0 if np.ndim(column) else column for column in data]),
+            varying=len(self._places),
+            places=self._places,
+        )
 
     def _fill(self, target: np.ndarray, column: Real) -> None:
         column, whole = np.broadcast_to(column, self.size), self.size // TILE

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmglm.arrays import Floats
+from pmglm.compiler.tensors import require_linker
 from pmglm.inference.diagnosis import LEAST_ESS, Diagnosis, Run, by_variable, diagnose
 from pmglm.inference.joint import Joint
 from pmglm.inference.options import Options
@@ -52,6 +53,7 @@ def sample_explicit(spec: Spec, options: Options) -> Run:
 
     A short run on the marginal posterior says where to start, and whether there is a second mode.
     """
+    require_linker()
     short = replace(options, draws=40, chains=1, tune=100, target_accept=None, progressbar=False)
     pilot = sample(spec, short, one_mode=True)
     joint = Joint(spec, {name: _middle(values) for name, values in pilot.values.items()})

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats, Ints, Real
-from pmglm.compiler.program import Density, Program, traced
+from pmglm.compiler.density import Density
+from pmglm.compiler.program import Program, traced
 from pmglm.numerics import ops
 
 _REACH = 3.0  # skew is judged this many sds out

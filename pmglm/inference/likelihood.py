@@ -37,14 +37,8 @@ class Likelihood:
         self.centres = {part.name: self._centre(part) * centred for part in spec.parts}
         self.kernel = likelihood_kernel(spec.family, tuple(self.rows.data))
         sums = [self._sum(part) for part in spec.parts]
-        self.tiles = Tiles(len(self.rows), sums, self.kernel, self.kernel.columns(self._data(0.0)))
-
-    def _data(self, barrier: float) -> dict[str, Real]:
-        return {**self.rows.data, "weight": self.rows.weights, "barrier": barrier}
-
-    def set_barrier(self, weight: float) -> None:
-        """Subtract this over each row's distance from each wall, which holds a mode off the walls."""
-        self.tiles.set_data(self.kernel.columns(self._data(weight)))
+        self._data = {**self.rows.data, "weight": self.rows.weights, "barrier": 0.0}
+        self.tiles = Tiles(len(self.rows), sums, self.kernel, self._data)
 
     def positions(self, part: Part, block: Block) -> Ints:
         """Where a block's coefficients are in the vector: levels x width."""
@@ -130,7 +124,7 @@ class Likelihood:
         etas = self.etas(coefficients)
         for sign in (-1, 1):
             moved = [eta + sign * step if i == k else eta for i, eta in enumerate(etas)]
-            slopes.append(self.kernel(moved, self._data(0.0))[1 + k])
+            slopes.append(self.kernel(moved, self._data)[1 + k])
         curvature = np.maximum(np.nan_to_num((slopes[0] - slopes[1]) / (2 * step), posinf=0.0), 0)[:, None]
         x, effects = self.matrix(part)
         weighted = x * curvature

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats
-from pmglm.compiler.program import Density
+from pmglm.compiler.density import Density
 from pmglm.errors import PmglmError, listing
 from pmglm.inference.climb import Peak
 from pmglm.inference.search import find_modes

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats
-from pmglm.compiler.program import Density
 from pmglm.errors import PmglmError
 from pmglm.inference import walls
 from pmglm.inference.climb import Peak, climb, summit
@@ -33,44 +32,41 @@ def find_mode(target: Target, cores: int, precise: bool = False, start: Mode | N
             "family's range and every prior has mass. Add an intercept, widen bounded priors, check the size of "
             "the offset, or use the family's default link."
         )
+    barrier = 0.0
     if target.spec.family.walls:
-        point, root = _approach_walls(target, density, point, root, precise)
+        point, root, barrier = _approach_walls(target, guides, point, root, precise)
     if guides:
-        point, guides = _settle_guides(target, guides, point, root, cores)
-        density = target.density(guides)
-    with density.threads(cores):
-        peak = summit(density, point, root, 1e-10 if precise else 1e-2, precise)
-    if target.spec.family.walls:
-        target.likelihood.set_barrier(0.0)
+        point, guides = _settle_guides(target, guides, point, root, barrier, cores)
+    if guides or barrier:
+        density = target.density(guides, barrier=barrier)
+    peak = summit(density.on_threads(cores), point, root, 1e-10 if precise else 1e-2, precise)
     return Mode(peak, guides)
 
 
 def _approach_walls(
-    target: Target, density: Density, point: Floats, root: Floats, precise: bool
-) -> tuple[Floats, Floats]:
+    target: Target, guides: Guides, point: Floats, root: Floats, precise: bool
+) -> tuple[Floats, Floats, float]:
     """Lower a barrier at the walls until it costs about what a typical draw lies below the mode, or nothing."""
     barrier = 0.1 * target.spec.parts[0].default.unit * max(1.0, target.likelihood.rows.weights.mean() / 1e3)
     least = 1e-20 * barrier
-    before = -np.inf
+    density, before = target.density(guides), -np.inf
     while True:
-        target.likelihood.set_barrier(barrier)
-        peak = summit(density, point, root)
+        peak = summit(target.density(guides, barrier=barrier), point, root)
         point, root = peak.point, peak.root
-        target.likelihood.set_barrier(0.0)
         height = density(point)[0]
-        target.likelihood.set_barrier(barrier)
         if barrier < least or height - before < (1e-7 if precise else target.head):
-            return point, root
+            return point, root, barrier
         before, barrier = height, barrier / (100 if precise else 10)
 
 
-def _settle_guides(target: Target, guides: Guides, point: Floats, root: Floats, cores: int) -> tuple[Floats, Guides]:
+def _settle_guides(
+    target: Target, guides: Guides, point: Floats, root: Floats, barrier: float, cores: int
+) -> tuple[Floats, Guides]:
     """Find the mode, and the guides at the mode, by turns. With the Jacobian it is Laplace's marginal mode."""
     for _ in range(8):
-        density = target.density(guides)
-        with density.threads(cores):
-            before = density(point)[0]
-            peak = climb(density, point, root, 1e-3, steps=100)
+        density = target.density(guides, barrier=barrier).on_threads(cores)
+        before = density(point)[0]
+        peak = climb(density, point, root, 1e-3, steps=100)
         point, guides = reguided(target, guides, peak.point)
         if peak.height - before < 0.2:
             break

@@ -13,7 +13,7 @@ from nutpie.sample import CompiledModel
 
 from pmglm.arrays import Floats
 from pmglm.compiler import machine
-from pmglm.compiler.program import Density
+from pmglm.compiler.density import Density
 from pmglm.inference.progress import Progress
 
 # nutpie's statistics, under the names that ArviZ and PyMC give them
@@ -39,10 +39,10 @@ class _Pointers(CompiledModel):
         return self.density.size
 
     def _make_sampler(self, settings: Any, init_mean: Any, cores: int, *rest: Any) -> Any:
-        size, reported, table = self.density.size, self.density.reported, self.density.table.ctypes.data
+        size, reported, program = self.density.size, self.density.reported, self.density.address
         model = _lib.PyMcModel(
-            _lib.LogpFunc(machine.run().address, table, self),
-            _lib.ExpandFunc(size, reported, machine.report().address, table, self),
+            _lib.LogpFunc(machine.run().address, program, self),
+            _lib.ExpandFunc(size, reported, machine.report().address, program, self),
             _lib.PyVariable.new_variables(
                 ["cells"], ["float64"], [(reported,)], {"cell": reported}, {"cells": ["cell"]}
             ),

@@ -59,8 +59,7 @@ def _first_sound(
         for _ in range(2):
             head = chains.run(settings.PILOT, replace(options, draws=100), Progress(shown=False)).head
             chains.refit(head, ess=head.size / target.head / 4)
-    with chains.density.threads(options.cores):
-        ladder = ladder or settings.ladder(target, chains.density, chains.frame, options)
+    ladder = ladder or settings.ladder(target, chains.density.on_threads(options.cores), chains.frame, options)
     thin = 1
     for attempt, rung in enumerate(ladder):
         progress.start(options.chains, attempt)
@@ -146,8 +145,7 @@ class _Chains:
     def set_frame(self, centre: Floats, root: Floats) -> None:
         self.frame = Frame(centre, root, walls.near(self.target, centre, root, self.fences))
         self.density = self.target.density(self.guides, self.frame)
-        with self.density.threads(self.cores):
-            bends = find_bends(self.density, self.frame, self.target.named)
+        bends = find_bends(self.density.on_threads(self.cores), self.frame, self.target.named)
         if bends is not None:
             self.frame = replace(self.frame, bends=bends)
             self.density = self.target.density(self.guides, self.frame)
@@ -162,19 +160,18 @@ class _Chains:
 
     def run(self, setting: Setting, options: Options, progress: Progress) -> _Draws:
         """One run of every chain."""
-        with self.density.threads(self.cores, callers=options.chains):
-            cells, points, statistics = nuts.run_chains(
-                self.density,
-                self._start,
-                progress,
-                past_limit=walls.past_limit(self.target, self.guides, self.frame),
-                with_points=self.fences is not None,
-                draws=options.draws * setting.thin,
-                chains=options.chains,
-                cores=min(self.cores, options.chains),
-                seed=int(self.seeds.integers(2**62)),
-                **setting.arguments,
-            )
+        cells, points, statistics = nuts.run_chains(
+            self.density.on_threads(self.cores, callers=options.chains),
+            self._start,
+            progress,
+            past_limit=walls.past_limit(self.target, self.guides, self.frame),
+            with_points=self.fences is not None,
+            draws=options.draws * setting.thin,
+            chains=options.chains,
+            cores=min(self.cores, options.chains),
+            seed=int(self.seeds.integers(2**62)),
+            **setting.arguments,
+        )
         return _Draws(cells[:, :, : -self.target.head], cells[:, :, -self.target.head :], points, statistics)
 
     def mass(self, draws: _Draws) -> weighing.Mass:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmglm.arrays import Floats
-from pmglm.compiler.program import Density
+from pmglm.compiler.density import Density
 from pmglm.inference.climb import climb, holding
 from pmglm.inference.levels import split_levels
 from pmglm.inference.mode import Mode, find_mode, reguided
@@ -57,9 +57,8 @@ class _Search:
 
     def around(self, mode: Mode) -> None:
         """Climb from each of this mode's starts, and keep the peaks that are new."""
-        density = self.target.density(mode.guides)
-        with density.threads(self.cores):
-            rough = [self._climb(start, mode, density) for start in starts(self.target, mode, density)]
+        density = self.target.density(mode.guides).on_threads(self.cores)
+        rough = [self._climb(start, mode, density) for start in starts(self.target, mode, density)]
         for found in sorted(rough, key=lambda found: -found.peak.height):
             floor = self.leaders()[0].peak.height - _HOPELESS - self.error
             if found.peak.height > floor and not self._is_known(found.peak.point):

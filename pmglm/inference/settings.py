@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pmglm.compiler.program import Density
+from pmglm.compiler.density import Density
 from pmglm.inference.frames import Frame
 from pmglm.inference.options import Options
 from pmglm.inference.target import Target

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats
-from pmglm.compiler.program import Density
+from pmglm.compiler.density import Density
 from pmglm.inference.centring import Wide
 from pmglm.inference.climb import climb, holding
 from pmglm.inference.mode import Mode

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats, Ints
-from pmglm.compiler.program import Density, Map, Program
+from pmglm.compiler.density import Density
+from pmglm.compiler.program import Map, Program
 from pmglm.inference.centring import Guide, Wide, add_block
 from pmglm.inference.frames import Frame
 from pmglm.inference.likelihood import Likelihood
@@ -115,8 +116,10 @@ class Target:
         step, size = (size / np.sqrt(1 + self.spec.weights.sum()), size) if freed.bounds == REAL else (0.1, 1.0)
         self.where[part, j] = self._add(Slot(part.labels[j], freed, start, step, size))
 
-    def program(self, guides: Mapping[Block, Guide], frame: Frame | None = None) -> tuple[Program, Cells]:
-        """The log density over x or, given a frame, over its z."""
+    def program(
+        self, guides: Mapping[Block, Guide], frame: Frame | None = None, barrier: float = 0.0
+    ) -> tuple[Program, Cells]:
+        """The log density over x or, given a frame, over its z. `barrier` weighs a barrier at the family's walls."""
         program = Program(len(self.slots))
         point = np.arange(program.size) if frame is None else frame.add_to(program)
         etas, values = self._free(program, point)
@@ -137,7 +140,7 @@ class Target:
                 coefficients[self.likelihood.positions(part, block)] = outputs[: block.width].T
                 variables |= {v.name: cells for v, cells in zip(block.variables, outputs, strict=False)}
                 variables |= {v.name: outputs[block.width + k, :1] for k, v in enumerate(block.derived)}
-        program.rows(self.likelihood.tiles, program.gather(coefficients))
+        program.rows(self.likelihood.tiles, program.gather(coefficients), barrier=barrier)
         for part in self.spec.parts:
             reported, under_prior = self._reported(program, part, coefficients, values)
             variables[part.variable.name] = reported[list(part.shown)]
@@ -179,9 +182,9 @@ class Target:
         source, at_means = self.spec.anchor(part)
         return part.anchored * at_means - part.absorbs[1] * self.likelihood.centres[source.name]
 
-    def density(self, guides: Mapping[Block, Guide], frame: Frame | None = None) -> Density:
+    def density(self, guides: Mapping[Block, Guide], frame: Frame | None = None, barrier: float = 0.0) -> Density:
         """The density that reports the specification's variables, in order, and then the head of x."""
-        program, cells = self.program(guides, frame)
+        program, cells = self.program(guides, frame, barrier)
         return program.finish(np.concatenate([*cells.variables.values(), cells.point[: self.head]]))
 
 

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 
@@ -25,8 +26,8 @@ assert not {"pymc", "pytensor"} & set(sys.modules)
 """
 
 
-def start(folder, formula, compiling):
-    environment = {**os.environ, "PMGLM_CACHE_DIR": str(folder)}
+def start(folder, formula, compiling, **variables):
+    environment = {**os.environ, **variables, "PMGLM_CACHE_DIR": str(folder)}
     return subprocess.Popen([sys.executable, "-c", FIT, formula, compiling], env=environment, stdout=subprocess.PIPE)
 
 
@@ -37,7 +38,8 @@ def output(process):
 
 
 def test_two_processes_fill_it_and_a_new_formula_compiles_nothing(tmp_path):
-    first, second = [start(tmp_path, "prop(cases, n) ~ snoring", "allow") for _ in range(2)]
+    """One of them has Numba's compiler switched off, as for debugging other code."""
+    first, second = [start(tmp_path, "prop(cases, n) ~ snoring", "allow", NUMBA_DISABLE_JIT=flag) for flag in "01"]
     assert output(first) == output(second)
     assert b"C(k)[1]" in output(start(tmp_path, "prop(cases, n) ~ log1p(snoring) + C(k)", "forbid"))
     assert {path.suffix for path in tmp_path.iterdir()} == {".bin"}
@@ -103,3 +105,10 @@ def test_a_folder_that_cannot_be_written_costs_only_time(run, tmp_path, monkeypa
     (tmp_path / "file").touch()
     monkeypatch.setenv("PMGLM_CACHE_DIR", str(tmp_path / "file" / "folder"))
     assert [run(), run()] == [True, True]
+
+
+def test_a_model_that_pymc_must_compile_names_the_switch_that_stops_it(monkeypatch):
+    model = pmglm.Model("y ~ 1", {"y": [0, 1, 1, 0]}, "bernoulli", link="probit", latent="explicit")
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
+    with pytest.raises(pmglm.PmglmError, match="NUMBA_DISABLE_JIT"):
+        model.fit()

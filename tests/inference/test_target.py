@@ -84,7 +84,6 @@ def test_threads_do_not_change_a_digit():
     density = target.density(mode.guides)
     assert target.likelihood.tiles.shards > 1
     alone = density(mode.peak.point)
-    with density.threads(3):
-        shared = density(mode.peak.point)
+    shared = density.on_threads(3)(mode.peak.point)
     assert alone[0] == shared[0]
     assert np.array_equal(alone[1], shared[1])
