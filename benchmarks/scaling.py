@@ -33,13 +33,12 @@ def calls(rows, skipped):
 
 def tall():
     """The fit, and the floor: the exact log-likelihood of its draws, by matrix products and a compiled kernel."""
-    from pmglm.families.kernels import compiled
 
     workload = Workload("bernoulli", 1_000_000, 20)
     table = workload.table()
     seconds, fit = timed(lambda: fit_pmglm(workload, table, 0))
     peak = megabytes()
-    floor, _ = timed(lambda: sum(fit._posterior.map(lambda b: compiled(fit._spec.family, "log_density", b.at).sum(0))))
+    floor, _ = timed(lambda: sum(fit._posterior.map(lambda b: fit._spec.family.compiled("log_density", b.at).sum(0))))
     return f"{figure(seconds)} s, {seconds / floor:.1f} times the floor of {figure(floor)} s; {_quality(fit, peak)}"
 
 

@@ -16,7 +16,7 @@ from pmglm.design.records import Response
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.defaults import Default, Sample
-from pmglm.families.kernels import evaluate, traced_likelihood
+from pmglm.families.kernels import differentiated, evaluate
 from pmglm.families.latents import Latent
 from pmglm.links import FREE_LINK, IDENTITY, LINKS, Interval, Link
 from pmglm.numerics import ops
@@ -159,9 +159,10 @@ class Family(ABC):
         A family gives PyMC's own, as from `pm.Poisson.dist(...)`, or else `tensor_draw` if PyMC has none that
         is exact in the tails.
         """
-        from pmglm.families.own_density import own_density
+        from pmglm.families.own_density import own_density  # imports PyMC, which a default fit does without
 
-        return own_density(self, at)
+        title, ends = self.name.title().replace("_", ""), (self.support.low, self.support.high)
+        return own_density(title, self.tensor_draw, self.log_density, ends, at)
 
     def tensor_draw(self, at: At) -> Any:
         """A tensor that simulates the response."""
@@ -210,12 +211,28 @@ class Family(ABC):
         """log Pr(Y = 0), for counts."""
         return self.log_density(at.given(y=0.0))
 
+    def row_likelihood(self, at: At) -> Real:
+        """A row's term of the log-likelihood that is sampled or maximised.
+
+        Besides the family's own columns it reads "weight", which multiplies the log density, and "barrier", the
+        weight of a barrier, -1 / distance, at its walls. Beyond a wall the result is -inf. A row of weight 0 gives
+        0 wherever it lies.
+        """
+        weight, barrier = at.data["weight"], at.data["barrier"]
+        total = weight * self.log_density(at)
+        if slacks := [wall.slack(at) for wall in self.walls]:
+            total = total - barrier * sum(1 / slack for slack in slacks)
+            for slack in slacks:
+                total = ops.where(slack > 0, total, -math.inf)
+        return ops.where(weight > 0, total, 0.0)
+
     def likelihood_kernel(self, data: tuple[str, ...]) -> Kernel:
-        """See `kernels.likelihood_kernel`."""
-        return traced_likelihood(self, data)
+        """From each eta to `row_likelihood` and its derivative by each. `data` names the family's columns."""
+        links = tuple((parameter.name, parameter.link) for parameter in self.parameters)
+        return differentiated(self, "row_likelihood", links, (*data, "weight", "barrier"))
 
     def compiled(self, method: str, at: At) -> Floats:
-        """See `kernels.compiled`."""
+        """`log_density(at)` or another method that is written in `ops`, many times faster than NumPy."""
         return evaluate(self, method, at)[0]
 
     # ---- latent variables

@@ -21,7 +21,6 @@ from pmglm.families.binomial import Binomial
 from pmglm.families.defaults import Default, Sample, scale, share
 from pmglm.families.gaussian import Gaussian
 from pmglm.families.integration import integrated_cdf
-from pmglm.families.kernels import weighted
 from pmglm.families.poisson import Poisson
 from pmglm.families.weibull import Exponential
 from pmglm.links import POSITIVE, PROBABILITY, REAL
@@ -167,7 +166,7 @@ class Custom(Family):
     def _kernel(self) -> Kernel:
         def graph(etas: Sequence[Real], data: dict[str, Real]) -> Real:
             linked = {p.name: Linked(eta, p.link) for p, eta in zip(self.parameters, etas, strict=True)}
-            return weighted(self, At(linked, data), data["weight"], data["barrier"])
+            return self.row_likelihood(At(linked, data))
 
         return tensor_kernel(None, graph, len(self.parameters), ("y", *self._given, "weight", "barrier"))
 

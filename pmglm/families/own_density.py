@@ -5,38 +5,41 @@ that far out they are -inf, NaN or even +inf.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pytensor.tensor as pt
 
 from pmglm.arrays import Real
 from pmglm.families.at import At
-from pmglm.families.base import Family
-from pmglm.families.explicit.laws import Law, Parents, predictors, rebuilt, variable
+from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
 
 
 @dataclass(frozen=True, eq=False)
 class _Own(Law):
-    family: Family
+    title: str
+    draw_at: Callable[[At], Real]
+    log_density_at: Callable[[At], Real]
+    ends: tuple[float, float]
     at: At
-
-    @property
-    def title(self) -> str:  # type: ignore[override]
-        return self.family.name.title().replace("_", "")
 
     def _at(self, parents: Parents) -> At:
         return At(rebuilt(self.at, parents).parameters, {k: parents[k] for k in self.at.data if k != "y"})
 
     def draw(self, parents: Parents) -> Real:
-        return self.family.tensor_draw(self._at(parents))
+        return self.draw_at(self._at(parents))
 
     def log_density(self, value: Real, parents: Parents) -> Real:
-        y, support = value.astype(float), self.family.support
-        inside = (support.low <= y) & (y <= parents.get("trials", support.high))
-        return pt.where(inside, self.family.log_density(self._at(parents).given(y=y)), -math.inf)
+        y, (low, high) = value.astype(float), self.ends
+        inside = (low <= y) & (y <= parents.get("trials", high))
+        return pt.where(inside, self.log_density_at(self._at(parents).given(y=y)), -math.inf)
 
 
-def own_density(family: Family, at: At) -> Real:
-    """The unnamed variable."""
+def own_density(
+    title: str, draw: Callable[[At], Real], log_density: Callable[[At], Real], ends: tuple[float, float], at: At
+) -> Real:
+    """The unnamed variable, which has no mass outside the `ends`, or above a row's trials."""
     parents = predictors(at) | {name: column for name, column in at.data.items() if name != "y"}
-    return variable(_Own(family, at), {name: pt.as_tensor(parent) for name, parent in parents.items()})
+    return variable(
+        _Own(title, draw, log_density, ends, at), {name: pt.as_tensor(parent) for name, parent in parents.items()}
+    )

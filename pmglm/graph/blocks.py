@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmglm.arrays import Floats, Real
-from pmglm.families.explicit.laws import FreeLaw, Parents, add_free
+from pmglm.families.laws import FreeLaw, Parents, add_free
 from pmglm.graph.coefficients import partly_centred
 from pmglm.graph.guesses import inside
 from pmglm.graph.scalars import Numbers, Range, add_scalar, add_users_scalar, dim_of, is_users

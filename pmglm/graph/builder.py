@@ -13,7 +13,7 @@ from pmglm.errors import PmglmError, listing
 from pmglm.families import Family
 from pmglm.families.at import At
 from pmglm.families.explicit.forms import add_latents
-from pmglm.families.explicit.laws import Law, Parents, predictors, rebuilt, variable
+from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
 from pmglm.graph.guesses import guesses, limits
 from pmglm.graph.parts import Parts
 from pmglm.graph.scalars import Numbers

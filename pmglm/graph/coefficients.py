@@ -11,7 +11,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from pmglm.arrays import Floats, Real
-from pmglm.families.explicit.laws import FreeLaw, Parents, add_free
+from pmglm.families.laws import FreeLaw, Parents, add_free
 from pmglm.graph.guesses import Guess, eta, limits
 from pmglm.graph.scalars import Numbers, Range, prior_density
 from pmglm.links import REAL

@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmglm.arrays import Real
-from pmglm.families.explicit.laws import FreeLaw, Parents, add_free
+from pmglm.families.laws import FreeLaw, Parents, add_free
 from pmglm.links import Interval, intersect
 from pmglm.numerics import ops
 from pmglm.priors import Prior, from_pymc

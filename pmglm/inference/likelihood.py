@@ -12,7 +12,6 @@ from scipy import sparse
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.tiles import Sum, Tiles
 from pmglm.design import Predictor
-from pmglm.families.kernels import likelihood_kernel
 from pmglm.inference.rows import reduced_rows
 from pmglm.links import REAL
 from pmglm.spec import Block, Grouped, Part, Spec
@@ -35,7 +34,7 @@ class Likelihood:
             self.size = self.spans[part.name].stop
         self._coded = {part.name: dict(self._factors(part)) for part in spec.parts}
         self.centres = {part.name: self._centre(part) * centred for part in spec.parts}
-        self.kernel = likelihood_kernel(spec.family, tuple(self.rows.data))
+        self.kernel = spec.family.likelihood_kernel(tuple(self.rows.data))
         sums = [self._sum(part) for part in spec.parts]
         self._data = {**self.rows.data, "weight": self.rows.weights, "barrier": 0.0}
         self.tiles = Tiles(len(self.rows), sums, self.kernel, self._data)

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from pmglm.arrays import Floats
-from pmglm.families.kernels import likelihood_kernel
 from pmglm.inference.climb import summit
 from pmglm.spec import Spec
 
 
 def null_predictors(spec: Spec, fitted: Mapping[str, Floats]) -> dict[str, Floats]:
     """The best predictors with nothing but intercepts, or cutpoints, and any offset in the main formula."""
-    kernel = likelihood_kernel(spec.family, tuple(spec.data))
+    kernel = spec.family.likelihood_kernel(tuple(spec.data))
     data = {**spec.data, "weight": spec.weights, "barrier": 0.0}
     etas = dict(fitted)
     for part in spec.parts:

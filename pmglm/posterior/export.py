@@ -12,7 +12,6 @@ from pmglm.arrays import Ints
 from pmglm.design import Matrices
 from pmglm.design.records import EXACT
 from pmglm.errors import PmglmError, PmglmWarning
-from pmglm.families.kernels import compiled
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.prior import log_priors
@@ -63,7 +62,7 @@ def replicates(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
 def log_likelihood(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
     """With the latent variables integrated out."""
     spec = posterior.spec
-    values = posterior.stack(lambda block: compiled(spec.family, "log_density", block.at), rows)
+    values = posterior.stack(lambda block: spec.family.compiled("log_density", block.at), rows)
     return trees.by_row(posterior, spec.observed, values)
 
 

@@ -10,7 +10,6 @@ import pytest
 from scipy import stats
 
 from pmglm.families.at import Linked
-from pmglm.families.kernels import compiled, likelihood_kernel
 from pmglm.links import FREE_LINK, LINKS
 from tests.families.points import EVERY, NAMES, at_of, family_of, points
 from tests.families.references import value_and_gradient
@@ -36,7 +35,7 @@ def assert_agrees(found, expected, etas, data, tolerance):
 
 
 def kernel_outputs(family, etas, data, weight=1.0):
-    return np.array(likelihood_kernel(family, tuple(data))(list(etas), {**data, "weight": weight, "barrier": 0.0}))
+    return np.array(family.likelihood_kernel(tuple(data))(list(etas), {**data, "weight": weight, "barrier": 0.0}))
 
 
 @pytest.mark.parametrize(("name", "link"), EVERY)
@@ -65,7 +64,7 @@ def test_compiled_methods_match_the_arrays(name):
     family, etas, data = points(name, None, False)
     at = at_of(family, etas, data)
     for method in ("log_density", "mean"):
-        np.testing.assert_allclose(compiled(family, method, at), getattr(family, method)(at), rtol=1e-11)
+        np.testing.assert_allclose(family.compiled(method, at), getattr(family, method)(at), rtol=1e-11)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -10,7 +10,7 @@ from pytensor.tensor.random.basic import BernoulliRV
 from pmglm.arrays import Real
 from pmglm.families.at import At
 from pmglm.families.base import Family
-from pmglm.families.explicit.laws import Law, Parents, predictors, rebuilt, variable
+from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
 
 
 class IndicatorRV(BernoulliRV):

@@ -12,8 +12,8 @@ import pytensor.tensor as pt
 
 from pmglm.arrays import Floats, Real
 from pmglm.families.at import At
-from pmglm.families.explicit.laws import FreeLaw, Parents, add_free, predictors, rebuilt
 from pmglm.families.latents.conjugate import GammaLatent
+from pmglm.families.laws import FreeLaw, Parents, add_free, predictors, rebuilt
 from pmglm.numerics import ops
 from pmglm.priors.common import normal
 

@@ -13,9 +13,9 @@ import pytensor.tensor as pt
 
 from pmglm.arrays import Real
 from pmglm.families.at import At
-from pmglm.families.explicit.laws import FreeLaw, Parents, add_free, predictors, rebuilt
 from pmglm.families.latents import Threshold
 from pmglm.families.latents.noise import NOISES
+from pmglm.families.laws import FreeLaw, Parents, add_free, predictors, rebuilt
 from pmglm.links import log_between
 from pmglm.numerics import ops
 from pmglm.priors.common import normal

@@ -1,7 +1,7 @@
 """Latent variables of the families that add zeros or remove them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -13,15 +13,21 @@ from pmglm.families.latents.base import Latent, Moments, mixed
 from pmglm.families.latents.conjugate import GammaMixing
 from pmglm.numerics import ops
 
-if TYPE_CHECKING:
-    from pmglm.families.base import Family
+
+class Counts(Protocol):
+    """What these latents ask of a family of counts."""
+
+    def log_zero(self, at: At) -> Real: ...
+    def mean(self, at: At) -> Real: ...
+    def variance(self, at: At) -> Real: ...
+    def simulate(self, at: At, rng: np.random.Generator) -> Floats: ...
 
 
 @dataclass(frozen=True)
 class Indicator(Latent):
     """z ~ Bernoulli(pi), and y = 0 if z = 0. A zero multiplies z's odds by the base's Pr(y = 0)."""
 
-    base: "Family | None"  # None in a hurdle model, whose count part gives no zeros
+    base: Counts | None  # None in a hurdle model, whose count part gives no zeros
 
     name, title = "z", "in the count part"
 
@@ -48,7 +54,7 @@ class Selected(GammaMixing):
     density proportional to Gamma(e | m, m) (1 - exp(-mu e)): rows with a larger e are more often seen.
     """
 
-    truncated: "Family"
+    truncated: Counts
 
     def formulas(self, at: At) -> Moments:
         if at.observed:

@@ -9,7 +9,6 @@ from pmglm.arrays import Floats, Real
 from pmglm.design.records import EXACT, LEFT, RIGHT
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
-from pmglm.families.kernels import compiled
 from pmglm.posterior.checks.observations import expectations
 from pmglm.posterior.draws import Block, Posterior
 from pmglm.posterior.scoring import psis
@@ -35,7 +34,7 @@ def pit_ranges(posterior: Posterior, leave_out: bool = False) -> Floats:
     def one(block: Block) -> Floats:
         weights: Real = 1 / posterior.size
         if leave_out:
-            weights = np.exp(psis.loo_weights(compiled(family, "log_density", block.at), length)[0])
+            weights = np.exp(psis.loo_weights(family.compiled("log_density", block.at), length)[0])
         return np.stack([(weights * end).sum(axis=1) for end in family.cdf_range(block.at)])
 
     return np.concatenate(list(posterior.map(one)), axis=1)

@@ -10,7 +10,6 @@ import xarray as xr
 from pmglm.arrays import Bools, Floats
 from pmglm.families.at import At
 from pmglm.families.base import Kind
-from pmglm.families.kernels import compiled
 from pmglm.numerics.cores import in_parallel
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.population import shifted
@@ -124,7 +123,7 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
         "eta": lambda slab, _: [slab.at[name].eta for name in main],
         "mean": lambda slab, _: slab.means(),
         "response": lambda slab, start: [_simulated(slab, posterior.rng("response", start))],
-        "log_likelihood": lambda slab, _: [compiled(family, "log_density", slab.at)],
+        "log_likelihood": lambda slab, _: [family.compiled("log_density", slab.at)],
     }
     function = functions.get(quantity, lambda slab, _: [slab.value(quantity)])
     categories = {"mean": family.categories, "eta": family.categories[1:] if main != ["mu"] else ()}.get(quantity, ())

@@ -11,7 +11,6 @@ from pmglm.arrays import Bools, Floats, Ints, Real
 from pmglm.design import EXACT
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
-from pmglm.families.kernels import compiled
 from pmglm.links import FREE_LINK, IDENTITY, LOG, LOGIT
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.scenario import beyond_walls
@@ -74,7 +73,7 @@ class Mixtures:
         """Each component's CDF and density at y."""
         exact: dict[str, Real] = {"upper": y[:, None], "censoring": float(EXACT)} if self.censored else {}
         at = _rows(self.at, rows).given(y=y[:, None], **exact)
-        return self.family.cdf(at), np.exp(compiled(self.family, "log_density", at))
+        return self.family.cdf(at), np.exp(self.family.compiled("log_density", at))
 
     def guess(self, p: float) -> Floats:
         """The quantile of a normal, or if y is positive a lognormal, with the first component's moments."""

@@ -18,7 +18,6 @@ from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import Predictor
 from pmglm.families.at import At
 from pmglm.families.base import Family
-from pmglm.families.kernels import compiled
 from pmglm.posterior.draws import Block, Posterior
 from pmglm.posterior.population import shifted, spreads
 from pmglm.posterior.scoring.psis import log_sum_exp
@@ -165,5 +164,5 @@ def _inside(family: Family, at: At) -> Bools:
 
 
 def _log_density(family: Family, at: At) -> Floats:
-    found = compiled(family, "log_density", at)
+    found = family.compiled("log_density", at)
     return np.where(_inside(family, at) & ~np.isnan(found), found, -np.inf)

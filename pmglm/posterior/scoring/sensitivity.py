@@ -9,7 +9,6 @@ import xarray as xr
 
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError, did_you_mean, listing
-from pmglm.families.kernels import compiled
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Block, Posterior
 from pmglm.posterior.prior import log_priors
@@ -33,7 +32,7 @@ def sensitivity(posterior: Posterior, priors: Sequence[str] | None) -> pd.DataFr
 
     def log_likelihood(block: Block) -> Floats:
         weights = spec.weights[block.positions]
-        return weights[weights > 0] @ compiled(spec.family, "log_density", block.at)[weights > 0]
+        return weights[weights > 0] @ spec.family.compiled("log_density", block.at)[weights > 0]
 
     labels = spec.summary_labels
     zero = np.zeros(posterior.size)

@@ -10,7 +10,6 @@ import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.errors import PmglmError, PmglmWarning
-from pmglm.families.kernels import compiled
 from pmglm.inference.options import Options, whole
 from pmglm.inference.sampling import is_good_enough, sample
 from pmglm.posterior.draws import Posterior
@@ -70,7 +69,7 @@ def leave_one_out(posterior: Posterior, efficiency: float, refit: Options | None
         log_weights += log_likelihood
         return np.stack([psis.log_sum_exp(log_weights), _log_mean_exp(log_likelihood), k])
 
-    blocks = posterior.map(lambda block: score(compiled(spec.family, "log_density", block.at)))
+    blocks = posterior.map(lambda block: score(spec.family.compiled("log_density", block.at)))
     elpd, within, k = np.concatenate(list(blocks), axis=1)
     if (integrated := alone(posterior, score)) is not None:
         lone, scores = integrated
@@ -101,7 +100,7 @@ def k_fold(
         for fold in _deal(counts.astype(np.int64), k, rng)
     )
     options = replace(options, draws=min(options.draws, _FOLD_DRAWS))
-    within = posterior.map(lambda block: _log_mean_exp(compiled(spec.family, "log_density", block.at)))
+    within = posterior.map(lambda block: _log_mean_exp(spec.family.compiled("log_density", block.at)))
     table = _table(posterior, _refitted(posterior, options, folds), np.concatenate(list(within)))
     return Scores(table, posterior.size, k, groups)
 
