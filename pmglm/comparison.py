@@ -10,9 +10,10 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.errors import PmglmError
 from pmglm.fit import Fit
+from pmglm.fit.cross_validation import held_out_groups, loo_scores
 from pmglm.plots import comparison
 from pmglm.posterior.scoring import psis
-from pmglm.posterior.scoring.validation import Scores, total
+from pmglm.posterior.scoring.validation import Scores, k_fold, total
 from pmglm.tables import Results
 
 if TYPE_CHECKING:
@@ -52,12 +53,22 @@ def compare(fits: Mapping[Any, Fit], *, refit: bool = False, k: int | None = Non
     for name, fit in others:
         first._spec.require_same_observations(fit._spec, f"Comparing {first_name!r} with {name!r}")
     if k is None and groups is None:
-        return _table({name: fit._loo(refit, f"For {name!r}, the ") for name, fit in fits.items()})
+        return _table(
+            {
+                name: loo_scores(fit._posterior, fit.diagnosis, fit._options, refit, f"For {name!r}, the ")
+                for name, fit in fits.items()
+            }
+        )
     if refit:
         raise PmglmError("refit belongs to leave-one-out, and k and groups to k-fold. Give one or the other.")
     named = (fit for fit in fits.values() if isinstance(groups, str) and groups in fit._spec.design.schema.columns)
-    labels = next(named, first)._groups(groups)
-    return _table({name: fit._kfold(k, labels, first._posterior.rng("folds")) for name, fit in fits.items()})
+    labels = held_out_groups(next(named, first)._spec, groups)
+    return _table(
+        {
+            name: k_fold(fit._posterior, fit._options, k, labels, first._posterior.rng("folds"))
+            for name, fit in fits.items()
+        }
+    )
 
 
 def _table(scores: Mapping[Any, Scores]) -> Comparison:

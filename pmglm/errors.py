@@ -1,6 +1,8 @@
 """Refusals and warnings, and the phrases that their messages share."""
 
 import difflib
+import os
+import warnings
 from collections.abc import Iterable, Sequence
 
 
@@ -10,6 +12,11 @@ class PmglmError(ValueError):
 
 class PmglmWarning(UserWarning):
     """A result that stands but needs the user's attention."""
+
+
+def warn(message: str) -> None:
+    """A `PmglmWarning` that points at the user's own line, from any depth of the package."""
+    warnings.warn(message, PmglmWarning, skip_file_prefixes=(os.path.dirname(__file__) + os.sep,), stacklevel=2)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -1,16 +1,488 @@
-"""The result of `Model.fit`, put together from a file for each kind of question."""
+"""The result of `Model.fit`. Its methods say what they give, and the files beside it do the longer work."""
 
-from pmglm.fit.checking import Checking
-from pmglm.fit.coefficients import Coefficients
-from pmglm.fit.effects import Effects
-from pmglm.fit.latent import Latents
-from pmglm.fit.prediction import Prediction
-from pmglm.fit.report import Reporting
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+import xarray as xr
+
+from pmglm import storage
+from pmglm.display import Displayed, Report, fit_report
+from pmglm.fit import arviz_trees, checking, coefficients, cross_validation, latent, quantities
+from pmglm.inference.diagnosis import Diagnosis, Run
+from pmglm.inference.options import Options
+from pmglm.plots import effects as effect_plots
+from pmglm.plots import intervals, predictive
+from pmglm.posterior import statements
+from pmglm.posterior.checks import verdicts
+from pmglm.posterior.checks.observations import Observations, few_draws
+from pmglm.posterior.checks.residuals import r_squared
+from pmglm.posterior.draws import Posterior
+from pmglm.posterior.labels import row_labels
+from pmglm.posterior.predictions import prediction
+from pmglm.posterior.predictions.curves import effect_curves
+from pmglm.posterior.predictions.effects import effects
+from pmglm.posterior.predictions.smooths import smooth_curves
+from pmglm.posterior.scenario import Groups, Scenario
+from pmglm.posterior.scoring import validation
+from pmglm.posterior.scoring.sensitivity import sensitivity
+from pmglm.spec import Spec
+from pmglm.tables import summarise
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from pmglm.posterior.scoring.elpd import LOO, KFold
 
 
-class Fit(Prediction, Effects, Coefficients, Latents, Checking, Reporting):
+class Fit(Displayed):
     """Posterior draws, and everything that follows from them. No call changes a fit.
 
     Tables are DataFrames of unrounded numbers, and those with a row per observation carry the data's own
     index. Intervals are equal-tailed. The fit's seed governs whatever a later call simulates.
     """
+
+    def __init__(self, spec: Spec, run: Run, options: Options) -> None:
+        for array in (*run.values.values(), *run.statistics.values(), *run.latents.values()):
+            array.flags.writeable = False
+        self._spec, self._run, self._options = spec, run, options
+        self._posterior = Posterior(spec, run.values, options.seed)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), (self._spec, self._run, self._options)
+
+    def _report(self) -> Report:
+        return fit_report(self._spec, bool(self._run.latents), self.summary(), self.diagnosis)
+
+    # ---- parameters
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        """R-hat, effective sample sizes and divergences, and in `problems` whatever is wrong, in words."""
+        return self._run.diagnosis
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """A row per label: `mean`, `sd`, an equal-tailed interval, `ess_bulk`, `ess_tail` and `r_hat`."""
+        return coefficients.summary(self._posterior, self.diagnosis, self._spec.summary_labels, prob)
+
+    def ratios(self, prob: float = 0.95) -> pd.DataFrame:
+        """exp(coefficient) for every slope that it means something for, and the same as a percent change.
+
+        `kind` says what it is: an odds ratio under the logit link; under the log link a risk, rate or mean
+        ratio. `ratio` is the posterior median, which unlike the mean is the same whichever way it is read.
+        In a two-part model a ratio speaks of its own part; `effects` gives the change in E[y].
+        """
+        return coefficients.ratios(self._posterior, prob)
+
+    def probability(self, statement: str) -> float:
+        """The posterior probability of a statement about coefficients, such as `"g[b] > g[c]"`.
+
+        It may hold any labels, numbers, `+ - * / **`, `exp`, `log`, `sqrt` and `abs`, the comparisons
+        `< <= > >=`, and `and`, `or` and `not`. The result is the share of the draws for which it holds.
+        """
+        return statements.probability(statement, self._posterior.by_label)
+
+    def plot_forest(
+        self,
+        labels: str | Sequence[str] | None = None,
+        kind: Literal["coefficients", "ratios"] = "coefficients",
+        *,
+        prob: float = 0.95,
+        ax: "Axes | None" = None,
+        label: str | None = None,
+    ) -> "Axes":
+        """Coefficients, or the `"ratios"` of `ratios()`, with their intervals.
+
+        `labels` are labels or whole terms; by default, every slope. Among more than 60 rows, those that are
+        most clearly not 0 are named. Give several fits the same `ax`, and each a `label`, to compare them.
+        """
+        return coefficients.plot_forest(self._posterior, self.diagnosis, labels, kind, prob, ax, label)
+
+    def group_effects(self, group: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """A row for each effect and level: the columns of `summary`, and `n`, the level's observations.
+
+        An effect is a level's departure from the common coefficient. `group` is a grouping factor, as in
+        `"g"`, or one effect, as in `"1|g"` or `"x|g"`; by default, all of them.
+        """
+        return coefficients.group_effects(self._posterior, self.diagnosis, group, prob)
+
+    def plot_group_effects(
+        self, group: str | None = None, *, prob: float = 0.95, ax: "Axes | None" = None
+    ) -> "Axes | list[Axes]":
+        """A caterpillar plot of `group_effects`: a panel for each effect, with the levels in order.
+
+        Up to 60 levels are named; among more, the lowest and the highest are.
+        """
+        return intervals.plot_caterpillars(self.group_effects(group, prob), prob, ax)
+
+    # ---- predictions and effects
+
+    def predict(
+        self, data: Any = None, prob: float = 0.95, draws: int | None = None, groups: Groups = "own"
+    ) -> pd.DataFrame:
+        """A row for each row: E[y] with its interval, and the interval for a new observation.
+
+        `mean`, `lower` and `upper` describe E[y], through every part of the model. `y_lower` and `y_upper`
+        are quantiles of the posterior predictive distribution. For an ordinal or categorical response,
+        `mean`, `lower` and `upper` each have a column for every category's probability.
+
+        A row's prediction never depends on the other rows. Where a link such as the identity takes a row
+        outside the valid range under any draw, the row is NaN and a warning names it.
+
+        Parameters
+        ----------
+        data
+            New rows, which need the trials but not the response; by default the fitted rows.
+        prob
+            The probability of both intervals.
+        draws
+            Use only this many evenly spaced draws.
+        groups
+            `"own"` takes each row's group, with effects drawn from the population for a level that was not
+            fitted. `"new"` treats every level as not fitted. `"typical"` sets the effects to 0, and
+            `"average"` integrates over them; these two need no group column.
+        """
+        return prediction.predict(Scenario.of(self._posterior.thinned(draws), data, groups), prob)
+
+    def draws(self, quantity: str, data: Any = None, draws: int | None = None, groups: Groups = "own") -> xr.DataArray:
+        """Draws as chain x draw x `obs`, labelled by the data's own index; of a coefficient, as chain x draw.
+
+        An array that would take more than half of the memory is refused.
+
+        Parameters
+        ----------
+        quantity
+            `"eta"`, the main linear predictor; `"mean"`, E[y] or each `category`'s probability; `"response"`,
+            a new observation; `"log_likelihood"`, of one observation whatever its weight; a parameter of the
+            family, such as `"pi"`; a latent variable, such as `"z"`; or any coefficient's label. A label in
+            backticks always means the coefficient.
+        data, draws, groups
+            As in `predict`. With `draws`, there is one chain.
+        """
+        return quantities.draws_of(self._posterior, self._run.latents, quantity, data, draws, groups)
+
+    def effects(
+        self,
+        variable: str,
+        kind: Literal["difference", "ratio"] = "difference",
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        values: Sequence[Any] | None = None,
+        step: float | None = None,
+        data: Any = None,
+        groups: Groups = "own",
+        prob: float = 0.95,
+        draws: int | None = None,
+    ) -> pd.DataFrame:
+        """The average change in E[y] when one column changes on every row, through every part of the model.
+
+        A column of numbers gives a slope. A factor, or a column of 0 and 1, gives each level against the
+        reference. Rows count by their weights; binomial rows give the change per trial, and count by their
+        trials; an ordinal or categorical response gives the change in each category's probability. The table
+        has `mean`, `sd`, `lower`, `upper` and `p_increase`, the posterior probability that E[y] rises.
+
+        Parameters
+        ----------
+        variable
+            A column that the model's formulas read.
+        kind
+            The `"difference"` or the `"ratio"` of the two averages. A number's ratio is for one unit more.
+        by
+            Columns, within each of whose values the rows are averaged separately.
+        at
+            Values to set columns to on every row, as in `{"age": [30, 60]}`; each combination is reported.
+        values
+            Compare these values of the variable with the first of them.
+        step
+            Compare the variable plus this much with the variable as it is.
+        data
+            The rows to average over; by default the fitted rows.
+        groups, prob, draws
+            As in `predict`.
+        """
+        posterior = self._posterior.thinned(draws)
+        return effects(posterior, variable, kind, by, at, values, step, data, groups, prob)
+
+    def plot_effect(
+        self,
+        variable: str,
+        scale: Literal["response", "link"] = "response",
+        by: str | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        groups: Groups = "own",
+        prob: float = 0.95,
+        ax: "Axes | None" = None,
+        label: str | None = None,
+    ) -> "Axes | list[Axes]":
+        """The fitted curve along one column, with its band, over the data.
+
+        Each point of the curve is an average over the rows' other columns, as in `effects`; it uses 1,000
+        draws and up to 200 rows, stratified by their prediction. The data are shown as they are, or as
+        means or proportions where rows would be unreadable. They are not adjusted for the other columns.
+
+        Parameters
+        ----------
+        scale
+            `"response"` for E[y], or `"link"` for the main linear predictor.
+        by
+            A curve for the rows of each value of this column; for a continuous one, a curve with it held at
+            its 10%, 50% and 90% points. With an ordinal or categorical response, a panel for each.
+        at
+            A value to hold each of some columns at, which hides the data; for the variable itself, its range.
+        groups, prob
+            As in `predict`.
+        ax, label
+            Give several fits the same `ax`, and each a `label`, to compare them.
+        """
+        return effect_plots.plot_effect(
+            effect_curves(self._posterior, variable, scale, by, at, groups, prob), prob, ax, label
+        )
+
+    def plot_smooth(
+        self, variable: str | None = None, by: str | None = None, *, prob: float = 0.95, ax: "Axes | None" = None
+    ) -> "Axes | list[Axes]":
+        """A panel for each `s(x)` term: all that x adds to the linear predictor, centred on the data.
+
+        `s(x, by=f)` has a curve for each level of a factor; for a number, the curve is its coefficient.
+        `variable` and `by` choose among the model's smooths.
+        """
+        return effect_plots.plot_smooths(smooth_curves(self._posterior, variable, by, prob), prob, ax)
+
+    # ---- latent variables
+
+    def latent(
+        self, name: str | None = None, data: Any = None, prob: float = 0.95, draws: int | None = None
+    ) -> pd.DataFrame:
+        """Each row's latent variable given its response: `mean`, `sd`, `lower` and `upper`.
+
+        Means and sds come from the closed forms of the conditional distribution, averaged over the draws.
+
+        - For z the mean is Pr(z = 1 | y), and `probability_lower` and `probability_upper` are its interval.
+        - A binomial row has a u for each trial. The four columns are for a trial taken at random;
+          `cases_mean`, `rest_mean` and so on are for its successes and its failures.
+        - Under the cauchit link u has no mean or sd: those are NaN, and `median` is given.
+
+        Parameters
+        ----------
+        name
+            Which latent variable, where there are two: `"z"`, the default, or `"e"`.
+        data
+            New rows. One without a response gets the latent's own distribution at its predictors.
+        draws
+            Use only this many draws, evenly spaced.
+        """
+        return latent.table(self._posterior, self._run.latents, name, data, prob, draws)
+
+    def plot_latent(
+        self,
+        by: Any = None,
+        name: str | None = None,
+        prob: float = 0.95,
+        *,
+        draws: int | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """The latent variable on each row, with its interval.
+
+        u is drawn against eta with its thresholds, or its censoring limits; e, w and p in order of size,
+        e and w against their Gamma prior; and z as Pr(z = 1 | y) among the zeros. `by` puts something else
+        along the axis: `"eta"`, a column's name, or a value for each row. Of many rows, 1,500 across the
+        range are drawn.
+        """
+        return latent.plot(self._posterior, self._run.latents, by, name, prob, draws, ax)
+
+    def latent_residuals(self, prob: float = 0.95, *, draws: int | None = None) -> pd.DataFrame:
+        """u - eta on each row of a binary, binomial or ordinal fit, with the columns of `latent`.
+
+        Before y is seen it is the link's noise: standard normal under probit (Albert and Chib 1995).
+        """
+        return latent.residuals(self._posterior, self._run.latents, prob, draws)
+
+    def plot_latent_residuals(self, prob: float = 0.95, *, draws: int = 200, ax: "Axes | None" = None) -> "Axes":
+        """A QQ plot of u - eta, sorted within each draw, against the link's noise.
+
+        Every trial and every unit of weight is an observation. Of more than 5,000, about that many are used.
+        """
+        return latent.plot_residuals(self._posterior, prob, draws, ax)
+
+    def latent_r2(self, prob: float = 0.95, *, draws: int | None = None) -> pd.Series:
+        """R-squared for u, Var(eta) / (Var(eta) + the noise's variance) (McKelvey and Zavoina 1975).
+
+        Gives its `mean`, `sd`, `lower` and `upper`. Group effects and offsets count as explained.
+        """
+        return latent.r2(self._posterior, prob, draws)
+
+    def surprising(
+        self, n: int = 10, name: str | None = None, prob: float = 0.95, *, draws: int | None = None
+    ) -> pd.DataFrame:
+        """The `n` rows whose responses the model least expected, with their latent values.
+
+        They are in order of `tail_probability`, the posterior predictive probability of a response at
+        least as far out on the same side; for a binary row, that of its outcome. Then come the columns of
+        `latent`.
+        """
+        return latent.surprising(self._posterior, self._run.latents, n, name, prob, draws)
+
+    def structural_zeros(self, by: Any = None, prob: float = 0.95, *, draws: int | None = None) -> pd.DataFrame:
+        """How many of a zero-inflated fit's `zeros` have z = 0: `mean`, `sd`, `lower` and `upper`.
+
+        There is one row, "all", or a row for each level of `by`: a column's name, or a value for each row.
+        Numbers with more than 20 values are cut at their quartiles. A row of weight w counts w times.
+        """
+        return latent.structural_zeros(self._posterior, self._run.latents, by, prob, draws)
+
+    # ---- checks
+
+    def check(
+        self, statistic: Any = None, by: Any = None, *, prob: float = 0.95, draws: int | None = None
+    ) -> pd.DataFrame:
+        """Statistics of the data beside the same statistics of replicates, each with a verdict.
+
+        `replicated`, `lower` and `upper` are the replicates' median and interval. `p` is the probability
+        that a replicate exceeds the data, ties counting half. The verdict is "ok" unless `p` is within
+        0.05 / (rows in the table) of 0 or 1, so a right model fails any row less than 10% of the time.
+
+        Replicates keep the fitted group effects and draw fresh latent variables. A row of weight w is w
+        observations. A censored value is drawn from its range, afresh under each draw.
+
+        Parameters
+        ----------
+        statistic
+            Instead of the statistics that suit the family: a function from an array of responses to a
+            number; "mean", "median", "sd", "var", "min" or "max"; or a list or dict of these.
+        by
+            A column of the model, or a value for each row, to check each level of. Numbers with more than
+            12 distinct values are cut at their quartiles.
+        prob
+            The interval's probability. It does not change the verdicts.
+        draws
+            How many replicates: by default 1,000 on a small table, falling to 200 on a large one.
+        """
+        levels = None if by is None else row_labels(self._spec, by, "by", most_numbers=12)
+        return verdicts.checks(Observations.of(self._posterior, draws), statistic, levels, prob)
+
+    def plot_ppc(
+        self, kind: str | None = None, *, prob: float = 0.95, draws: int | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """The data beside their replicates, made as in `check`.
+
+        By default a "rootogram" for counts, a "calibration" curve for binary and binomial data, a "density"
+        for a continuous response and "bars" for categories. The other kinds are "ecdf" and "loo_pit".
+        """
+        return predictive.plot(Observations.of(self._posterior, draws), kind, prob, ax)
+
+    def residuals(self, kind: str = "quantile", *, draws: int | None = None) -> pd.Series:
+        """The residual of one observation on each row, whatever the row's weight.
+
+        "quantile" residuals (Dunn and Smyth 1996) are standard normal under a right model of any family. They
+        come from the posterior predictive CDF over `draws` draws, at a random point of the range that a
+        discrete or censored response covers. "pearson" and "deviance" are those of R's `glm`, with the
+        parameters at their posterior means on the link's scale. A censored row has no Pearson residual.
+        """
+        return checking.residual_series(self._posterior, kind, draws)
+
+    def plot_residuals(
+        self, kind: str = "quantile", *, draws: int | None = None, ax: "Sequence[Axes] | None" = None
+    ) -> list["Axes"]:
+        """Two panels: the residuals against normal quantiles, and against the fitted values.
+
+        A row of weight w is drawn as w observations. `ax` is a pair of axes.
+        """
+        return checking.plot_residuals(self._posterior, kind, draws, ax)
+
+    def r2(self, prob: float = 0.95, *, draws: int | None = None) -> pd.Series:
+        """Bayesian R-squared, Var(E[y]) / (Var(E[y]) + mean Var[y]): its `mean`, `sd`, `lower` and `upper`.
+
+        Group effects count as explained. With trials y is the proportion; for ordered categories, the code;
+        for unordered ones the variances are summed over each category's indicator.
+        """
+        posterior = few_draws(self._posterior, draws, len(self._spec.rows), least=400)
+        return summarise(r_squared(posterior)[None], ["r2"], prob).iloc[0]
+
+    # ---- cross-validation and priors
+
+    def loo(self, refit: bool = False) -> "LOO":
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling, as ArviZ's `ELPDData`.
+
+        Latent variables are integrated out. One observation is left out at a time, so one of the w in a row
+        of weight w. `pointwise` has each row's `elpd`, `p` and `pareto_k`, on the data's own index.
+        Where an observation is alone in a group, that group's effects are integrated out too.
+
+        A row's estimate is unreliable if its k is above 0.7 (less, with under 2,200 draws). That raises a
+        `PmglmWarning`; with `refit=True` the model is instead fitted again without each such observation.
+        """
+        from pmglm.posterior.scoring.elpd import as_loo  # imports ArviZ, which a fit does without
+
+        return as_loo(cross_validation.loo_scores(self._posterior, self.diagnosis, self._options, refit, "The "))
+
+    def kfold(self, k: int | None = None, groups: Any = None) -> "KFold":
+        """K-fold cross-validation by k refits under the same priors, as ArviZ's `ELPDData`.
+
+        Parameters
+        ----------
+        k
+            The number of folds: by default 10, or one for each group or observation if there are fewer.
+        groups
+            A column of the model, or a value for each row. Whole groups are then held out, which measures
+            the prediction of a single observation from a new group: the group's effects are integrated over
+            the population. The standard error treats the groups, not the rows, as independent.
+        """
+        from pmglm.posterior.scoring.elpd import as_kfold
+
+        held_out, rng = cross_validation.held_out_groups(self._spec, groups), self._posterior.rng("folds")
+        return as_kfold(validation.k_fold(self._posterior, self._options, k, held_out, rng))
+
+    def prior_sensitivity(self, priors: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """How far each parameter moves when the `prior` or the `likelihood` is raised to a power.
+
+        This is ArviZ's power-scaling (Kallioinen and others 2024), which needs no refit. The verdict is "ok"
+        if `prior` is under 0.05. Above that, the prior outweighs the data if `likelihood` is under 0.05, and
+        may conflict with them otherwise. `priors` gives the labels whose priors to scale; by default all.
+        """
+        return sensitivity(self._posterior, [priors] if isinstance(priors, str) else priors)
+
+    # ---- ArviZ and files
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The ArviZ tree: `posterior`, `sample_stats` and `observed_data`. Adding to it does not change the fit."""
+        return arviz_trees.sampled_tree(self._posterior, self._run)
+
+    def to_arviz(
+        self,
+        *,
+        posterior_predictive: bool | None = None,
+        log_likelihood: bool | None = None,
+        log_prior: bool | None = None,
+        prior: bool = False,
+        latents: bool = False,
+        draws: int | None = None,
+    ) -> xr.DataTree:
+        """A new ArviZ tree with the groups asked for; with the first three if none is asked for.
+
+        These hold draws x observations, where a row of weight w is w observations; `constant_data["row"]`
+        has each one's position in the data. `prior` adds `prior` and `prior_predictive`. `latents` adds the
+        latent variables to `posterior`. `draws` thins to one chain of that many, without `sample_stats`.
+        """
+        return arviz_trees.extended_tree(
+            self._posterior,
+            self._run,
+            posterior_predictive=posterior_predictive,
+            log_likelihood=log_likelihood,
+            log_prior=log_prior,
+            prior=prior,
+            latents=latents,
+            draws=draws,
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to one netCDF file, which `pmglm.load` restores and ArviZ can read.
+
+        The file holds the draws, the model, and the columns that the model used; no other columns and no
+        code. If saving fails, any file already at the path is left as it was.
+        """
+        storage.write(path, arviz_trees.sampled_tree(self._posterior, self._run), self._spec, self._run, self._options)

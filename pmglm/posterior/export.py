@@ -3,15 +3,13 @@
 ArviZ knows nothing of frequency weights, so a row of weight w appears as w observations.
 """
 
-import warnings
-
 import numpy as np
 import xarray as xr
 
 from pmglm.arrays import Ints
 from pmglm.design import Matrices
 from pmglm.design.records import EXACT
-from pmglm.errors import PmglmError, PmglmWarning
+from pmglm.errors import PmglmError, warn
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.prior import log_priors
@@ -50,11 +48,9 @@ def data(spec: Spec, positions: Ints | None) -> dict[str, xr.Dataset]:
 def replicates(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
     """The `posterior_predictive` group, with a warning if ArviZ would hold it against censored values."""
     if np.any(posterior.spec.data.get("censoring", EXACT) != EXACT):
-        warnings.warn(
+        warn(
             "The replicates are true values, but observed_data holds censored ones, so ArviZ's plot_ppc_* "
-            "would compare unlike things. Use fit.plot_ppc(), or az.plot_ppc_censored if right-censored.",
-            PmglmWarning,
-            stacklevel=3,
+            "would compare unlike things. Use fit.plot_ppc(), or az.plot_ppc_censored if right-censored."
         )
     return trees.replicates(posterior, rows)
 

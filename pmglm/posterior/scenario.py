@@ -1,6 +1,5 @@
 """Rows to predict, with a choice of what their group effects are."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +11,7 @@ import pandas as pd
 from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import Matrices, Predictor
 from pmglm.design.tables import Table
-from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing, name_rows
+from pmglm.errors import PmglmError, did_you_mean, listing, name_rows, warn
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
 from pmglm.families.kernels import evaluate
@@ -88,12 +87,10 @@ def beyond_walls(family: Family, at: At) -> Bools:
 def warn_of_walls(family: Family, rows: pd.Index, outcome: str) -> None:
     """Warn, if there are any such rows, that the link takes them out of the parameter's range."""
     if len(rows):
-        warnings.warn(
+        warn(
             f"Under the {family.link} link, some draws put {name_rows(rows)} outside the valid range, "
             f"as with a probability above 1 or a negative mean. {outcome} Stay nearer the fitted rows, or "
-            f"use the {family.links[0]} link.",
-            PmglmWarning,
-            stacklevel=4,
+            f"use the {family.links[0]} link."
         )
 
 

@@ -1,6 +1,5 @@
 """The fitted rows as single observations, each beside a replicate of itself under every draw."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +8,7 @@ import numpy as np
 
 from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import Matrices
-from pmglm.errors import PmglmWarning
+from pmglm.errors import warn
 from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.posterior.draws import Block, Posterior
@@ -30,11 +29,9 @@ def counted(posterior: Posterior) -> Ints:
     most = max(MOST_OBSERVATIONS, 3 * len(counts))
     if (total := spec.weights.sum()) > most:
         counts = posterior.rng("observations").binomial(counts, most / total)
-        warnings.warn(
+        warn(
             f"The weights stand for {total:,.0f} observations. This uses a random sample of "
-            f"{counts.sum():,} of them, and its observed values are the sample's.",
-            PmglmWarning,
-            stacklevel=4,
+            f"{counts.sum():,} of them, and its observed values are the sample's."
         )
     return np.repeat(np.arange(len(counts)), counts)
 

@@ -1,0 +1,60 @@
+"""A fit as ArviZ's trees."""
+
+import xarray as xr
+
+from pmglm.fit.latent import latent_draws
+from pmglm.inference.diagnosis import Run
+from pmglm.posterior import export, trees
+from pmglm.posterior.draws import Posterior
+from pmglm.posterior.prior import prior_draws
+
+
+def sampled_tree(posterior: Posterior, run: Run) -> xr.DataTree:
+    """The draws, their statistics and the response."""
+    statistics = {name: ((), values) for name, values in run.statistics.items()}
+    groups = {
+        "posterior": trees.parameters(posterior, run.latents),
+        "sample_stats": trees.by_draw(posterior.shape, statistics),
+        "observed_data": trees.observed(posterior.spec),
+    }
+    return xr.DataTree.from_dict(groups)
+
+
+def extended_tree(
+    whole: Posterior,
+    run: Run,
+    *,
+    posterior_predictive: bool | None,
+    log_likelihood: bool | None,
+    log_prior: bool | None,
+    prior: bool,
+    latents: bool,
+    draws: int | None,
+) -> xr.DataTree:
+    """A new tree with the groups that `Fit.to_arviz` describes."""
+    if not any([posterior_predictive, log_likelihood, log_prior, prior, latents]):
+        posterior_predictive, log_likelihood, log_prior = (
+            wanted is None for wanted in (posterior_predictive, log_likelihood, log_prior)
+        )
+    spec, posterior = whole.spec, whole.thinned(draws)
+    positions = export.repeated(posterior)
+    rows = None if positions is None else spec.rows.take(positions)
+    hidden = {}
+    if latents:
+        spec.family.require_latent()
+        for latent in spec.family.latents:
+            values = latent_draws(run.latents, latent.name, rows, posterior)
+            hidden[latent.name] = values.T.reshape(*posterior.shape, -1)
+    groups = {"posterior": trees.parameters(posterior, hidden).copy(deep=True), **export.data(spec, positions)}
+    if posterior is whole:
+        groups["sample_stats"] = sampled_tree(whole, run)["sample_stats"].to_dataset().copy(deep=True)
+    if posterior_predictive:
+        groups["posterior_predictive"] = export.replicates(posterior, rows)
+    if log_likelihood:
+        groups["log_likelihood"] = export.log_likelihood(posterior, rows)
+    if log_prior:
+        groups["log_prior"] = export.log_prior(posterior)
+    if prior:
+        before = prior_draws(spec, min(posterior.size, 1000), int(posterior.rng("prior").integers(2**56)))
+        groups |= {"prior": trees.parameters(before), "prior_predictive": trees.replicates(before, rows)}
+    return xr.DataTree.from_dict(groups)
