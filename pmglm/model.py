@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -16,7 +17,8 @@ from pmglm.inference.options import Options, as_seed, whole
 from pmglm.inference.sampling import sample
 from pmglm.mle import MLE
 from pmglm.numerics import ops
-from pmglm.posterior import trees
+from pmglm.posterior import influence, trees
+from pmglm.posterior.draws import Posterior
 from pmglm.posterior.prior import prior_draws
 from pmglm.spec import specify
 
@@ -155,6 +157,8 @@ class Model(Displayed):
             run = sample_explicit(self._spec, options)
         else:
             run = sample(self._spec, options)
+        said = influence.remarks(Posterior(self._spec, run.values, options.seed), run.diagnosis, options)
+        run = replace(run, diagnosis=replace(run.diagnosis, remarks=(*run.diagnosis.remarks, *said)))
         if problems := run.diagnosis.problems:
             warnings.warn("\n".join(problems), PmglmWarning, stacklevel=2)
         return Fit(self._spec, run, options)

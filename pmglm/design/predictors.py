@@ -129,7 +129,7 @@ def _group(group: Group, scope: Scope) -> tuple[GroupTerm, GroupRows]:
             f"The grouping factor {name} has one level, {factor.levels[0]!r}, so there is no variation "
             "between groups to learn. Remove its group term."
         )
-    x, labels, _ = _matrix(group.effects, (), scope)
+    x, labels, runs = _matrix(group.effects, (), scope)
     if group.correlated and len(labels) > limits.CORRELATED_EFFECTS:
         raise PmglmError(
             f"The group term for {name} has {len(labels)} correlated effects and the limit is "
@@ -141,7 +141,7 @@ def _group(group: Group, scope: Scope) -> tuple[GroupTerm, GroupRows]:
         x -= origins
         moved = [f"{label}={origin:.15g}" for label, origin in zip(labels, origins, strict=True) if origin]
         effects = (f"1 at {' and '.join(moved)}", *effects[1:]) if moved else effects
-    term = GroupTerm(name, effects, factor.levels, group.correlated, column_names(group.factor))
+    term = GroupTerm(name, effects, factor.levels, group.correlated, column_names(group.factor), runs)
     return term, GroupRows(factor.codes, x, factor.unseen)
 
 

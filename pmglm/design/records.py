@@ -36,6 +36,7 @@ class GroupTerm:
     levels: tuple[str, ...]  # only those that occur
     correlated: bool  # False for ||
     variables: tuple[str, ...] = ()  # the table's columns that make up the factor
+    terms: tuple[Term, ...] = ()  # the runs of `effects`
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,10 @@ from pmglm.spec import Grouped, Part, Shrunk, Spec
 
 
 def model_report(spec: Spec, explicit: bool) -> Report:
-    priors = Section("Priors", [row for part in spec.parts for row in _priors(spec, part)], more="See model.priors.")
+    rows = [row for part in spec.parts for row in _priors(spec, part)]
+    if any(part.joint for part in spec.parts):
+        rows.append(["*", "jointly normal, and correlated so that columns which nearly cancel are not held back"])
+    priors = Section("Priors", rows, more="See model.priors.")
     return Report(title(spec), [equations(spec, explicit), priors, data(spec)])
 
 
@@ -56,15 +59,17 @@ def _priors(spec: Spec, part: Part) -> Iterator[list[str]]:
         domain, note = part.parameter.domain if part.constant else REAL, ""
         if j == 0 and part.anchored and spec.anchor(part)[1].any():
             note = ", at the predictors' means"
+        elif part.joint and j in part.joint.columns:
+            note = " *"
         elif intersect(prior.support, domain) != prior.support:
             note = f", cut to ({domain[0]:g}, {domain[1]:g})"
         yield [label, f"~ {prior!r}{note}"]
     for block in part.blocks:
         if isinstance(block, Shrunk):
             yield [listing([part.labels[j] for j in block.columns], 3), f"~ {block.horseshoe!r}"]
-        yield from ([hyper.variable.labels[0], f"~ {hyper.prior!r}"] for hyper in block.hypers if hyper.reported)
+        yield from ([hyper.key, f"~ {hyper.prior!r}{block.note}"] for hyper in block.hypers if hyper.key)
         if isinstance(block, Grouped) and block.lkj:
-            yield [spec.correlation_key(part, block), f"~ {block.lkj!r}"]
+            yield [spec.correlation_key(part, block), f"~ {block.lkj!r}{block.note}"]
 
 
 def _outcomes(spec: Spec) -> list[list[str]]:

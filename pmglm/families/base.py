@@ -172,6 +172,19 @@ class Family(ABC):
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         """The scale of each parameter, for its default priors and its starting value."""
 
+    def sample(self, data: Mapping[str, Floats], weights: Floats) -> Sample:
+        """The fitted response as `defaults` reads it: by trial, so that grouped and ungrouped rows are alike."""
+        trials = data.get("trials", 1.0)
+        return Sample(data["y"] / np.maximum(trials, 1), weights * trials)
+
+    def events(self, name: str, data: Mapping[str, Floats], weights: Floats) -> float:
+        """How many observations can bound this parameter: for a binary response, those with the rarer outcome."""
+        sign = self.escapes(data).get(name, np.zeros(1))
+        if name == "mu" and "trials" in data:
+            return float(min(weights @ data["y"], weights @ (data["trials"] - data["y"])))
+        said, up, down = (np.sum(weights * rows) for rows in (~np.isnan(sign), sign > 0, sign < 0))
+        return float(said - max(up, down))
+
     def mean(self, at: At) -> Real:
         """E[y]."""
         return at["mu"].value

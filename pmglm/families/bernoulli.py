@@ -1,6 +1,7 @@
 """Binary responses."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from pmglm.design.records import Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At
 from pmglm.families.base import Family, Kind, Parameter, Support
-from pmglm.families.defaults import Default, Sample
+from pmglm.families.defaults import ODDS_REACH, Default, Sample
 from pmglm.families.latents import BinaryThreshold, Latent
 from pmglm.families.latents.noise import NOISES
 from pmglm.links import LINKS, LOGIT, PROBABILITY, PROBABILITY_LINKS
@@ -66,7 +67,7 @@ class Bernoulli(Family):
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         mean = (sample.mean(sample.y) * sample.size + 0.5) / (sample.size + 1)
-        return {"mu": sample.location(LINKS[self.link], mean, (mean * (1 - mean)) ** 0.5)}
+        return {"mu": replace(sample.location(LINKS[self.link], mean, (mean * (1 - mean)) ** 0.5), reach=ODDS_REACH)}
 
     def encode(self, response: Response, values: Floats) -> Floats:
         if response.levels is None:

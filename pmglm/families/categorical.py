@@ -10,7 +10,7 @@ from pmglm.design.records import Response
 from pmglm.families.at import At
 from pmglm.families.base import Kind, Parameter, Support
 from pmglm.families.categories import Categories
-from pmglm.families.defaults import Default, Sample
+from pmglm.families.defaults import ODDS_REACH, Default, Sample
 from pmglm.links import IDENTITY, REAL
 from pmglm.numerics import ops
 
@@ -57,7 +57,10 @@ class Categorical(Categories):
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         first, *rest = self.shares(sample)
-        return {p.name: Default(math.log(share / first)) for p, share in zip(self.parameters, rest, strict=True)}
+        return {
+            p.name: Default(math.log(share / first), reach=ODDS_REACH)
+            for p, share in zip(self.parameters, rest, strict=True)
+        }
 
     def event(self, response: Response) -> str | None:
         return f"each category of {response.name} against {self.levels[0]}"

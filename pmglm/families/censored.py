@@ -1,6 +1,7 @@
 """Responses of which, on some rows, only a range is known."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.design.records import EXACT, INTERVAL, LEFT, RIGHT, Response
 from pmglm.families.at import At
+from pmglm.families.defaults import Sample
 from pmglm.families.latents import Latent, TrueValue
 from pmglm.families.wrapper import Wrapper
 from pmglm.links import log_between
@@ -85,6 +87,10 @@ class Censored(Wrapper):
         from_bottom = (response.censoring == INTERVAL) & (response.values == self.support.low)
         y = self.encode(response, np.where(from_bottom, response.upper, response.values))
         return {"y": y, "upper": response.upper, "censoring": np.where(from_bottom, LEFT, response.censoring) * 1.0}
+
+    def sample(self, data: Mapping[str, Floats], weights: Floats) -> Sample:
+        bounded = np.isin(data["censoring"], (EXACT, INTERVAL))
+        return replace(super().sample(data, weights), exact=max(float(weights @ bounded), 1.0) / weights.sum())
 
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         how = data["censoring"]

@@ -1,7 +1,8 @@
 """What a family tells the default priors about the scale of its response."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,18 +10,23 @@ from pmglm.arrays import Floats
 from pmglm.links import IDENTITY, Link
 from pmglm.priors import Prior
 
+ODDS_REACH = 10.0
+"""The `reach` of a probability's predictor. Effects there can be huge, and the larger they are, the less a row
+says of them, so the prior has to leave more room than it does for a mean."""
+
 
 @dataclass(frozen=True)
 class Default:
     """The scale of one parameter.
 
-    With a formula, the intercept at the predictors' means is Normal(centre - offset, 2.5 unit), and a
-    slope is Normal(0, 2.5 unit / sd(x)). Without one, the parameter has `prior`, on its own scale.
+    With a formula, the intercept at the predictors' means is centred on `centre`, less the offset, and the
+    priors' widths are in `unit`s. Without one, the parameter has `prior`, on its own scale.
     """
 
     centre: float  # a typical eta
     unit: float = 1.0  # a substantial change in eta
     prior: Prior | None = None
+    reach: float = 2.5  # in units, the largest effects that an ample table must be free to show
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,8 @@ class Sample:
     y: Floats  # per trial, where there are trials
     weights: Floats  # frequency weights times trials
     offset: Floats | float = 0.0
+    known: Mapping[str, float] = field(default_factory=dict)  # typical values of parameters that are not estimated
+    exact: float = 1.0  # the share of the rows that are not censored
 
     @property
     def size(self) -> float:
@@ -44,15 +52,15 @@ class Sample:
     def where(self, keep: np.ndarray) -> "Sample":
         """The rows to keep, or all rows if none of those has any weight."""
         weights = self.weights * keep
-        return Sample(self.y, weights, self.offset) if weights.any() else self
+        return replace(self, weights=weights) if weights.any() else self
 
     def spread(self, link: Link) -> float:
-        """The sd of y, less any offset that is on y's own scale."""
-        return self.sd(self.y - self.offset if link == IDENTITY else self.y) or self.sd(self.y)
+        """The sd of y, less any offset that is on y's own scale. Censored rows pile up, and add little to it."""
+        return (self.sd(self.y - self.offset if link == IDENTITY else self.y) or self.sd(self.y)) / self.exact**0.5
 
-    def location(self, link: Link, mean: float, sd: float | None = None) -> Default:
-        """The default for a mean near `mean`."""
-        return Default(float(link.forward(mean)), link.unit(mean, sd or self.spread(link) or abs(mean)))
+    def location(self, link: Link, mean: float, noise: float = 0.0) -> Default:
+        """The default for a mean near `mean`. Rows may agree by chance, so any known `noise` is their least sd."""
+        return Default(float(link.forward(mean)), link.unit(mean, max(self.spread(link), noise) or abs(mean)))
 
 
 def scale(size: float) -> Default:

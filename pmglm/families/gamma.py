@@ -49,7 +49,9 @@ class Gamma(MeanFamily):
         return pm.Gamma.dist(at["shape"].value, at["shape"].value / at["mu"].value)
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
-        return {"mu": sample.location(LINKS[self.link], sample.mean(sample.y)), "shape": precision()}
+        mean = sample.mean(sample.y)
+        noise = mean / sample.known.get("shape", np.inf) ** 0.5
+        return {"mu": sample.location(LINKS[self.link], mean, noise), "shape": precision()}
 
     def dispersion(self, at: At) -> Real:
         return 1 / at["shape"].value

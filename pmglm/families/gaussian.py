@@ -22,13 +22,13 @@ def standardised(at: At) -> Real:
 
 def location_and_scale(mu: Parameter, sample: Sample) -> dict[str, Default]:
     """The defaults for `mu` and `sigma`, which need a response that varies."""
-    spread = sample.spread(mu.link)
-    if np.ptp(sample.y[sample.weights > 0]) == 0:
+    noise = sample.known.get("sigma", 0.0)
+    if np.ptp(sample.y[sample.weights > 0]) == 0 and not noise:
         raise PmglmError("The response has the same value on every row, so its spread cannot be estimated.")
     mean = sample.mean(sample.y)
     if mean <= mu.link.values[0]:
         mean = sample.mean(abs(sample.y))
-    return {"mu": sample.location(mu.link, mean), "sigma": scale(spread)}
+    return {"mu": sample.location(mu.link, mean, noise), "sigma": scale(noise or sample.spread(mu.link))}
 
 
 class Gaussian(MeanFamily):

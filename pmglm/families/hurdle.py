@@ -8,7 +8,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families.at import At
 from pmglm.families.base import POSITIVES, Family, Support
-from pmglm.families.defaults import Default, Sample, share
+from pmglm.families.defaults import ODDS_REACH, Default, Sample, share
 from pmglm.families.gamma import Gamma
 from pmglm.families.gamma_poisson import GammaPoisson
 from pmglm.families.latents import GammaMixing, Gated, Indicator, Latent
@@ -53,7 +53,7 @@ class Hurdle(ZeroMixture):
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         positive = sample.where(sample.y > 0) if sample.y.any() else Sample(sample.y + 1, sample.weights)
-        return {**self.base.defaults(positive), "pi": share()}
+        return {**self.base.defaults(positive), "pi": replace(share(), reach=ODDS_REACH)}
 
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         signs = super().escapes(data)

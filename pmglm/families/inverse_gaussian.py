@@ -53,7 +53,8 @@ class InverseGaussian(MeanFamily):
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         mean = sample.mean(sample.y)
-        return {"mu": sample.location(LINKS[self.link], mean), "lam": precision(mean)}
+        noise = (mean**3 / sample.known.get("lam", np.inf)) ** 0.5
+        return {"mu": sample.location(LINKS[self.link], mean, noise), "lam": precision(mean)}
 
     def dispersion(self, at: At) -> Real:
         return 1 / at["lam"].value

@@ -1,6 +1,7 @@
 """The lognormal distribution."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class LogNormal(MeanFamily):
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         positive = sample.where(sample.y > 0)
         logs = np.log(np.where(sample.y > 0, sample.y, 1.0))
-        return _NORMAL.defaults(Sample(logs, positive.weights, sample.offset))
+        return _NORMAL.defaults(replace(positive, y=logs))
 
     def dispersion(self, at: At) -> Real:
         return at["sigma"].value ** 2

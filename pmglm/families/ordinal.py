@@ -12,7 +12,7 @@ from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Kind, Parameter, Support, Wall
 from pmglm.families.categories import Categories
-from pmglm.families.defaults import Default, Sample
+from pmglm.families.defaults import ODDS_REACH, Default, Sample
 from pmglm.families.latents import Latent, OrdinalThreshold
 from pmglm.families.latents.noise import NOISES
 from pmglm.links import IDENTITY, LINKS, REAL, log_between
@@ -74,7 +74,7 @@ class Ordinal(Categories):
         link = LINKS[self.link]
         centres = link.forward(np.cumsum(self.shares(sample))[:-1]).tolist()
         cuts = {name: Default(centre, link.width) for name, centre in zip(self.cutpoints, centres, strict=True)}
-        return {"mu": Default(0.0, link.width), **cuts}
+        return {"mu": Default(0.0, link.width, reach=ODDS_REACH), **cuts}
 
     def bind(self, response: Response) -> Family:
         if response.levels not in (None, ("False", "True")) and not response.ordered:

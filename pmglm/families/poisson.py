@@ -81,7 +81,8 @@ class Poisson(MeanFamily):
         return at.having(mu=Linked(abs(at["mu"].value + log_waited)))
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
-        return {"mu": sample.location(LINKS[self.link], sample.mean(sample.y) + 0.5 / sample.size)}
+        mean = sample.mean(sample.y) + 0.5 / sample.size
+        return {"mu": sample.location(LINKS[self.link], mean, mean**0.5)}
 
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         return {"mu": {"log": -1.0, "inverse": 1.0}.get(self.link, 0.0) * (data["y"] == 0)}

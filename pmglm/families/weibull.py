@@ -72,7 +72,9 @@ class Weibull(Family):
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         shape = Default(0.0, 0.6, Prior("LogNormal", mu=0, sigma=1.5))
-        return {"mu": sample.location(LINKS[self.link], sample.mean(sample.y)), "shape": shape}
+        mean = sample.mean(sample.y)
+        noise = mean / sample.known.get("shape", np.inf) if len(self.parameters) > 1 else mean
+        return {"mu": sample.location(LINKS[self.link], mean, noise), "shape": shape}
 
     def saturated(self, at: At) -> Real:
         return self._shape(at).log - ops.log(at.y) - 1

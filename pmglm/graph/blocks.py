@@ -11,8 +11,8 @@ from pmglm.families.laws import FreeLaw, Parents, add_free
 from pmglm.graph.coefficients import partly_centred
 from pmglm.graph.guesses import inside
 from pmglm.graph.scalars import Numbers, Range, add_scalar, add_users_scalar, dim_of, is_users
-from pmglm.links import intersect
-from pmglm.spec import Block, Hyper, Variable
+from pmglm.links import LOGIT, intersect
+from pmglm.spec import Anchored, Block, Grouped, Hyper, Variable
 from pmglm.spec.blocks import Triangle
 
 _STEP = 0.5
@@ -64,14 +64,19 @@ def add_hypers(block: Block, numbers: Numbers) -> Triangle:
     A correlation stands in for its partial correlation, of which it is an affine function once the earlier
     ones are known. So the free variables are those that a fit reports.
     """
-    direct = len(block.hypers) - len(block.derived)
-    values = [_add_hyper(hyper, hyper.variable, numbers) for hyper in block.hypers[:direct]]
-    for k, (hyper, variable) in enumerate(zip(block.hypers[direct:], block.derived, strict=True)):
-        later = [0.5] * (len(block.derived) - k - 1)
-        low, high = (pt.as_tensor(block.derive([*values, x, *later])[k], dtype="float64") for x in (0.0, 1.0))
+    data = {name: numbers(column) for name, column in block.data.items()}
+    direct = [hyper for hyper in block.hypers if hyper.link != LOGIT]
+    values = [_add_hyper(hyper, hyper.variable, numbers) for hyper in direct]
+    partials = block.hypers[len(direct) :]
+    for k, (hyper, variable) in enumerate(zip(partials, block.derived, strict=False)):
+        later = [0.5] * (len(partials) - k - 1)
+        low, high = (pt.as_tensor(Grouped.derive([*values, x, *later], data)[k], dtype="float64") for x in (0.0, 1.0))
         correlation = _add_hyper(hyper, variable, numbers, shift=low, stretch=high - low)
         values.append((correlation - low) / (high - low))
-    return block.factor(values, {name: numbers(column) for name, column in block.data.items()})
+    if not isinstance(block, Anchored):
+        return block.factor(values, data)
+    reported = list(zip(block.derived, block.derive(values, data), strict=True))[len(partials) :]
+    return block.factor_of([pm.Deterministic(variable.name, value) for variable, value in reported])
 
 
 def add_effects(block: Block, factor: Triangle, information: list[Floats], numbers: Numbers) -> list[Real]:

@@ -17,7 +17,7 @@ from pmglm.graph.scalars import Numbers, Range, prior_density
 from pmglm.links import REAL
 from pmglm.priors import Prior, from_pymc
 from pmglm.spec import Part, Spec
-from pmglm.spec.parts import WIDTH
+from pmglm.spec.default_normal import WIDTH
 
 _BOUNDED_STEP = 0.3
 
@@ -65,6 +65,8 @@ class _Coefficients(FreeLaw):
     log_root: Real  # of its diagonal
     to_means: Real  # None unless the intercept is sampled at the means
     anchored: bool
+    mixing: Real  # `Joint.mixing` over the whole vector, and its centre; None if the priors are independent
+    prior_centre: Real
 
     @property
     def title(self) -> str:  # type: ignore[override]
@@ -91,11 +93,17 @@ class _Coefficients(FreeLaw):
         drawn = self._joined(
             [from_pymc.find(g.name).dist(**g.given(parents), size=g.positions.shape) for g in self.groups]
         )
+        if self.mixing is not None:
+            drawn = self.prior_centre + pt.linalg.solve_triangular(self.mixing, drawn - self.prior_centre, lower=False)
         return self._moved(drawn, parents, -1.0) if self.anchored else drawn
 
     def log_density(self, value: Real, parents: Parents) -> Real:
         value = self._moved(value, parents, 1.0) if self.anchored else value
-        return self._joined([prior_density(g.name, x, g.given(parents)) for g, x in self._split(value)])
+        jacobian = 0.0
+        if self.mixing is not None:
+            value = self.prior_centre + self.mixing @ (value - self.prior_centre)
+            jacobian = pt.log(pt.diagonal(self.mixing))
+        return jacobian + self._joined([prior_density(g.name, x, g.given(parents)) for g, x in self._split(value)])
 
     def origin(self, parents: Parents) -> Real:
         return pt.zeros_like(self.centre)
@@ -142,6 +150,7 @@ def add_coefficients(
         numbers(np.log(np.diag(root))),
         None if to_means is None else numbers(to_means[columns]),
         part.anchored and centred,
+        *((numbers(array) for array in part.joint.over(columns)) if part.joint else (None, None)),
     )
     return add_free(name, law, {key: x for key, x in parents.items() if centred or key != "others"}, dim)
 
@@ -174,8 +183,13 @@ def _root(spec: Spec, part: Part, columns: np.ndarray, guess: Guess, centred: bo
         x = x - part.means[columns]
     x = x / spreads
     sds = [getattr(part.priors[j], "values", {}).get("sigma", np.inf) * part.spreads[j] for j in columns.tolist()]
-    prior = 1 / np.minimum(sds, 100 * WIDTH * part.default.unit)
-    factor = np.linalg.qr(np.vstack([x * np.sqrt(guess.information)[:, None], np.diag(prior)]), mode="r")
+    prior = np.diag(1 / np.minimum(sds, 100 * WIDTH * part.default.unit))
+    if part.joint:
+        mixed = np.isin(columns, part.joint.columns)
+        prior[mixed] = (part.joint.over(columns.tolist())[0] * spreads[:, None] / spreads / np.array(sds)[:, None])[
+            mixed
+        ]
+    factor = np.linalg.qr(np.vstack([x * np.sqrt(guess.information)[:, None], prior]), mode="r")
     root = np.triu(np.linalg.inv(factor * np.sign(np.diag(factor))[:, None]))
     if limits(part) != REAL:
         (low, high), here = limits(part), eta(spec, part, guess.coefficients)

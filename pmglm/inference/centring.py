@@ -20,7 +20,7 @@ from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.program import Program, traced
 from pmglm.numerics import ops
 from pmglm.spec import Block
-from pmglm.spec.blocks import ColumnBlock, Triangle
+from pmglm.spec.blocks import ColumnBlock, Triangle, cholesky
 
 
 class Wide(ColumnBlock):
@@ -71,7 +71,7 @@ def _conditional(
 
     product = [transposed_times([data[f"I {max(i, j)} {min(i, j)}"] for i in span]) for j in span]
     precision = [transposed_times([product[j][i] for j in span]) for i in span]
-    root = _cholesky([[gain * precision[i][j] + float(i == j) for j in range(i + 1)] for i in span])
+    root = cholesky([[gain * precision[i][j] + float(i == j) for j in range(i + 1)] for i in span])
     t: list[Real] = []
     for i, value in enumerate(transposed_times(r)):
         t.append((gain * value - sum(root[i][j] * t[j] for j in range(i))) / root[i][i])
@@ -80,14 +80,4 @@ def _conditional(
         u[i] = (t[i] + z[i] - sum(root[j][i] * u[j] for j in span[i + 1 :])) / root[i][i]
     coefficients = [sum(factor[i][j] * u[j] for j in range(i + 1)) for i in span]
     prior = 0.0 if kind is Wide else sum(-0.5 * u[i] ** 2 for i in span)
-    return [*coefficients, *kind.derive(hypers)], prior - sum(ops.log(root[i][i]) for i in span)
-
-
-def _cholesky(matrix: Triangle) -> Triangle:
-    root: Triangle = []
-    for i, given in enumerate(matrix):
-        row: list[Real] = []
-        for j in range(i):
-            row.append((given[j] - sum(row[k] * root[j][k] for k in range(j))) / root[j][j])
-        root.append([*row, ops.sqrt(given[i] - sum(entry * entry for entry in row))])
-    return root
+    return [*coefficients, *kind.derive(hypers, data)], prior - sum(ops.log(root[i][i]) for i in span)

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.inference.centring import Guide, Wide
 from pmglm.inference.target import Target
 from pmglm.priors.prior import centre_and_spread
 from pmglm.spec import Block, Part, Shrunk
-from pmglm.spec.parts import WIDTH
+from pmglm.spec.default_normal import WIDTH
 
 type Guides = Mapping[Block, Guide]
 
@@ -114,11 +114,13 @@ def _prior_normal(target: Target, part: Part, block: Wide) -> tuple[Floats, Floa
     for j in columns:
         if (prior := part.priors[j]) and prior.proper:
             means[j], sds[j] = centre_and_spread(prior)
-    from_priors = np.eye(len(part.labels))
+    root = np.diag(sds)
+    if part.joint:
+        root = linalg.solve_triangular(part.joint.over(list(range(len(sds))))[0], root)
     if part.absorbs:
-        from_priors[0] -= target.to_prior(part)
-    from_priors = from_priors[np.ix_(columns, columns)]
-    return from_priors * sds[columns], from_priors @ means[columns]
+        root[0] -= target.to_prior(part)[columns] @ root[columns]
+        means[0] -= target.to_prior(part) @ means
+    return root[np.ix_(columns, columns)], means[columns]
 
 
 def _wide(target: Target, part: Part, block: Wide, information: Floats, coefficients: Floats) -> Guide:

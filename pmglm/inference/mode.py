@@ -10,6 +10,7 @@ from pmglm.inference import walls
 from pmglm.inference.climb import Peak, climb, summit
 from pmglm.inference.guiding import Guides, first_guides, guides_at
 from pmglm.inference.target import Target
+from pmglm.links import IDENTITY
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +64,11 @@ def _settle_guides(
     target: Target, guides: Guides, point: Floats, root: Floats, barrier: float, cores: int
 ) -> tuple[Floats, Guides]:
     """Find the mode, and the guides at the mode, by turns. With the Jacobian it is Laplace's marginal mode."""
+    strides = np.where([slot.freed.link == IDENTITY for slot in target.slots], np.inf, 3.0)  # or an sd may underflow
     for _ in range(8):
         density = target.density(guides, barrier=barrier).on_threads(cores)
         before = density(point)[0]
-        peak = climb(density, point, root, 1e-3, steps=100)
+        peak = climb(density, point, root, 1e-3, steps=100, strides=strides)
         point, guides = reguided(target, guides, peak.point)
         if peak.height - before < 0.2:
             break

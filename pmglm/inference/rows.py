@@ -9,6 +9,7 @@ from pmglm.arrays import Floats, Ints
 from pmglm.design import Predictor
 from pmglm.links import IDENTITY
 from pmglm.numerics.distinct import distinct
+from pmglm.numerics.moments import triangular_factor
 from pmglm.spec import Spec
 
 
@@ -60,11 +61,9 @@ def _triangle(rows: Rows) -> Rows:
     main, *others = rows.predictors
     y = rows.data["y"] if main.offset is None else rows.data["y"] - main.offset
     step = max(2048, 4 * main.x.shape[1])
-    factor = np.zeros((0, main.x.shape[1] + 1))
-    for start in range(0, len(rows), step):
-        block = slice(start, start + step)
-        weighted = np.column_stack([main.x[block], y[block]]) * np.sqrt(rows.weights[block])[:, None]
-        factor = np.linalg.qr(np.vstack([factor, weighted]), mode="r")
+    blocks = (slice(start, start + step) for start in range(0, len(rows), step))
+    weighted = (np.column_stack([main.x[b], y[b]]) * np.sqrt(rows.weights[b])[:, None] for b in blocks)
+    factor = triangular_factor(weighted, main.x.shape[1] + 1)
     weight = rows.weights.sum() / len(factor)
     factor /= np.sqrt(weight)
     constants = (Predictor(np.ones((len(factor), 1))) for _ in others)

@@ -43,6 +43,7 @@ def starts(target: Target, mode: Mode, density: Density) -> Iterator[Start]:
         yield from _at_the_data(target, mode)
     if _rows_can_split(target.spec):
         yield from _by_leverage(target, mode, density)
+        yield from _with_less_noise(target, mode)
         yield from _scattered(target, mode)
 
 
@@ -152,6 +153,14 @@ def _by_leverage(target: Target, mode: Mode, density: Density) -> Iterator[Start
         # With the same total weight, the target has the same coordinates.
         trimmed = Target(spec.reweighted(kept * (spec.weights.sum() / kept.sum())), target.priors)
         yield Start(climb(trimmed.density(mode.guides), mode.peak.point, mode.peak.root, 0.1, 30).point)
+
+
+def _with_less_noise(target: Target, mode: Mode) -> Iterator[Start]:
+    """Starts that fit some of the rows closely, and leave the rest to the likelihood's tails."""
+    for part in () if target.spec.family.support.discrete else target.spec.parts:
+        if not part.parameter.main and part.parameter.link == LOG and (part, 0) in target.where:
+            (k,) = target.where[part, 0]
+            yield Start(_moved(mode, {k: mode.peak.point[k] - 3}), (k,))
 
 
 def _free_columns(target: Target, part: Part) -> tuple[list[int], Floats]:

@@ -174,6 +174,11 @@ class Target:
             to_reported = -part.absorbs[1] * self.likelihood.centres[source.name]
             (reported[0],) = program.combine(cells, np.append(1.0, to_reported))
             (under_prior[0],) = program.combine(cells, np.append(1.0, self.to_prior(part)))
+        if (joint := part.joint) and self.priors:
+            own = program.gather(reported[list(joint.columns)])[:-2]
+            under_prior[list(joint.columns)] = program.dense(
+                joint.mixing, own, joint.centre - joint.mixing @ joint.centre
+            )
         return reported, under_prior
 
     def to_prior(self, part: Part) -> Floats:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -100,18 +100,18 @@ class Posterior:
             self._cache[variable] = np.ascontiguousarray(self.flat(variable))
         return self._cache[variable]
 
-    def correlation(self, block: Grouped) -> Floats:
-        """The correlation matrix of a group term's effects, for each draw."""
+    def correlation(self, block: Grouped, below: Sequence[Variable]) -> Floats:
+        """For each draw, the correlation matrix of a group term, from the variables below its diagonal."""
         matrix = np.tile(np.eye(block.width), (self.size, 1, 1))
-        for i, j, variable in zip(*np.tril_indices(block.width, -1), block.correlations, strict=True):
+        for i, j, variable in zip(*np.tril_indices(block.width, -1), below, strict=False):
             matrix[:, i, j] = matrix[:, j, i] = self.flat(variable)[0]
         return matrix
 
     def factor(self, block: Grouped) -> Floats:
         """For each draw, the Cholesky factor of the covariance of a group term's effects."""
         if block not in self._cache:
-            matrix = self.correlation(block)
-            sds = np.concatenate([self.flat(hyper.variable) for hyper in block.hypers[: block.width]])
+            matrix = self.correlation(block, block.correlations)
+            sds = np.concatenate([self.flat(variable) for variable in block.sds])
             self._cache[block] = sds.T[:, :, None] * np.linalg.cholesky(matrix + 1e-14 * np.eye(block.width))
         return self._cache[block]
 

@@ -30,6 +30,8 @@ def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
         for j, prior in enumerate(part.priors):
             if prior is not None:
                 columns[:, j] = _within(prior, part.parameter.domain if part.constant else REAL, draws, rng)
+        if joint := part.joint:
+            columns[:, joint.columns] = joint.dependent(columns[:, joint.columns].T).T
         for block in part.blocks:
             coefficients = _block(block, draws, rng, values)
             if isinstance(block, ColumnBlock):
@@ -64,7 +66,9 @@ def _block(block: Block, draws: int, rng: np.random.Generator, values: dict[str,
         sum(entry * u[j] for j, entry in enumerate(row)) for row in block.factor(hypers, block.data)
     ]
     variables = [*(hyper.variable for hyper in block.hypers), *block.derived, *block.variables]
-    values |= {v.name: x for v, x in zip(variables, [*hypers, *block.derive(hypers), *coefficients], strict=False)}
+    values |= {
+        v.name: x for v, x in zip(variables, [*hypers, *block.derive(hypers, block.data), *coefficients], strict=False)
+    }
     return coefficients
 
 
@@ -76,21 +80,19 @@ def log_priors(posterior: Posterior) -> dict[str, Floats]:
     """
     found = {}
     for part in posterior.spec.parts:
-        for j, (label, prior) in enumerate(zip(part.labels, part.priors, strict=True)):
+        quantities = posterior.spec.under_priors(part, lambda of: _as_reported(posterior, of))
+        for label, prior, values in zip(part.labels, part.priors, quantities, strict=True):
             if prior is not None:
-                found[label] = prior.log_density(posterior.by_label[label] + (j == 0) * _to_means(posterior, part))
+                found[label] = prior.log_density(values)
     for block in posterior.spec.blocks:
         for hyper in block.hypers:
-            if hyper.reported:
-                found[hyper.variable.labels[0]] = hyper.prior.log_density(posterior.flat(hyper.variable)[0])
+            if hyper.key:
+                found[hyper.key] = hyper.prior.log_density(posterior.flat(hyper.variable)[0])
         if isinstance(block, Grouped) and block.lkj:
-            log_determinant = np.linalg.slogdet(posterior.correlation(block))[1]
+            log_determinant = np.linalg.slogdet(posterior.correlation(block, block.derived))[1]
             found[block.correlations[0].labels[0]] = (block.lkj.eta - 1) * log_determinant
     return found
 
 
-def _to_means(posterior: Posterior, part: Part) -> Floats | float:
-    if not part.anchored:
-        return 0.0
-    source, weights = posterior.spec.anchor(part)
-    return weights @ posterior.coefficients(source)
+def _as_reported(posterior: Posterior, part: Part) -> Floats:
+    return posterior.flat(part.variable) if part.constant else posterior.coefficients(part)

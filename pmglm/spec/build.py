@@ -3,20 +3,22 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pmglm import design as designs
+from pmglm.arrays import Floats
 from pmglm.design import MAIN, Design
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.families import explicit, registry
 from pmglm.families.base import Family
-from pmglm.families.defaults import Sample
 from pmglm.numerics.cores import serial_blas
 from pmglm.priors import Prior
+from pmglm.spec.anchoring import Anchoring
 from pmglm.spec.choices import Choices
-from pmglm.spec.parts import constant_part, formula_part, typical_offset
+from pmglm.spec.parts import Evidence, constant_part, formula_part, typical_offset
 from pmglm.spec.records import Spec
 
 
@@ -48,33 +50,50 @@ def specify(
 
 
 @serial_blas()
-def specify_design(design: Design, family: Family, priors: Mapping[str, Any] | None = None) -> Spec:
+def specify_design(
+    design: Design,
+    family: Family,
+    priors: Mapping[str, Any] | None = None,
+    places: Mapping[str, Anchoring] | None = None,
+) -> Spec:
     """The specification for a design that is already built."""
     rows, layouts = design.matrices, design.schema.layouts
     family = registry.bind(family, rows.response)
     data = family.observe(rows.response)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    trials = data.get("trials", 1.0)
-    units = weights * trials  # so that grouped and ungrouped rows get the same priors
-    if not units.any():
+    sample = family.sample(data, weights)
+    if not sample.weights.any():
         raise PmglmError(f"No row has any trials, so there is nothing to fit to {rows.response.name!r}.")
-    main = rows.predictors[MAIN]
-    defaults = family.defaults(
-        Sample(data["y"] / np.maximum(trials, 1), units, 0.0 if main.offset is None else main.offset)
-    )
-    choices, parts = Choices(priors), []
+    main, known = rows.predictors[MAIN], _known(family, design, sample.weights)
+    defaults = family.defaults(replace(sample, offset=0.0 if main.offset is None else main.offset, known=known))
+    choices, parts, escapes = Choices(priors, places), [], family.escapes(data)
     for parameter in family.parameters:
         key, default = MAIN if parameter.main else parameter.name, defaults[parameter.name]
         if key in layouts:
-            arguments = (layouts[key], rows.predictors[key], units, _has_cutpoints(family))
+            evidence = Evidence(
+                sample.weights, family.events(parameter.name, data, weights), escapes.get(parameter.name)
+            )
+            arguments = (layouts[key], rows.predictors[key], evidence, _has_cutpoints(family))
             parts.append(formula_part(parameter, default, choices, *arguments))
         else:
-            parts.append(constant_part(parameter, default, choices, typical_offset(family.parameters[0], main, units)))
+            offset = typical_offset(family.parameters[0], main, sample.weights)
+            parts.append(constant_part(parameter, default, choices, offset, parts[0].width))
     choices.refuse_unknown()
-    spec = Spec(design, family, tuple(parts), data, weights)
+    spec = Spec(design, family, tuple(parts), data, weights, choices.chosen)
     _check_labels(spec)
     _check_proper(spec)
     return spec
+
+
+def _known(family: Family, design: Design, weights: Floats) -> dict[str, float]:
+    """The typical value of each further parameter whose level an offset gives, as in `~ 0 + offset(log(s))`."""
+    found = {}
+    for parameter in family.parameters:
+        layout = None if parameter.main else design.schema.layouts.get(parameter.name)
+        if layout and layout.offsets and not layout.intercept:
+            offset = typical_offset(parameter, design.matrices.predictors[parameter.name], weights)
+            found[parameter.name] = float(parameter.link.inverse(offset))
+    return found
 
 
 def _has_cutpoints(family: Family) -> bool:

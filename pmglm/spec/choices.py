@@ -7,6 +7,7 @@ from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.links import REAL, Interval, intersect
 from pmglm.numerics import ops
 from pmglm.priors import LKJ, Horseshoe, Prior
+from pmglm.spec.anchoring import Anchoring
 
 EVERY_COEFFICIENT = "coefficients"
 
@@ -14,17 +15,23 @@ EVERY_COEFFICIENT = "coefficients"
 class Choices:
     """Hands out the user's priors and remembers each key that was asked for, to name the valid ones."""
 
-    def __init__(self, priors: Mapping[str, Any] | None) -> None:
+    def __init__(self, priors: Mapping[str, Any] | None, places: Mapping[str, Anchoring] | None = None) -> None:
+        """`places` are a saved fit's: where the priors of a group term apply, by the key of its first sd."""
+        self.places = places or {}
         if not isinstance(priors, Mapping | None):
             raise PmglmError("priors= must be a dict, as in priors={'x': pmglm.Prior('Normal', mu=0, sigma=1)}.")
         self._given = dict(priors or {})
         self._valid: dict[str, None] = {}
+        self.chosen: dict[str, Any] = {}  # the priors that were found, by the first key that was asked for
         for key, prior in self._given.items():
             if not isinstance(prior, Prior | Horseshoe | LKJ) and not ops.is_tensor(prior):
                 raise PmglmError(
                     f"The prior for {key!r} must be a pmglm.Prior, as in pmglm.Prior('Normal', mu=0, sigma=1), "
                     f"not {prior!r}."
                 )
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._given
 
     def find(self, *keys: str, also: type | None = None, domain: Interval = REAL) -> Any:
         """The prior under the first of these keys that has one, or None. `also` is a joint prior that suits."""
@@ -35,6 +42,7 @@ class Choices:
                 continue
             if prior is not None:
                 _check(key, prior, also, domain)
+                self.chosen[keys[0]] = prior
                 return prior
         return None
 

@@ -1,6 +1,6 @@
 """The specification and its parts."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.design import Design, Layout, Matrices, Predictor, separated_columns
+from pmglm.design import Design, Layout, Matrices, Predictor
 from pmglm.errors import PmglmError, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default
 from pmglm.priors import Prior
 from pmglm.spec.blocks import Block, Grouped, Shrunk
+from pmglm.spec.default_normal import WIDTH, Joint
 from pmglm.spec.variables import ROW, Variable, safe
 
 
@@ -33,7 +34,10 @@ class Part:
     spreads: Floats  # their sds, or the size of one that is constant
     absorbs: tuple[str, float] | None = None  # column 0 is `sign` times the intercept of this parameter's formula
     anchored: bool = False  # column 0's prior is at the means of that formula's columns: see `Spec.anchor`
+    joint: Joint | None = None  # how the default priors of its other columns depend on each other
     blocks: tuple[Block, ...] = ()
+    separated: tuple[str, ...] = ()  # labels along which the likelihood rises for ever, so that only priors bound them
+    width: float = WIDTH  # of a default intercept's prior, in units
 
     @property
     def name(self) -> str:
@@ -59,6 +63,7 @@ class Spec:
     parts: tuple[Part, ...]
     data: Mapping[str, Floats]  # the family's checked columns on the fitted rows
     weights: Floats  # frequency weights, all 1 if none were given
+    chosen: Mapping[str, Any]  # the priors that the user gave, by label
 
     @property
     def rows(self) -> Matrices:
@@ -124,7 +129,7 @@ class Spec:
             for block in part.blocks:
                 if isinstance(block, Shrunk):
                     found |= {part.labels[j]: block.horseshoe for j in block.columns}
-                found |= {hyper.variable.labels[0]: hyper.prior for hyper in block.hypers if hyper.reported}
+                found |= {hyper.key: hyper.prior for hyper in block.hypers if hyper.key}
                 if isinstance(block, Grouped) and block.lkj:
                     found[self.correlation_key(part, block)] = block.lkj
         return found
@@ -138,6 +143,17 @@ class Spec:
         if source is part:
             weights[0] = 0.0
         return source, weights
+
+    def under_priors(self, part: Part, columns: Callable[[Part], Floats]) -> Floats:
+        """The quantities that follow the part's priors independently. `columns` gives any part's coefficients,
+        as they are reported, by column along the first axis."""
+        found = columns(part).copy()
+        if part.anchored:
+            source, weights = self.anchor(part)
+            found[0] += weights @ columns(source)
+        if joint := part.joint:
+            found[list(joint.columns)] = joint.independent(found[list(joint.columns)])
+        return found
 
     def at(self, etas: Mapping[str, Real], data: Mapping[str, Real]) -> At:
         """The family's argument, from each part's linear predictor."""
@@ -169,20 +185,7 @@ class Spec:
                 "both give 0 a probability, as hurdles do."
             )
 
-    @cached_property
+    @property
     def separated(self) -> tuple[str, ...]:
         """The labels of coefficients along which the likelihood rises for ever, so that only priors bound them."""
-        found: list[str] = []
-        for name, sign in self.family.escapes(self.data).items():
-            part = self.part(name)
-            free = [j for j, prior in enumerate(part.priors) if prior is not None]
-            if part.constant or not free:
-                continue
-            x = part.predictor(self.rows).x
-            x = x if len(free) == x.shape[1] else x[:, free]
-            used = ~np.isnan(sign) & (self.weights > 0)
-            if not used.all():
-                x, sign = x[used], sign[used]
-            if sign.any():
-                found += [part.labels[free[j]] for j in separated_columns(x, sign.astype(int))]
-        return tuple(found)
+        return tuple(label for part in self.parts for label in part.separated)

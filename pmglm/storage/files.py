@@ -19,7 +19,7 @@ from pmglm.inference.options import Options
 from pmglm.spec import Spec
 from pmglm.storage import specs
 
-FORMAT = 1
+FORMAT = 2
 _MIXING = ("ess_bulk", "ess_tail", "r_hat")
 
 
@@ -85,7 +85,7 @@ def read(path: str | os.PathLike[str], family: Family | None) -> tuple[Spec, Run
                 f"{name} was saved by pmglm {header['version']} in format {header['format']}, and this version "
                 f"reads up to format {FORMAT}. Upgrade pmglm."
             )
-        spec = specs.decode(header, tree, family)
+        spec = specs.decode(specs.migrated(header), tree, family)
         return spec, _run(spec, header, tree), Options(**header["options"])
     except PmglmError:
         raise

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from pmglm.design import Design, Schema
@@ -11,8 +12,10 @@ from pmglm.errors import PmglmError
 from pmglm.families import Family, registry
 from pmglm.families.censored import Censored
 from pmglm.priors import LKJ, Horseshoe, Prior
-from pmglm.spec import Spec
+from pmglm.spec import Anchored, Spec
+from pmglm.spec.anchoring import Anchoring
 from pmglm.spec.build import specify_design
+from pmglm.spec.default_normal import Joint
 from pmglm.storage import tables
 
 _JOINT = {"Horseshoe": Horseshoe, "LKJ": LKJ}
@@ -29,11 +32,21 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
         "family": {"name": name, "link": family.link, "built_in": built_in},
         "priors": {key: _plain(prior) for key, prior in spec.priors.items()},
         "at_means": [part.name for part in spec.parts if part.anchored],
+        "chosen": list(spec.chosen),
+        "joint": {part.name: list(part.joint.columns) for part in spec.parts if part.joint},
+        "places": {
+            block.hypers[0].key: {"basis": block.anchoring.basis.tolist(), "words": block.anchoring.words}
+            for block in spec.blocks
+            if isinstance(block, Anchored)
+        },
     }
     groups = {
         "table": tables.encode_columns(design.table, design.schema),
         "index": tables.encode_index(design.matrices.index),
         "dropped": tables.encode_index(design.dropped),
+        "joint": xr.Dataset(
+            {f"part_{k}": (f"cell_{k}", part.joint.mixing.ravel()) for k, part in enumerate(spec.parts) if part.joint}
+        ),
     }
     return description, groups
 
@@ -54,10 +67,23 @@ def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | N
     dropped = tables.decode_index(tree["dropped"].to_dataset())
     design = Design.restored(schema, table, dropped, description["missing_counts"])
     priors = {key: _prior(**prior) for key, prior in description["priors"].items()}
-    spec = specify_design(design, family, priors)
-    return replace(
-        spec, parts=tuple(replace(part, anchored=part.name in description["at_means"]) for part in spec.parts)
-    )
+    places = {key: Anchoring(np.array(saved["basis"]), saved["words"]) for key, saved in description["places"].items()}
+    spec = specify_design(design, family, priors, places)
+    parts = []
+    for k, part in enumerate(spec.parts):
+        if columns := tuple(description["joint"].get(part.name, ())):
+            centre = np.array([priors[part.labels[j]].values["mu"] for j in columns])
+            mixing = tree["joint"].dataset[f"part_{k}"].values.reshape(len(columns), len(columns))
+            part = replace(part, joint=Joint(columns, centre, mixing))
+        parts.append(replace(part, anchored=part.name in description["at_means"]))
+    return replace(spec, parts=tuple(parts), chosen={key: priors[key] for key in description["chosen"]})
+
+
+def migrated(description: dict[str, Any]) -> dict[str, Any]:
+    """The description of any format, as the newest has it."""
+    if description["format"] < 2:  # every prior was independent, and a group term's were on its effects as reported
+        description = {**description, "chosen": [], "joint": {}, "places": {}}
+    return description
 
 
 def _plain(prior: Prior | Horseshoe | LKJ) -> dict[str, Any]:

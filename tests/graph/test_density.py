@@ -41,6 +41,7 @@ FEATURES = {
     "a user's cutpoints": ("ordinal", {"formula": "y ~ n", "priors": {"cutpoint": Prior("Normal", sigma=3)}}),
     "bounded cutpoints": ("ordinal", {"formula": "y ~ 1", "priors": {"cutpoint": Prior("Uniform", lower=-2, upper=3)}}),
     "correlated groups": ("poisson", {"formula": "y ~ x + (1 + x + n | f)", "priors": {"cor(f)": LKJ(1.5)}}),
+    "anchored groups": ("poisson", {"formula": "y ~ x*n + (1 + n | f)"}),
     "independent groups": ("bernoulli", {"formula": "y ~ (1 + x || f)", "priors": {"sd(x|f)": Prior("Normal")}}),
     "smooths": ("gaussian", {"formula": "y ~ n + s(x, k=5)"}),
     "horseshoes": ("poisson", {"formula": "y ~ x + f + n", "priors": {"f": Horseshoe(), "n": Horseshoe()}}),

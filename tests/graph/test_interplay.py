@@ -30,7 +30,7 @@ def fitted_mean(model, posterior):
 
 def test_variables_dims_and_coords_are_the_fits(grouped):
     _, fit, graph = grouped
-    assert {rv.name for rv in graph.free_RVs} == set(fit.idata.posterior.data_vars)
+    assert {rv.name for rv in (*graph.free_RVs, *graph.deterministics)} == set(fit.idata.posterior.data_vars)
     for name, draws in (*fit.idata.posterior.data_vars.items(), *fit.idata.observed_data.data_vars.items()):
         dims = tuple(dim for dim in draws.dims if dim not in ("chain", "draw"))
         assert tuple(graph.named_vars_to_dims.get(name, ())) == dims

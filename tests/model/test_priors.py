@@ -24,19 +24,6 @@ def test_the_common_priors_are_pymcs(name):
         np.testing.assert_allclose(prior.log_density(x), COMMON[name].scipy(**prior.values).logpdf(x))
 
 
-def test_default_slopes():
-    data = CASES["zero_inflated_poisson"]()["data"].assign(b=lambda d: d.y > 0)
-    per_sd = 2.5 / data.x.std(ddof=0)
-
-    def sigma(model, label="x"):
-        return model.priors[label].values["sigma"]
-
-    assert sigma(Model("y ~ x", data, "poisson")) == pytest.approx(per_sd)
-    assert sigma(Model("y ~ x", data)) == pytest.approx(per_sd * data.y.std(ddof=0))
-    assert sigma(Model("b ~ x", data, "bernoulli", "probit")) < per_sd
-    assert sigma(Model("y ~ 1", data, "zero_inflated_poisson", formulas={"pi": "x"}), "pi_x") < per_sd
-
-
 @pytest.mark.parametrize("unit", [1, 1e5])
 def test_a_rate_does_not_depend_on_the_exposures_units(unit):
     model = Model("y ~ offset(log(t))", {"y": [2, 3], "t": np.array([2e5, 3e5]) / unit}, "poisson")

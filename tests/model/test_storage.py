@@ -11,6 +11,7 @@ import pytest
 
 import pmglm
 from pmglm import Model, PmglmError, Prior
+from pmglm.posterior.prior import log_priors
 from pmglm.storage import FORMAT
 from tests.families.cases import CASES
 
@@ -31,6 +32,8 @@ def assert_survives(fit, path):
     assert repr(loaded) == repr(fit)
     assert loaded._spec.priors == fit._spec.priors
     assert [part.anchored for part in loaded._spec.parts] == [part.anchored for part in fit._spec.parts]
+    ours, theirs = (log_priors(each._posterior) for each in (loaded, fit))
+    np.testing.assert_equal(ours, theirs)
     return loaded
 
 
