@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pmglm.design.expressions import FACTOR_FUNCTIONS
 from pmglm.design.predictors import predictor
 from pmglm.design.records import MAIN, Layout, Matrices
 from pmglm.design.responses import Outcome, counts, outcome, response
-from pmglm.design.scope import Scope
-from pmglm.design.syntax import Node, bind, constants, make_node, parse
-from pmglm.design.terms import Terms, column_names, expand
 from pmglm.errors import PmglmError
+from pmglm.formula.algebra import Terms, column_names, expand
+from pmglm.formula.expressions import FACTOR_FUNCTIONS
+from pmglm.formula.scope import Scope
+from pmglm.formula.syntax import Node, bind, constants, make_node, parse
 
 
 @dataclass(frozen=True)

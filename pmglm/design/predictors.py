@@ -8,16 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from pmglm.arrays import Floats
-from pmglm.design import limits, smooths
-from pmglm.design.coding import CodedTerm, Coder
-from pmglm.design.expressions import FACTOR_FUNCTIONS, as_factor, finite, numbers
-from pmglm.design.factors import Factor, from_numbers, quoted
-from pmglm.design.rank import check_rank
+from pmglm.design import smooths
 from pmglm.design.records import GroupRows, GroupTerm, Layout, Predictor, Term
-from pmglm.design.scope import Scope
-from pmglm.design.syntax import Node
-from pmglm.design.terms import Group, Product, Smooth, Terms, column_names, term_name
 from pmglm.errors import PmglmError, listing
+from pmglm.formula import limits
+from pmglm.formula.algebra import Group, Product, Smooth, Terms, column_names, term_name
+from pmglm.formula.coding import CodedTerm, Coder
+from pmglm.formula.expressions import FACTOR_FUNCTIONS, as_factor, finite, numbers
+from pmglm.formula.factors import Factor, from_numbers, quoted
+from pmglm.formula.rank import check_rank
+from pmglm.formula.scope import Scope
+from pmglm.formula.syntax import Node
 
 _FAR = 3  # sds between 0 and the nearest value
 

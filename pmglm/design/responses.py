@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Bools, Floats, Ints
-from pmglm.design.expressions import as_numbers, evaluate, finite, numbers, unchecked
-from pmglm.design.factors import Factor, label
 from pmglm.design.records import EXACT, INTERVAL, LEFT, RIGHT, Response
-from pmglm.design.scope import Scope
-from pmglm.design.syntax import Node, bind
-from pmglm.design.tables import Values
-from pmglm.design.terms import column_names
 from pmglm.errors import PmglmError
+from pmglm.formula.algebra import column_names
+from pmglm.formula.expressions import as_numbers, evaluate, finite, numbers, unchecked
+from pmglm.formula.factors import Factor, label
+from pmglm.formula.scope import Scope
+from pmglm.formula.syntax import Node, bind
+from pmglm.formula.tables import Values
 
 _STATUS = {"left": LEFT, "none": EXACT, "right": RIGHT, "interval": INTERVAL}
 _STATUS |= {str(code): code for code in _STATUS.values()} | {"false": EXACT, "true": RIGHT}

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from pmglm.arrays import Bools, Floats, Ints
-from pmglm.design.rank import RowSpace, row_space, spread_rows
+from pmglm.formula.rank import RowSpace, row_space, spread_rows
 
 _BATCH = 500  # constraints taken on at a time
 

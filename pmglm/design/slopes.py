@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from pmglm.arrays import Floats
-from pmglm.design.coding import Coder
-from pmglm.design.derivatives import WAY_OUT, derivative
 from pmglm.design.predictors import coded_terms
 from pmglm.design.records import Predictor
-from pmglm.design.scope import Scope
-from pmglm.design.terms import Product, Smooth, Terms, column_names
+from pmglm.formula.algebra import Product, Smooth, Terms, column_names
+from pmglm.formula.coding import Coder
+from pmglm.formula.derivatives import WAY_OUT, derivative
+from pmglm.formula.scope import Scope
 
 
 @np.errstate(all="ignore")  # what is not finite is refused by name

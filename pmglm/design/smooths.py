@@ -5,15 +5,15 @@ from functools import cache
 import numpy as np
 
 from pmglm.arrays import Floats
-from pmglm.design import bases, limits
-from pmglm.design.coding import Block, CodedTerm, Coder, numeric_block
-from pmglm.design.derivatives import derivative
-from pmglm.design.expressions import as_factor, centred, distinct_values, evaluate, numbers
-from pmglm.design.factors import Factor
-from pmglm.design.scope import Scope
-from pmglm.design.syntax import whole_number
-from pmglm.design.terms import Smooth
 from pmglm.errors import PmglmError
+from pmglm.formula import bases, limits
+from pmglm.formula.algebra import Smooth
+from pmglm.formula.coding import Block, CodedTerm, Coder, numeric_block
+from pmglm.formula.derivatives import derivative
+from pmglm.formula.expressions import as_factor, centred, distinct_values, evaluate, numbers
+from pmglm.formula.factors import Factor
+from pmglm.formula.scope import Scope
+from pmglm.formula.syntax import whole_number
 
 DEFAULT_KNOTS = 10
 

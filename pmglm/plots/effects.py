@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pmglm.design.factors import label as level_name
 from pmglm.errors import PmglmError
+from pmglm.formula.factors import label as level_name
 from pmglm.plots.style import DATA, REFERENCE, axes, panels, plain
 from pmglm.posterior.predictions.curves import Curves, Series
 

@@ -10,11 +10,11 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import Matrices, Predictor
-from pmglm.design.tables import Table
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows, warn
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
 from pmglm.families.kernels import evaluate
+from pmglm.formula.tables import Table
 from pmglm.numerics.distinct import distinct
 from pmglm.posterior.draws import BLOCK, Posterior
 from pmglm.posterior.population import integrate, shifted, spreads

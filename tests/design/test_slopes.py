@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pmglm.design import MAIN, build
-from pmglm.design.expressions import ELEMENTWISE
 from pmglm.errors import PmglmError
+from pmglm.formula.expressions import ELEMENTWISE
 
 JUMPING = ("floor", "ceil", "ceiling", "round", "sign")
 CALLS = [

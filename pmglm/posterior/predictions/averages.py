@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Floats, Ints
-from pmglm.design.factors import label
-from pmglm.design.tables import Table
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
+from pmglm.formula.factors import label
+from pmglm.formula.tables import Table
 from pmglm.numerics.cores import in_parallel
 from pmglm.numerics.distinct import distinct
 from pmglm.posterior.draws import Posterior

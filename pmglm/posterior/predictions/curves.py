@@ -9,11 +9,11 @@ import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.design import EXACT
-from pmglm.design.bases import quantiles, tabulate
-from pmglm.design.expressions import FACTOR_FUNCTIONS
-from pmglm.design.factors import label
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
+from pmglm.formula.bases import quantiles, tabulate
+from pmglm.formula.expressions import FACTOR_FUNCTIONS
+from pmglm.formula.factors import label
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.predictions.averages import Sample, require_predictor
 from pmglm.posterior.predictions.effects import checked_at, levels_of, readers

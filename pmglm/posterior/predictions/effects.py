@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Floats
-from pmglm.design.factors import label
-from pmglm.design.syntax import Node
-from pmglm.design.terms import column_names
 from pmglm.errors import PmglmError, listing
+from pmglm.formula.algebra import column_names
+from pmglm.formula.factors import label
+from pmglm.formula.syntax import Node
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.predictions.averages import Sample, checked_values, require_predictor
 from pmglm.posterior.predictions.prediction import CATEGORY

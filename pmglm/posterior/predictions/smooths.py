@@ -5,12 +5,12 @@ import pandas as pd
 
 from pmglm.arrays import Floats
 from pmglm.design import Term
-from pmglm.design.expressions import numbers
-from pmglm.design.scope import Scope
-from pmglm.design.syntax import Node
-from pmglm.design.tables import Table
-from pmglm.design.terms import Smooth, column_names
 from pmglm.errors import PmglmError, listing
+from pmglm.formula.algebra import Smooth, column_names
+from pmglm.formula.expressions import numbers
+from pmglm.formula.scope import Scope
+from pmglm.formula.syntax import Node
+from pmglm.formula.tables import Table
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.predictions.curves import MOST_POINTS, Curves, Series, grid_over
 from pmglm.posterior.scenario import code_predictors

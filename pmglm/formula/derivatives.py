@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pmglm.design.expressions import BASES, ELEMENTWISE, SUMMARIES, booleans, statistic, unchecked
-from pmglm.design.scope import Scope
-from pmglm.design.syntax import Node, bind
-from pmglm.design.terms import column_names
 from pmglm.errors import PmglmError
+from pmglm.formula.algebra import column_names
+from pmglm.formula.expressions import BASES, ELEMENTWISE, SUMMARIES, booleans, statistic, unchecked
+from pmglm.formula.scope import Scope
+from pmglm.formula.syntax import Node, bind
 
 
 def _above(x: Any, y: Any) -> Any:

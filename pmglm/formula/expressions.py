@@ -10,12 +10,12 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Bools, Floats
-from pmglm.design import bases, limits
-from pmglm.design.factors import Factor, from_numbers, label
-from pmglm.design.scope import Scope
-from pmglm.design.syntax import Node, bind, constant, constants, whole_number
-from pmglm.design.tables import Values
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
+from pmglm.formula import bases, limits
+from pmglm.formula.factors import Factor, from_numbers, label
+from pmglm.formula.scope import Scope
+from pmglm.formula.syntax import Node, bind, constant, constants, whole_number
+from pmglm.formula.tables import Values
 
 _ARITHMETIC = {"*": np.multiply, "/": np.divide, "**": np.power, "//": np.floor_divide, "%": np.mod}
 _COMPARISONS = {

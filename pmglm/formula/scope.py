@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Floats
-from pmglm.design.tables import Values
 from pmglm.errors import PmglmError, name_rows
+from pmglm.formula.tables import Values
 
 
 @dataclass(eq=False)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Floats
-from pmglm.design.factors import PLAIN_NUMBER, Factor, date_error, from_numbers, labelled, quoted
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
+from pmglm.formula.factors import PLAIN_NUMBER, Factor, date_error, from_numbers, labelled, quoted
 
 type Values = Floats | Bools | Factor
 

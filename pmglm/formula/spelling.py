@@ -7,8 +7,8 @@ from dataclasses import replace
 from decimal import Decimal
 from unicodedata import normalize
 
-from pmglm.design.factors import Factor, Order, quoted
 from pmglm.errors import PmglmError, PmglmWarning, listing
+from pmglm.formula.factors import Factor, Order, quoted
 
 NO_VALUE = {"?", ".", "n/a", "#n/a", "n.a.", "nan", "<na>", "null", "#value!", "#div/0!", "#ref!"}
 _INVISIBLE = re.compile(r"[\s\x00-\x1f\u200b-\u200f\ufeff]")

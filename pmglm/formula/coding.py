@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from pmglm.design.derivatives import derivative
-from pmglm.design.expressions import evaluate, finite
-from pmglm.design.factors import Factor
-from pmglm.design.scope import Scope
-from pmglm.design.syntax import Node
 from pmglm.errors import PmglmError
+from pmglm.formula.derivatives import derivative
+from pmglm.formula.expressions import evaluate, finite
+from pmglm.formula.factors import Factor
+from pmglm.formula.scope import Scope
+from pmglm.formula.syntax import Node
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Sequence
 
-from pmglm.design.factors import PLAIN_NUMBER, Factor, date_error, quoted
-from pmglm.design.spelling import NO_VALUE, folded
 from pmglm.errors import PmglmError, listing
+from pmglm.formula.factors import PLAIN_NUMBER, Factor, date_error, quoted
+from pmglm.formula.spelling import NO_VALUE, folded
 
 MOST_LABELS = 12
 """Text with more distinct values than this, most of them numbers, holds measurements."""

@@ -14,8 +14,8 @@ from formulae import expr
 from formulae.parser import ParseError, Parser
 from formulae.token import Token
 
-from pmglm.design import limits
 from pmglm.errors import PmglmError, did_you_mean, listing
+from pmglm.formula import limits
 
 _TOKEN = re.compile(
     r"""(?P<SPACE>\s+)

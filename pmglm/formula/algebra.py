@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from pmglm.design import limits
-from pmglm.design.syntax import Node, bind, make_node
 from pmglm.errors import PmglmError
+from pmglm.formula import limits
+from pmglm.formula.syntax import Node, bind, make_node
 
 type Product = tuple[Node, ...]
 """A term, as the variables that it multiplies. The intercept is the empty product."""
