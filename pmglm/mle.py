@@ -87,7 +87,7 @@ class MLE:
     @np.errstate(all="ignore")
     def _deviance(self, at: At) -> float:
         family = self._spec.family
-        rows = 2 * (self._saturated - family.log_density(at)) * family.dispersion(at)
+        rows = 2 * (self._saturated - family.log_density(at)) * family.deviance_factor(at)
         return float(np.sum(self._spec.weights * rows, where=self._spec.weights > 0))
 
     @cached_property

@@ -72,8 +72,6 @@ def build(
     """
     if not isinstance(missing, str) or missing not in ("raise", "drop"):
         raise PmglmError(f"missing must be 'raise' or 'drop', not {missing!r}.")
-    if not isinstance(formulas, Mapping | None):
-        raise PmglmError("formulas must be a dict from a parameter to its formula, as in {'sigma': '~ x'}.")
     table, formulas = Table(data), dict(formulas or {})
     offered = [name for name in table.labels if not (_UNNAMED.fullmatch(name) and table.is_empty(name))]
     plan = make_plan(formula, formulas, weights, absorb_intercept, offered)

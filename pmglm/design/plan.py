@@ -79,8 +79,6 @@ def make_plan(
         raise PmglmError("weights must be the name of a column. Add the weights to the table and name them.")
     rights: dict[str, Any] = {MAIN: main}
     for key, text in formulas.items():
-        if key == MAIN:
-            raise PmglmError(f"formulas= cannot hold {MAIN!r}, which the main formula describes.")
         target, *rights[key] = parse(text)
         if target is not None and target.text != key:
             raise PmglmError(f"The formula for {key!r} takes no response. Write '~ {rights[key][1]}'.")

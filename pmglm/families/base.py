@@ -92,6 +92,14 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Dispersion:
+    """The parameter that can take the response's variance to 0. Near there, 1 / Var[y] ~ parameter ** power."""
+
+    parameter: str
+    power: float
+
+
+@dataclass(frozen=True)
 class Wall:
     """A limit on the predictors: `constant + sum(weight * eta)` must be positive on every row."""
 
@@ -117,6 +125,7 @@ class Family(ABC):
     support: ClassVar[Support]
     statement: ClassVar[str]  # the right-hand side of "y ~ ..."
     takes_trials: ClassVar[bool] = False
+    dispersion: ClassVar[Dispersion | None] = None
     least_squares: ClassVar[bool] = False  # log_density reads y and mu only through (y - mu)^2, linearly
     concave_links: ClassVar[tuple[str, ...]] = ()  # the links under which it is `log_concave`
     advice: ClassVar[Mapping[str, str]] = {}  # what to try for "over-dispersed", "excess zeros", "heavy tails"
@@ -336,7 +345,7 @@ class Family(ABC):
             low, high = np.where(rising, left, low), np.where(rising, high, right)
         return np.maximum(height(low), self.log_density(at))
 
-    def dispersion(self, at: At) -> Real:
+    def deviance_factor(self, at: At) -> Real:
         """The factor from the scaled deviance to the deviance that R's `glm` reports."""
         return 1.0
 

@@ -9,7 +9,7 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.base import Family, Kind, Parameter, Support
+from pmglm.families.base import Dispersion, Family, Kind, Parameter, Support
 from pmglm.families.defaults import Default, Sample, precision
 from pmglm.families.latents.conjugate import beta_shapes as shapes
 from pmglm.links import LINKS, POSITIVE, PROBABILITY, PROBABILITY_LINKS
@@ -33,6 +33,7 @@ class Beta(Family):
         "with bernoulli.",
     )
     statement = "Beta(mu phi, (1 - mu) phi)"
+    dispersion = Dispersion("phi", 1)
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

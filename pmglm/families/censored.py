@@ -9,6 +9,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.design.records import EXACT, INTERVAL, LEFT, RIGHT, Response
 from pmglm.families.at import At
+from pmglm.families.base import Dispersion
 from pmglm.families.defaults import Sample
 from pmglm.families.latents import Latent, TrueValue
 from pmglm.families.wrapper import Wrapper
@@ -45,6 +46,10 @@ class Censored(Wrapper):
             for fault, text in self.base.advice.items()
         }
         return {fault: " or ".join(names) for fault, names in named.items() if names}
+
+    @property
+    def dispersion(self) -> Dispersion | None:  # type: ignore[override]
+        return self.base.dispersion
 
     @property
     def log_concave(self) -> bool:

@@ -15,7 +15,7 @@ from pmglm.compiler.tensors import array_function, tensor_kernel
 from pmglm.design.records import Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked
-from pmglm.families.base import Family, Parameter, Support
+from pmglm.families.base import Dispersion, Family, Parameter, Support
 from pmglm.families.beta import Beta
 from pmglm.families.binomial import Binomial
 from pmglm.families.defaults import Default, Sample, scale, share
@@ -95,6 +95,12 @@ class Custom(Family):
     @property
     def takes_trials(self) -> bool:  # type: ignore[override]
         return _LIKE[self.response].takes_trials
+
+    @property
+    def dispersion(self) -> Dispersion | None:  # type: ignore[override]
+        """The first scale, which is in the response's units, so that the variance goes as its square."""
+        scales = [name for name, kind in self.others.items() if kind == "scale"]
+        return Dispersion(scales[0], -2) if scales and not self.support.discrete else None
 
     @property
     def statement(self) -> str:  # type: ignore[override]

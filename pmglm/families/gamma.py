@@ -9,7 +9,7 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.base import POSITIVES, MeanFamily, Parameter
+from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, precision
 from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
 from pmglm.numerics import ops
@@ -23,6 +23,7 @@ class Gamma(MeanFamily):
     concave_links = ("log", "inverse")
     support = POSITIVES
     statement = "Gamma(shape, rate = shape / mu)"
+    dispersion = Dispersion("shape", 1)
     advice: ClassVar = {"heavy tails": "lognormal or inverse_gaussian"}
 
     @property
@@ -53,5 +54,5 @@ class Gamma(MeanFamily):
         noise = mean / sample.known.get("shape", np.inf) ** 0.5
         return {"mu": sample.location(LINKS[self.link], mean, noise), "shape": precision()}
 
-    def dispersion(self, at: At) -> Real:
+    def deviance_factor(self, at: At) -> Real:
         return 1 / at["shape"].value

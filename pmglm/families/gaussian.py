@@ -8,7 +8,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.errors import PmglmError
 from pmglm.families.at import At
-from pmglm.families.base import REALS, MeanFamily, Parameter
+from pmglm.families.base import REALS, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, scale
 from pmglm.families.latents.noise import NOISES, Noise
 from pmglm.links import POSITIVE, REAL
@@ -39,6 +39,7 @@ class Gaussian(MeanFamily):
     concave_links = ("identity",)
     support = REALS
     statement = "Normal(mu, sigma)"
+    dispersion = Dispersion("sigma", -2)
     least_squares = True
     advice: ClassVar = {"heavy tails": "student_t"}
 
@@ -74,5 +75,5 @@ class Gaussian(MeanFamily):
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return location_and_scale(self.parameters[0], sample)
 
-    def dispersion(self, at: At) -> Real:
+    def deviance_factor(self, at: At) -> Real:
         return self.variance(at)

@@ -8,7 +8,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.base import POSITIVES, MeanFamily, Parameter
+from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, precision
 from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
 from pmglm.numerics import ops
@@ -22,6 +22,7 @@ class InverseGaussian(MeanFamily):
     concave_links = ("inverse",)
     support = POSITIVES
     statement = "InverseGaussian(mu, lam)"
+    dispersion = Dispersion("lam", 1)
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -56,5 +57,5 @@ class InverseGaussian(MeanFamily):
         noise = (mean**3 / sample.known.get("lam", np.inf)) ** 0.5
         return {"mu": sample.location(LINKS[self.link], mean, noise), "lam": precision(mean)}
 
-    def dispersion(self, at: At) -> Real:
+    def deviance_factor(self, at: At) -> Real:
         return 1 / at["lam"].value

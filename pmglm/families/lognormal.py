@@ -9,7 +9,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
-from pmglm.families.base import POSITIVES, MeanFamily, Parameter
+from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.gaussian import Gaussian
 from pmglm.families.latents.noise import NOISES, Noise
@@ -31,6 +31,7 @@ class LogNormal(MeanFamily):
     concave_links = links
     support = POSITIVES
     statement = "LogNormal(log(mu), sigma)"
+    dispersion = Dispersion("sigma", -2)
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -69,5 +70,5 @@ class LogNormal(MeanFamily):
         logs = np.log(np.where(sample.y > 0, sample.y, 1.0))
         return _NORMAL.defaults(replace(positive, y=logs))
 
-    def dispersion(self, at: At) -> Real:
+    def deviance_factor(self, at: At) -> Real:
         return at["sigma"].value ** 2

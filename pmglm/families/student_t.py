@@ -10,7 +10,7 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.base import REALS, MeanFamily, Parameter
+from pmglm.families.base import REALS, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.gaussian import Gaussian, location_and_scale, standardised
 from pmglm.families.latents import Latent, StudentWeight
@@ -26,6 +26,7 @@ class StudentT(MeanFamily):
     links = Gaussian.links
     support = REALS
     statement = "StudentT(nu, mu, sigma)"
+    dispersion = Dispersion("sigma", -2)
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

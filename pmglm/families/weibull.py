@@ -8,7 +8,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
-from pmglm.families.base import POSITIVES, Family, Parameter
+from pmglm.families.base import POSITIVES, Dispersion, Family, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.latents.noise import NOISES, Noise
 from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
@@ -24,6 +24,7 @@ class Weibull(Family):
     concave_links = ("log",)
     support = POSITIVES
     statement = "Weibull(mean mu, shape)"
+    dispersion: ClassVar[Dispersion | None] = Dispersion("shape", 2)
     advice: ClassVar = {"heavy tails": "lognormal"}
 
     @property
@@ -85,6 +86,7 @@ class Exponential(Weibull):
 
     name = "exponential"
     statement = "Exponential(mean mu)"
+    dispersion = None
     advice: ClassVar = dict.fromkeys(["over-dispersed", "under-dispersed", "heavy tails"], "weibull or gamma")
 
     @property

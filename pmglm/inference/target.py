@@ -1,6 +1,5 @@
 """The log posterior, or the log-likelihood alone, as a program over free coordinates."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from pmglm.inference.centring import Guide, Wide, add_block
 from pmglm.inference.frames import Frame
 from pmglm.inference.likelihood import Likelihood
 from pmglm.inference.stages import Freed, prior_stage, stacked
-from pmglm.links import IDENTITY, LOG, REAL, Link, intersect
+from pmglm.links import IDENTITY, REAL, Link, intersect
 from pmglm.priors import Prior
 from pmglm.spec import Block, Grouped, Hyper, Part, Spec
 
@@ -85,15 +84,10 @@ class Target:
 
     def _dispersion(self) -> tuple[int, float]:
         """Where the coefficient is that can take the response's variance to 0, and the precision's power of it."""
-        centres = {part.name: np.float64(part.default.centre) for part in self.spec.parts}
-        for part in () if self.spec.family.support.discrete else self.spec.parts[1:]:
-            if part.parameter.link == LOG and (part.constant or part.absorbs):
-                with np.errstate(all="ignore"):
-                    at = self.spec.at({**centres, part.name: np.array([-7.0, -6, 6, 7])}, {})
-                    logs = np.log(np.broadcast_to(self.spec.family.variance(at), 4))
-                    slope = logs[1] - logs[0] if logs[0] < logs[3] else logs[3] - logs[2]
-                if math.isfinite(slope) and round(slope):
-                    return self.likelihood.spans[part.name].start, -float(round(slope))
+        if dispersion := self.spec.family.dispersion:
+            part = self.spec.part(dispersion.parameter)
+            if part.constant or part.absorbs:
+                return self.likelihood.spans[part.name].start, dispersion.power
         return 0, 0.0
 
     def _add(self, slot: Slot, count: int = 1) -> Ints:

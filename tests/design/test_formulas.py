@@ -236,8 +236,6 @@ def test_refusal_names_the_way_out(data, refusal, formula, words):
     [
         ({"missing": "pass"}, "'raise' or 'drop'"),
         ({"weights": np.ones(120)}, "name of a column"),
-        ({"formulas": "~ x"}, "must be a dict"),
-        ({"formulas": {"mu": "~ z"}}, "main formula"),
         ({"formulas": {"pi": "y ~ z"}}, "Write '~ z'"),
     ],
 )

@@ -9,9 +9,9 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
-from pmglm.families.at import Linked
+from pmglm.families.at import At, Linked
 from pmglm.links import FREE_LINK, LINKS
-from tests.families.points import EVERY, NAMES, at_of, family_of, points
+from tests.families.points import EVERY, NAMES, at_of, family_of, points, typical
 from tests.families.references import value_and_gradient
 
 STABLE = pytensor.compile.get_mode("FAST_COMPILE").including("stabilize")  # as every real mode does
@@ -128,3 +128,17 @@ def test_the_probit_tail_is_not_flat():
     family = family_of("bernoulli", "probit")
     found = kernel_outputs(family, np.array([[-12.0]]), {"y": np.ones(1)})[:, 0]
     np.testing.assert_allclose(found, [stats.norm.logcdf(-12), stats.norm.pdf(12) / stats.norm.sf(12)])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_declared_dispersion_is_the_parameter_that_takes_the_variance_to_zero(name):
+    family, found = family_of(name), []
+    etas = typical(family, 1)
+    at = At({p.name: Linked(eta, p.link) for p, eta in zip(family.parameters, etas, strict=True)}, {})
+    for parameter in () if family.support.discrete else family.parameters[1:]:
+        for end in (-7.0, 6.0) if parameter.link.name == "log" else ():
+            variance = family.variance(at.having(**{parameter.name: Linked(end + np.arange(2.0), parameter.link)}))
+            power = np.log(variance[0] / variance[1])
+            if power * end > 0 and abs(power) > 0.1:
+                found.append((parameter.name, pytest.approx(power, abs=0.01)))
+    assert found == ([(family.dispersion.parameter, family.dispersion.power)] if family.dispersion else [])

@@ -80,7 +80,7 @@ def deviance(posterior: Posterior) -> Floats:
 
     def one(block: Block) -> Floats:
         at = block.at
-        share = 2 * (family.saturated(at) - family.log_density(at)) * family.dispersion(at)
+        share = 2 * (family.saturated(at) - family.log_density(at)) * family.deviance_factor(at)
         how, middle = at.data.get("censoring", EXACT), (at.y + at.data.get("upper", at.y)) / 2
         sign = np.where(how == RIGHT, 1.0, np.where(how == LEFT, -1.0, np.sign(middle - family.mean(at))))
         return np.sqrt(np.maximum(share, 0.0)) * (1.0 if family.support.kind is Kind.UNORDERED else sign)
