@@ -23,10 +23,12 @@ _MOST_LEVELS_READ = 2_000
 _AMOUNT = re.compile(r"[-$\u20ac\u00a3\u00a5]*[\d.,\s]+[%$\u20ac]?")
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.\s]*,\d+|[^<>\u2264\u2265,]*\d,(\d\d?|\d{4,})[^\d,]*")  # not "$1,200"
 # Among words these may be levels. Among numbers they stand for a missing value.
-_NO_NUMBER = NO_VALUE | {
-    "na", "nd", "n.d.", "nr", "unk", "unknown", "missing", "refused", "dk", "don'tknow", "notapplicable",
-    "notavailable", "notrecorded", "nodata", "-", "--", "---", "\u2013", "\u2014", "..", "...", "*", "??",
-}  # fmt: skip
+_NO_NUMBER = re.compile(
+    r"""n[./_]?[adkr]\.?|d[./]?k\.?|unk(nown)?\.?|missing|refused|do(n['\u2019]?t|not)know
+        |not?_?(applicable|available|recorded|reported|known|stated|measured|data|answer|response)
+        |[-\u2013\u2014._*?]+|\#[a-z/0]+[!?]  # a dash and its like, or a spreadsheet's error""",
+    re.VERBOSE,
+)
 
 
 def check_no_gaps(name: str, factor: Factor, named: Collection[str]) -> None:
@@ -34,7 +36,7 @@ def check_no_gaps(name: str, factor: Factor, named: Collection[str]) -> None:
     others = []
     for level in factor.levels:
         if not PLAIN_NUMBER.fullmatch(level):
-            if folded(level) not in _NO_NUMBER and level != name:
+            if not (folded(level) in NO_VALUE or _NO_NUMBER.fullmatch(folded(level)) or level == name):
                 return
             others.append(level)
     if len(others) < len(factor.levels) and any(level not in named for level in others):

@@ -55,6 +55,16 @@ def test_numbers_as_text_are_refused(refusal, levels):
     assert "stored as text" in refusal("y ~ v", table(levels * 3))
 
 
+@pytest.mark.parametrize("mark", ["N.A", "n/k", "Not known", "no answer", "Don\u2019t know", "_", "#NUM!", "#NAME?"])
+def test_a_mark_of_missingness_among_numbers_is_refused(refusal, mark):
+    assert "stored as text" in refusal("y ~ v", table(["1", "2", mark] * 3))
+
+
+@pytest.mark.parametrize("label", ["none", "no", "K", "++", "#4"])
+def test_another_label_among_numbers_is_a_level(columns, label):
+    assert columns("y ~ v", table(["1", "2", label] * 3)).shape[1] == 3
+
+
 @pytest.mark.parametrize("term", ["v[{}]", "I(v == {})", "I({} == v)", "I(v %in% c({}))", "binary(v, {})"])
 @pytest.mark.parametrize("levels", [["<0.01", *MEASURED], ["?", "a", "b"], ["n/a", "1", "2"]])
 def test_a_named_level_is_a_level(columns, term, levels):
