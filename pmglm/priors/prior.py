@@ -130,5 +130,7 @@ def centre_and_spread(prior: Prior) -> tuple[float, float]:
     """The mean and sd of a normal with about the same central 68% as a proper prior."""
     if prior.name == "Normal" and prior.common:
         return prior.values["mu"], prior.values["sigma"]
-    low, high = np.quantile(prior.draw(400, np.random.default_rng(0)), [0.16, 0.84])
+    with np.errstate(all="ignore"):  # the draws of a prior as vague as InverseGamma(0.001, 0.001) overflow
+        drawn = np.clip(prior.draw(400, np.random.default_rng(0)), -1e100, 1e100)
+    low, high = np.quantile(drawn, [0.16, 0.84])
     return (low + high) / 2, (high - low) / 2
