@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special, stats
 
 from pmglm.arrays import Floats
+from pmglm.design import responses
 from pmglm.families.at import At, Linked
 from pmglm.inference.maximum import Maximum, maximise
 from pmglm.inference.null import null_predictors
@@ -70,7 +71,7 @@ class MLE:
 
     @property
     def _counted(self) -> Floats:
-        return self._spec.weights * (self._spec.data.get("trials", 1) > 0)
+        return self._spec.weights * (responses.units(self._spec.data) > 0)
 
     @cached_property
     def deviance(self) -> float:

@@ -2,11 +2,7 @@
 
 from pmglm.design.building import Design, build
 from pmglm.design.records import (
-    EXACT,
-    INTERVAL,
-    LEFT,
     MAIN,
-    RIGHT,
     GroupRows,
     GroupTerm,
     Layout,
@@ -19,11 +15,7 @@ from pmglm.design.schema import Column, Schema
 from pmglm.design.separation import separated_columns
 
 __all__ = [
-    "EXACT",
-    "INTERVAL",
-    "LEFT",
     "MAIN",
-    "RIGHT",
     "Column",
     "Design",
     "GroupRows",

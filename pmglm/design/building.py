@@ -13,7 +13,6 @@ import pandas as pd
 from pmglm.arrays import Bools
 from pmglm.design.plan import Plan, freeze, make_plan, named_levels, uses
 from pmglm.design.records import Matrices
-from pmglm.design.responses import interval_rows
 from pmglm.design.schema import Column, Schema
 from pmglm.errors import PmglmError
 from pmglm.formula.factors import Factor, quoted, settled
@@ -97,7 +96,7 @@ def _survey(plan: Plan) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
     readings, roles = defaultdict(set), defaultdict(set)
     for node, role in plan.variables():
         for name, how in uses(node, "group" if role == "group" else "plain"):
-            readings[name].add("status" if node is plan.outcome.status and node.kind == "name" else how)
+            readings[name].add("keywords" if plan.outcome.holds_keywords(node) else how)
             roles[name].add(role)
     for name in plan.dot:
         if name in readings and name not in plan.mentioned and _UNNAMED.fullmatch(name):
@@ -121,14 +120,14 @@ def _rows(
     plan: Plan, table: Table, values: Mapping[str, Values], gaps: dict[str, Bools], *, drop: bool
 ) -> tuple[pd.Index, pd.Index, dict[str, int], Bools | None]:
     """The rows used, the rows dropped, the missing values by column, and a mask unless all are used."""
-    index, status = table.index, plan.outcome.status
+    index = table.index
     if not len(index):
         raise PmglmError("The data have no rows.")
     if not count_missing(gaps):
         return index, index[:0], {}, None
     filled = ~table.empty_rows(reduce(np.logical_and, gaps.values()))
-    for name in plan.interval_columns():
-        gaps[name] &= interval_rows(values[status.value]) if status and status.kind == "name" else False
+    for name in plan.optional_columns():
+        gaps[name] &= plan.outcome.needs_optional(values)
     gaps = {name: mask & filled for name, mask in gaps.items()}
     incomplete = reduce(np.logical_or, gaps.values())
     kept = filled & ~incomplete
@@ -150,7 +149,7 @@ def _cleaned(name: str, value: Values, readings: set[str], named: set[str]) -> V
             check_no_gaps(name, factor, named)
         if "plain" in readings and factor.order == "text":
             check_not_numbers(name, factor)
-        if readings != {"status"} and factor.order != "numbers":
+        if readings != {"keywords"} and factor.order != "numbers":
             check_spelling(name, factor, named)
     return factor
 

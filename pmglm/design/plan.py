@@ -8,7 +8,7 @@ import numpy as np
 
 from pmglm.design.predictors import predictor
 from pmglm.design.records import MAIN, Layout, Matrices
-from pmglm.design.responses import Outcome, counts, outcome, response
+from pmglm.design.responses import Outcome, counts, functions
 from pmglm.errors import PmglmError
 from pmglm.formula.algebra import Terms, column_names, expand
 from pmglm.formula.expressions import FACTOR_FUNCTIONS
@@ -27,9 +27,8 @@ class Plan:
 
     def variables(self, *, groups: bool = True) -> Iterator[tuple[Node, str]]:
         """Every expression that is read, with its role: response, predictor, group or weight."""
-        for node in (*self.outcome.always_read(), self.outcome.upper):
-            if node:
-                yield node, "response"
+        for node in (*self.outcome.always_read(), *self.outcome.optional()):
+            yield node, "response"
         for side in self.sides.values():
             yield from ((node, "predictor") for node in side.common_variables())
             for group in side.groups if groups else ():
@@ -38,28 +37,23 @@ class Plan:
         if self.weights:
             yield self.weights, "weight"
 
-    def interval_columns(self) -> set[str]:
-        """The columns that serve only as the upper ends of intervals, and may be missing on other rows."""
-        if (upper := self.outcome.upper) is None:
-            return set()
-        others = column_names(node for node, _ in self.variables() if node is not upper)
-        return set(column_names([upper])) - set(others)
-
-    def trial_columns(self) -> tuple[str, ...]:
-        """The columns from which the number of trials comes."""
-        parts = self.outcome
-        return column_names([parts.value, parts.failures] if parts.failures else [parts.trials] if parts.trials else [])
+    def optional_columns(self) -> set[str]:
+        """The columns that serve only a part of the response that some rows may lack."""
+        optional = self.outcome.optional()
+        others = column_names(node for node, _ in self.variables() if not any(node is one for one in optional))
+        return set(column_names(optional)) - set(others)
 
     def run(
         self, scope: Scope, *, groups: bool = True, predictors_only: bool = False
     ) -> tuple[dict[str, Layout], Matrices]:
         layouts, predictors = {}, {}
+        scope.response_functions = functions()
         with np.errstate(all="ignore"):  # what is not finite is refused by name
             if self.weights and self.weights.value in scope.columns and not predictors_only:
                 scope.weights = counts(self.weights, "weights are frequencies, so they", scope)
                 if scope.fitting and not scope.weights.any():
                     raise PmglmError(f"The weights in {self.weights.text!r} are all 0, which leaves no data.")
-            left = response(self.outcome, replace(scope, columns={}) if predictors_only else scope)
+            left = self.outcome.read(replace(scope, columns={}) if predictors_only else scope)
             for key, side in self.sides.items():
                 absorb = self.absorb_intercept and key == MAIN
                 layouts[key], predictors[key] = predictor(side, scope, absorb_intercept=absorb, groups=groups)
@@ -92,7 +86,7 @@ def make_plan(
         key: expand(right, text, dot, force_intercept=absorb_intercept and key == MAIN)
         for key, (right, text) in rights.items()
     }
-    plan = Plan(outcome(left), sides, weight, absorb_intercept, column_names([*fixed, *trees]), dot)
+    plan = Plan(Outcome.parse(left), sides, weight, absorb_intercept, column_names([*fixed, *trees]), dot)
     _check_response(plan)
     return plan
 
@@ -140,6 +134,8 @@ def freeze(matrices: Matrices) -> None:
     """Make every array read-only."""
     records: list[Any] = [matrices, matrices.response, *matrices.predictors.values()]
     records += [group for part in matrices.predictors.values() for group in part.groups]
+    for column in matrices.response.columns.values():
+        column.setflags(write=False)
     for record in records:
         for value in vars(record).values():
             if isinstance(value, np.ndarray):

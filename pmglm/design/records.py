@@ -1,7 +1,7 @@
 """What a design hands to the rest of the package: layouts, which describe, and matrices, which hold rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +11,6 @@ from pmglm.arrays import Floats, Ints
 
 MAIN = "mu"
 """The key of the main formula, beside those of `formulas=`."""
-
-LEFT, EXACT, RIGHT, INTERVAL = -1, 0, 1, 2
-"""Codes of `Response.censoring`."""
 
 
 @dataclass(frozen=True)
@@ -83,9 +80,7 @@ class Response:
     values: Floats | None  # numbers, or codes into `levels`; None on new rows that have no response
     levels: tuple[str, ...] | None = None  # text, categorical, C(y); ("False", "True") for booleans
     ordered: bool = False  # the order of `levels` was declared, not found by sorting text
-    trials: Floats | None = None
-    censoring: Ints | None = None
-    upper: Floats | None = None  # with `censoring`: the upper end on INTERVAL rows, `values` elsewhere
+    columns: Mapping[str, Floats] = field(default_factory=dict)  # the per-row data of `design.responses`
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ class Column:
     order: Order = "numbers"  # where the order of the levels comes from
     predictor: bool = False  # read by a term, an offset or a group term's effects
     group: bool = False
-    response: bool = False  # trials and censoring too
+    response: bool = False  # its per-row data too
     weight: bool = False
 
     @property
@@ -55,7 +55,7 @@ class Schema:
         The response and the weights are left out if a column of theirs is absent or has missing values.
         An unseen level of a grouping factor gets a code of its own. With `groups=False` there are no
         group terms, and their columns need not be there. With `predictors_only`, a column that also holds
-        the trials or the weights is read as a predictor alone, and need not hold counts.
+        the response's per-row data or the weights is read as a predictor alone, and need not hold counts.
         """
         index, columns = self.read(data, groups=groups, predictors_only=predictors_only)
         scope = Scope(columns, index, self.learnt, fitting=False)
@@ -91,15 +91,15 @@ class Schema:
                 index = index[kept]
                 values = {name: value[kept] for name, value in values.items()}
                 missing = {name: mask[kept] for name, mask in missing.items()}
-        trials = [name for name in self.plan.trial_columns() if name in missing and not missing[name].all()]
-        gaps = {name: missing[name] for name in (*needed, *trials)}
+        known = [name for name in self.plan.outcome.known_columns() if name in missing and not missing[name].all()]
+        gaps = {name: missing[name] for name in (*needed, *known)}
         if any(mask.any() for mask in gaps.values()):
             raise missing_error(gaps, index, "Fill them in, or leave those rows out.")
-        upper = self.plan.interval_columns()
+        optional = self.plan.optional_columns()
         columns = {
             name: _conformed(name, value, self.columns[name])
             for name, value in values.items()
-            if name in upper or not missing[name].any()
+            if name in optional or not missing[name].any()
         }
         return index, columns
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pmglm.design import EXACT, INTERVAL, LEFT, RIGHT
+from pmglm.design import responses
 from pmglm.display.report import Report, Section
 from pmglm.errors import listing
 from pmglm.families.base import Kind
@@ -73,21 +73,12 @@ def _priors(spec: Spec, part: Part) -> Iterator[list[str]]:
 
 
 def _outcomes(spec: Spec) -> list[list[str]]:
-    """Counts of events and of censored rows, by which a reversed status shows."""
+    """Counts of events, and those that the response's per-row data give."""
     columns, weights = spec.data, spec.weights
-    total = np.sum(weights * columns.get("trials", 1))
-    counts = {}
-    if "censoring" in columns:
-        kinds = {
-            "Events (uncensored)": EXACT,
-            "Right-censored": RIGHT,
-            "Left-censored": LEFT,
-            "In an interval": INTERVAL,
-        }
-        counts = {words: weights @ (columns["censoring"] == code) for words, code in kinds.items()}
-        counts = {words: count for words, count in counts.items() if count or kinds[words] == EXACT}
-    elif spec.family.support.kind in (Kind.BINARY, Kind.TRIALS):
-        counts = {"Events": weights @ columns["y"]}
+    total = np.sum(weights * responses.units(columns))
+    counts = responses.tallies(columns, weights)
+    if spec.family.support.kind in (Kind.BINARY, Kind.TRIALS):
+        counts = {"Events": float(weights @ columns["y"])}
     return [[words, f"{count:,.0f} of {total:,.0f}"] for words, count in counts.items()]
 
 
@@ -95,8 +86,8 @@ def data(spec: Spec) -> Section:
     design, rows = spec.design, f"{len(spec.rows):,}"
     if design.schema.weights is not None:
         rows += f", standing for {spec.weights.sum():,.0f} by the weights in {design.schema.weights}"
-    if "trials" in spec.data:
-        rows += f", with {spec.weights @ spec.data['trials']:,.0f} trials"
+    if unit := responses.unit(spec.data):
+        rows += f", with {spec.weights @ responses.units(spec.data):,.0f} {unit}s"
     lines = [["Rows used", rows]]
     if len(design.dropped):
         counts = listing([f"{name} ({count:,})" for name, count in design.missing_counts.items()])

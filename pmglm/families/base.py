@@ -12,6 +12,7 @@ import numpy as np
 
 from pmglm.arrays import Floats, Real
 from pmglm.compiler.kernel import Kernel
+from pmglm.design import responses
 from pmglm.design.records import Response
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.families.at import At, Linked
@@ -124,7 +125,7 @@ class Family(ABC):
     links: ClassVar[tuple[str, ...]]
     support: ClassVar[Support]
     statement: ClassVar[str]  # the right-hand side of "y ~ ..."
-    takes_trials: ClassVar[bool] = False
+    takes: ClassVar[tuple[type[responses.RowData], ...]] = ()  # the per-row data that its density reads
     dispersion: ClassVar[Dispersion | None] = None
     least_squares: ClassVar[bool] = False  # log_density reads y and mu only through (y - mu)^2, linearly
     concave_links: ClassVar[tuple[str, ...]] = ()  # the links under which it is `log_concave`
@@ -182,15 +183,15 @@ class Family(ABC):
         """The scale of each parameter, for its default priors and its starting value."""
 
     def sample(self, data: Mapping[str, Floats], weights: Floats) -> Sample:
-        """The fitted response as `defaults` reads it: by trial, so that grouped and ungrouped rows are alike."""
-        trials = data.get("trials", 1.0)
-        return Sample(data["y"] / np.maximum(trials, 1), weights * trials)
+        """The fitted response as `defaults` reads it: by unit, so that grouped and ungrouped rows are alike."""
+        units = responses.units(data)
+        return Sample(data["y"] / np.maximum(units, 1), weights * units)
 
     def events(self, name: str, data: Mapping[str, Floats], weights: Floats) -> float:
         """How many observations can bound this parameter: for a binary response, those with the rarer outcome."""
         sign = self.escapes(data).get(name, np.zeros(1))
-        if name == "mu" and "trials" in data:
-            return float(min(weights @ data["y"], weights @ (data["trials"] - data["y"])))
+        if name == "mu" and responses.unit(data):
+            return float(min(weights @ data["y"], weights @ (responses.units(data) - data["y"])))
         said, up, down = (np.sum(weights * rows) for rows in (~np.isnan(sign), sign > 0, sign < 0))
         return float(said - max(up, down))
 
@@ -289,18 +290,21 @@ class Family(ABC):
 
     def observe(self, response: Response) -> dict[str, Floats]:
         """The data columns that the other methods read, checked. New rows may lack "y"."""
-        if response.trials is not None and not self.takes_trials:
-            raise PmglmError(
-                f"The response {response.name!r} has trials, which the {self.name} family does not take. "
-                "Use family='binomial' or 'beta_binomial'."
-            )
-        if response.trials is None and self.takes_trials:
-            raise PmglmError(
-                f"The {self.name} family needs the trials on every row, new rows too: "
-                "write the response as prop(successes, trials) or cbind(successes, failures)."
-            )
-        data = {} if response.trials is None else {"trials": response.trials}
+        held = responses.kinds_in(response.columns)
+        for kind in held:
+            if kind not in self.takes:
+                raise PmglmError(kind.not_taken(response.name, self.name))
+        wanted = [kind for kind in self.takes if response.values is not None or not kind.hides_value]
+        for kind in wanted:
+            if kind not in held:
+                raise PmglmError(kind.lacking(self.name))
+        response = self.restated(response)
+        data = {name: response.columns[name] for kind in wanted for name in kind.columns}
         return data if response.values is None else {"y": self.encode(response, response.values), **data}
+
+    def restated(self, response: Response) -> Response:
+        """The same facts about the rows, in the form that `log_density` reads."""
+        return response
 
     def encode(self, response: Response, values: Floats) -> Floats:
         """The response as numbers inside the support."""

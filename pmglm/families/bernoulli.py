@@ -8,6 +8,7 @@ import numpy as np
 
 from pmglm.arrays import Floats, Real
 from pmglm.compiler import streams
+from pmglm.design import responses
 from pmglm.design.records import Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At
@@ -85,7 +86,7 @@ class Bernoulli(Family):
 
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         low, high = LINKS[self.link].bounds(PROBABILITY)
-        y, trials = data["y"], data.get("trials", 1.0)
+        y, trials = data["y"], responses.units(data)
         sign = 1.0 * ((y == trials) & np.isinf(high)) - ((y == 0) & np.isinf(low))
         return {"mu": np.where(trials > 0, sign, np.nan)}
 

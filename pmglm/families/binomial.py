@@ -8,6 +8,8 @@ from scipy import special
 
 from pmglm.arrays import Floats, Real
 from pmglm.design.records import Response
+from pmglm.design.responses import kinds_in
+from pmglm.design.responses.trials import Trials
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Kind, Parameter, Support
@@ -27,7 +29,7 @@ class Binomial(Family):
     concave_links: ClassVar[tuple[str, ...]] = Bernoulli.concave_links
     support = Support(Kind.TRIALS, "whole numbers from 0 up", 0, 2.0**53)
     statement = "Binomial(trials, mu)"
-    takes_trials = True
+    takes = (Trials,)
     advice: ClassVar = {"over-dispersed": "beta_binomial", "excess zeros": "zero_inflated_binomial"}
 
     @property
@@ -84,7 +86,8 @@ class Binomial(Family):
         return Bernoulli(self.link).defaults(sample)
 
     def bind(self, response: Response) -> Family:
-        return Bernoulli(self.link) if response.trials is None and type(self) is Binomial else self
+        single = Trials not in kinds_in(response.columns)
+        return Bernoulli(self.link) if single and type(self) is Binomial else self
 
     def event(self, response: Response) -> str | None:
         return f"a trial counts towards {response.name}"

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.design.records import EXACT, INTERVAL, LEFT, RIGHT, Response
+from pmglm.design.records import Response
+from pmglm.design.responses.censoring import EXACT, INTERVAL, LEFT, RIGHT, Censoring
 from pmglm.families.at import At
 from pmglm.families.base import Dispersion
 from pmglm.families.defaults import Sample
@@ -32,6 +33,7 @@ class Censored(Wrapper):
     """
 
     prefix = "censored_"
+    answers = Censoring
     wraps = ("gaussian", "lognormal", "weibull", "exponential")
 
     @property
@@ -85,13 +87,14 @@ class Censored(Wrapper):
     def tensor_draw(self, at: At) -> Any:
         return self.base.tensor_draw(at)
 
-    def observe(self, response: Response) -> dict[str, Floats]:
-        if response.values is None or response.censoring is None or response.upper is None:
-            return {}
-        # An interval from the bottom of the support, such as (0, t], says only that the value is at most t.
-        from_bottom = (response.censoring == INTERVAL) & (response.values == self.support.low)
-        y = self.encode(response, np.where(from_bottom, response.upper, response.values))
-        return {"y": y, "upper": response.upper, "censoring": np.where(from_bottom, LEFT, response.censoring) * 1.0}
+    def restated(self, response: Response) -> Response:
+        """An interval from the bottom of the support, such as (0, t], says only that the value is at most t."""
+        if response.values is None:
+            return response
+        how, upper = response.columns["censoring"], response.columns["upper"]
+        from_bottom = (how == INTERVAL) & (response.values == self.support.low)
+        columns = {**response.columns, "censoring": np.where(from_bottom, LEFT, how)}
+        return replace(response, values=np.where(from_bottom, upper, response.values), columns=columns)
 
     def sample(self, data: Mapping[str, Floats], weights: Floats) -> Sample:
         bounded = np.isin(data["censoring"], (EXACT, INTERVAL))

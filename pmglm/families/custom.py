@@ -13,6 +13,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.compiler.kernel import Kernel
 from pmglm.compiler.tensors import array_function, tensor_kernel
 from pmglm.design.records import Response
+from pmglm.design.responses import RowData
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Dispersion, Family, Parameter, Support
@@ -93,8 +94,8 @@ class Custom(Family):
         return _LIKE[self.response].support
 
     @property
-    def takes_trials(self) -> bool:  # type: ignore[override]
-        return _LIKE[self.response].takes_trials
+    def takes(self) -> tuple[type[RowData], ...]:  # type: ignore[override]
+        return _LIKE[self.response].takes
 
     @property
     def dispersion(self) -> Dispersion | None:  # type: ignore[override]
@@ -126,7 +127,7 @@ class Custom(Family):
 
     @property
     def _given(self) -> tuple[str, ...]:
-        return ("trials",) if self.takes_trials else ()
+        return tuple(name for kind in self.takes for name in kind.columns)
 
     def _arguments(self, at: At) -> dict[str, Real]:
         values = {parameter.name: at[parameter.name].value for parameter in self.parameters}

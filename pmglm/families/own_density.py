@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import pytensor.tensor as pt
 
 from pmglm.arrays import Real
+from pmglm.design import responses
 from pmglm.families.at import At
 from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
 
@@ -31,14 +32,16 @@ class _Own(Law):
 
     def log_density(self, value: Real, parents: Parents) -> Real:
         y, (low, high) = value.astype(float), self.ends
-        inside = (low <= y) & (y <= parents.get("trials", high))
+        inside = (low <= y) & (y <= high)
+        for ceiling in responses.ceilings(parents):
+            inside &= y <= ceiling
         return pt.where(inside, self.log_density_at(self._at(parents).given(y=y)), -math.inf)
 
 
 def own_density(
     title: str, draw: Callable[[At], Real], log_density: Callable[[At], Real], ends: tuple[float, float], at: At
 ) -> Real:
-    """The unnamed variable, which has no mass outside the `ends`, or above a row's trials."""
+    """The unnamed variable, which has no mass outside the `ends`, or above a row's own ceiling."""
     parents = predictors(at) | {name: column for name, column in at.data.items() if name != "y"}
     return variable(
         _Own(title, draw, log_density, ends, at), {name: pt.as_tensor(parent) for name, parent in parents.items()}

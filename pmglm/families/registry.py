@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from pmglm.design.records import Response
+from pmglm.design.responses import kinds_in
 from pmglm.errors import PmglmError, did_you_mean
 from pmglm.families import hurdle, truncated, zero_inflated
 from pmglm.families.base import Family
@@ -21,6 +22,7 @@ from pmglm.families.ordinal import Ordinal
 from pmglm.families.poisson import Poisson
 from pmglm.families.student_t import StudentT
 from pmglm.families.weibull import Exponential, Weibull
+from pmglm.families.wrapper import Wrapper
 
 FAMILIES: dict[str, Family] = {
     family.name: family
@@ -32,6 +34,9 @@ FAMILIES: dict[str, Family] = {
         *(kind() for kind in truncated.ZeroTruncated.__subclasses__()),
     )
 }
+
+WRAPPERS: list[type[Wrapper]] = [Censored]
+"""Those that a response's per-row data ask for, innermost first."""
 
 # What Bambi, brms and R call them.
 _ELSEWHERE = {
@@ -65,11 +70,16 @@ def resolve(family: str | Family | type[Family], link: str | None = None) -> Fam
 
 
 def bind(family: Family, response: Response) -> Family:
-    """The family as this response completes it: with its categories, or wrapped for censoring."""
-    if response.censoring is None:
-        if isinstance(family, Censored):
-            raise PmglmError("A censored family needs a response such as censored(y, status) or Surv(time, event).")
-        if isinstance(family, LatentProbit) and response.trials is not None:
-            return Binomial(family.link)
-        return family.bind(response)
-    return family if isinstance(family, Censored) else Censored(base=family)
+    """The family as this response completes it: with its categories, or wrapped for its per-row data."""
+    held = kinds_in(response.columns)
+    for wrapper in WRAPPERS:
+        if wrapper.answers in held and wrapper.answers not in family.takes:
+            family = wrapper(base=family)
+    if isinstance(family, LatentProbit) and held == list(Binomial.takes):
+        return Binomial(family.link)
+    return family.bind(response)
+
+
+def unwrapped(family: Family) -> Family:
+    """The family without the wrappers that `bind` would give it again."""
+    return unwrapped(family.base) if isinstance(family, Wrapper) and family.answers else family

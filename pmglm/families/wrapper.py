@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from pmglm.arrays import Floats
 from pmglm.design.records import Response
+from pmglm.design.responses import RowData
 from pmglm.errors import PmglmError
 from pmglm.families.base import Family, Parameter, Support
 from pmglm.families.defaults import Default, Sample
@@ -22,6 +23,7 @@ class Wrapper(Family):
 
     prefix: ClassVar[str]  # put before the base's name
     wraps: ClassVar[tuple[str, ...]]  # the names of the bases that it suits
+    answers: ClassVar[type[RowData] | None] = None  # the per-row data that ask for this wrapper
     base_type: ClassVar[type[Family] | None] = None
 
     def __post_init__(self) -> None:
@@ -47,8 +49,8 @@ class Wrapper(Family):
         return self.base.support
 
     @property
-    def takes_trials(self) -> bool:  # type: ignore[override]
-        return self.base.takes_trials
+    def takes(self) -> tuple[type[RowData], ...]:  # type: ignore[override]
+        return (*self.base.takes, self.answers) if self.answers else self.base.takes
 
     @property
     def advice(self) -> Mapping[str, str]:  # type: ignore[override]
@@ -61,6 +63,12 @@ class Wrapper(Family):
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return self.base.defaults(sample)
+
+    def sample(self, data: Mapping[str, Floats], weights: Floats) -> Sample:
+        return self.base.sample(data, weights)
+
+    def restated(self, response: Response) -> Response:
+        return self.base.restated(response)
 
     def event(self, response: Response) -> str | None:
         return self.base.event(response)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats, Ints
+from pmglm.design import responses
 from pmglm.errors import PmglmError, did_you_mean
 from pmglm.plots import residuals as residual_plots
 from pmglm.plots.style import plain
@@ -36,7 +37,7 @@ def plot_residuals(posterior: Posterior, kind: str, draws: int | None, ax: "Sequ
         _residuals(posterior, kind, draws, positions),
         residuals.fitted(posterior)[positions],
         kind,
-        label + " per trial" * ("trials" in posterior.spec.data),
+        responses.per_unit(label, posterior.spec.data),
         posterior.rng("points"),
         ax,
     )

@@ -110,7 +110,7 @@ def some_observed(spec: Spec, data: Any, rows: Matrices | None) -> Bools | None:
     if rows is None or rows.response.values is not None:
         return None
     schema = spec.design.schema
-    optional = schema.plan.interval_columns()
+    optional = schema.plan.optional_columns()
     needed = [name for name, column in schema.columns.items() if column.response and name not in optional]
     known = as_frame(data).reindex(columns=needed).notna().all(axis=1).to_numpy()
     return known if known.any() else None

@@ -67,7 +67,7 @@ def evaluate(node: Node, scope: Scope) -> Values:
         case "call" if node.value in _FUNCTIONS:
             return _FUNCTIONS[node.value](node, scope)
         case "call":
-            raise _unknown_function(node)
+            raise _unknown_function(node, scope)
     raise PmglmError(f"{node.text} cannot be computed here. Use columns, numbers, arithmetic and functions.")
 
 
@@ -323,14 +323,15 @@ _FUNCTIONS: dict[str, Callable[[Node, Scope], Values]] = {
 }
 
 
-def _unknown_function(call: Node) -> PmglmError:
+def _unknown_function(call: Node, scope: Scope) -> PmglmError:
     if call.calls("offset", "s"):
         return PmglmError(f"{call.text} must be a term of its own on the right of ~.")
-    if call.calls("prop", "p", "proportion", "cbind", "censored", "Surv"):
+    if call.calls(*scope.response_functions):
         return PmglmError(f"{call.text} can only be the whole response, on the left of ~.")
     if call.calls("c"):
         return PmglmError(f"{call.text} is a list. For successes and failures, write cbind(s, f).")
-    hint = did_you_mean(call.value, [*ELEMENTWISE, *_FUNCTIONS, "offset", "prop", "cbind", "censored", "Surv"])
+    spelt_out = [name for name in scope.response_functions if len(name) > 1]
+    hint = did_you_mean(call.value, [*ELEMENTWISE, *_FUNCTIONS, "offset", *spelt_out])
     return PmglmError(
         f"{call.value}() is not a function that a formula can use.{hint} "
         f"Compute {call.text} as a column of the table instead."

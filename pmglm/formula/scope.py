@@ -19,6 +19,7 @@ class Scope:
     learnt: dict[str, Any]  # plain JSON data, by what was learnt of which expression
     fitting: bool
     weights: Floats | None = None  # frequencies, for learning
+    response_functions: tuple[str, ...] = ()  # for messages: those that belong on the left of ~
     references: dict[str, str] = field(default_factory=dict)
 
     def learn(self, key: str, compute: Callable[[], Any]) -> Any:

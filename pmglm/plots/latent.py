@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from pmglm.arrays import Bools, Floats, Real
-from pmglm.design.records import EXACT
+from pmglm.design import responses
 from pmglm.errors import PmglmError
 from pmglm.families.latents import Indicator, Latent, RowProbability, Threshold, TrueValue
 from pmglm.plots import style
@@ -98,7 +98,7 @@ def plot(
             _true_value(picture)
         case RowProbability():
             picture.intervals(True, "p")
-            observed = spec.data["y"] / np.maximum(spec.data["trials"], 1)
+            observed = spec.data["y"] / np.maximum(responses.units(spec.data), 1)
             picture.marks(True, observed, "x", "Observed proportion")
         case _:
             _multiplier(picture, len(order) if by is None else None)
@@ -146,8 +146,8 @@ def _threshold(picture: _Picture, latent: Threshold) -> None:
     from matplotlib import colormaps
 
     spec, y = picture.posterior.spec, picture.data["y"]
-    if "trials" in picture.data:
-        sides = {"cases": (y, "C1"), "rest": (picture.data["trials"] - y, MODEL)}
+    if responses.unit(picture.data):
+        sides = {"cases": (y, "C1"), "rest": (responses.units(picture.data) - y, MODEL)}
         largest = max((spec.weights * counts).max() for counts, _ in sides.values())
         size = float(np.clip(1500 / picture.shown.sum() ** 0.7, 20, 250))
         for side, (counts, colour) in sides.items():
@@ -177,7 +177,7 @@ def _indicator(picture: _Picture) -> None:
 
 def _true_value(picture: _Picture) -> None:
     data = picture.data
-    exact = data["censoring"] == EXACT
+    exact = responses.exact(data)
     picture.marks(exact, data["y"], ".", "Observed exactly", REFERENCE)
     picture.intervals(~exact, "Censored")
     picture.marks(~exact, data["y"], "_", "Censoring limit", "C3")

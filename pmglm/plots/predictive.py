@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pmglm.arrays import Floats
+from pmglm.design import responses
 from pmglm.errors import PmglmError, did_you_mean
 from pmglm.families.base import Kind
 from pmglm.plots import style
@@ -120,8 +121,8 @@ def _curves(ax: "Axes", observations: Observations, x: Floats, heights: Floats, 
 def calibration(observations: Observations, prob: float, ax: "Axes") -> None:
     """The mean outcome against the mean prediction, in bins of the prediction."""
     family = observations.family
-    trials = observations.posterior.spec.data.get("trials")
-    size = len(observations) if trials is None else trials[observations.positions].sum()
+    spec = observations.posterior.spec
+    size = np.broadcast_to(responses.units(spec.data), len(spec.rows))[observations.positions].sum()
     curves = frequencies.calibration(observations, int(np.clip((size / max(len(family.categories), 1)) ** 0.35, 4, 20)))
     for code, means in enumerate(curves):
         means = means[:, np.isfinite(means[2]).mean(axis=1) > 0.2]

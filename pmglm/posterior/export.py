@@ -7,8 +7,7 @@ import numpy as np
 import xarray as xr
 
 from pmglm.arrays import Ints
-from pmglm.design import Matrices
-from pmglm.design.records import EXACT
+from pmglm.design import Matrices, responses
 from pmglm.errors import PmglmError, warn
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Posterior
@@ -36,8 +35,8 @@ def data(spec: Spec, positions: Ints | None) -> dict[str, xr.Dataset]:
     """`observed_data`, and `constant_data` with each observation's row and the family's other columns."""
     rows = np.arange(len(spec.rows)) if positions is None else positions
     columns = {"row": rows} | {name: column[rows] for name, column in spec.data.items() if name != "y"}
-    if "censoring" in columns:  # where `az.plot_ppc_censored` looks: 1 for an exact value
-        columns[spec.observed] = 1 * (columns["censoring"] == EXACT)
+    if responses.hides_values(spec.data):  # where `az.plot_ppc_censored` looks: 1 for an exact value
+        columns[spec.observed] = 1 * responses.exact(spec.data)[rows]
     numbers = {ROW: np.arange(len(rows))}
     return {
         "observed_data": trees.observed(spec).isel({ROW: rows}).assign_coords(numbers),
@@ -47,7 +46,7 @@ def data(spec: Spec, positions: Ints | None) -> dict[str, xr.Dataset]:
 
 def replicates(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
     """The `posterior_predictive` group, with a warning if ArviZ would hold it against censored values."""
-    if np.any(posterior.spec.data.get("censoring", EXACT) != EXACT):
+    if not responses.exact(posterior.spec.data).all():
         warn(
             "The replicates are true values, but observed_data holds censored ones, so ArviZ's plot_ppc_* "
             "would compare unlike things. Use fit.plot_ppc(), or az.plot_ppc_censored if right-censored."

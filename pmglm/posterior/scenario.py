@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Floats, Ints
-from pmglm.design import Matrices, Predictor
+from pmglm.design import Matrices, Predictor, responses
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows, warn
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
@@ -45,11 +45,11 @@ def code_rows(spec: Spec, frame: pd.DataFrame, groups: Groups, observed: bool = 
     """New rows as matrices. Unless they are `observed`, whatever their response holds is not read."""
     schema = spec.design.schema
     if not observed:
-        trials = schema.plan.trial_columns()
+        known = schema.plan.outcome.known_columns()
         unread = [
             name
             for name, column in schema.columns.items()
-            if column.response and not (column.predictor or column.group or column.weight or name in trials)
+            if column.response and not (column.predictor or column.group or column.weight or name in known)
         ]
         # Renamed and not dropped, so that a row with nothing but a response is not taken for an empty one.
         frame = frame.rename(columns={name: f"{name} (response)" for name in unread})
@@ -148,9 +148,9 @@ class Scenario:
         return cls(posterior, rows, spec.family.observe(response), groups)
 
     @classmethod
-    def per_trial(cls, posterior: Posterior, frame: pd.DataFrame, groups: Groups) -> "Scenario":
-        """For a table's rows, each taken as a single trial."""
-        data = {"trials": np.ones(len(frame))} if posterior.spec.family.takes_trials else {}
+    def per_unit(cls, posterior: Posterior, frame: pd.DataFrame, groups: Groups) -> "Scenario":
+        """For a table's rows, each taken as a single unit, such as one trial."""
+        data = responses.unit_rows(posterior.spec.data, len(frame))
         return cls(posterior, code_predictors(posterior.spec, frame, groups), data, groups)
 
     def __len__(self) -> int:

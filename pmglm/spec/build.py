@@ -10,7 +10,7 @@ import numpy as np
 
 from pmglm import design as designs
 from pmglm.arrays import Floats
-from pmglm.design import MAIN, Design
+from pmglm.design import MAIN, Design, responses
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.families import explicit, registry
 from pmglm.families.base import Family
@@ -63,7 +63,8 @@ def specify_design(
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     sample = family.sample(data, weights)
     if not sample.weights.any():
-        raise PmglmError(f"No row has any trials, so there is nothing to fit to {rows.response.name!r}.")
+        units = f"{responses.unit(data)}s"
+        raise PmglmError(f"No row has any {units}, so there is nothing to fit to {rows.response.name!r}.")
     main, known = rows.predictors[MAIN], _known(family, design, sample.weights)
     defaults = family.defaults(replace(sample, offset=0.0 if main.offset is None else main.offset, known=known))
     choices, parts, escapes = Choices(priors, places), [], family.escapes(data)

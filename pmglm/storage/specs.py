@@ -10,7 +10,6 @@ import xarray as xr
 from pmglm.design import Design, Schema
 from pmglm.errors import PmglmError
 from pmglm.families import Family, registry
-from pmglm.families.censored import Censored
 from pmglm.priors import LKJ, Horseshoe, Prior
 from pmglm.spec import Anchored, Spec
 from pmglm.spec.anchoring import Anchoring
@@ -24,7 +23,7 @@ _JOINT = {"Horseshoe": Horseshoe, "LKJ": LKJ}
 def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
     """The JSON data, and the groups that hold the table."""
     design, family = spec.design, spec.family
-    name = family.name.removeprefix(Censored.prefix)  # the response asks for censoring again
+    name = registry.unwrapped(family).name
     built_in = name in registry.FAMILIES and type(family).__module__.startswith(f"{registry.__package__}.")
     description = {
         "schema": design.schema.to_dict(),

@@ -1,9 +1,20 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import stats
 
-from pmglm.design import EXACT, INTERVAL, LEFT, RIGHT, build
+import pmglm
+from pmglm.design import build, responses
+from pmglm.design.responses import registry
+from pmglm.design.responses.censoring import EXACT, INTERVAL, LEFT, RIGHT, Censoring
+from pmglm.families import registry as families
+from pmglm.families.censored import Censored
+from pmglm.families.wrapper import Wrapper
+from pmglm.formula.expressions import numbers
+from pmglm.formula.syntax import Node, bind
 
 
 def response(left, **table):
@@ -44,7 +55,7 @@ def test_values_and_levels(left, y, values, levels, ordered):
 )
 def test_trials(left):
     found = response(left, s=[0, 7, 100], f=[100, 93, 0], n=[100, 100, 100])
-    assert (found.name, found.values.tolist(), found.trials.tolist()) == ("s", [0, 7, 100], [100] * 3)
+    assert (found.name, found.values.tolist(), found.columns["trials"].tolist()) == ("s", [0, 7, 100], [100] * 3)
 
 
 def test_successes_from_a_share_forgive_rounding():
@@ -66,8 +77,8 @@ def test_successes_from_a_share_forgive_rounding():
 )
 def test_censoring(left, status, codes):
     found = response(left, y=[1.0, 2.0, 3.0, 4.0], s=status)
-    assert found.censoring.tolist() == codes
-    assert found.values.tolist() == found.upper.tolist() == [1, 2, 3, 4]
+    assert found.columns["censoring"].tolist() == codes
+    assert found.values.tolist() == found.columns["upper"].tolist() == [1, 2, 3, 4]
 
 
 @pytest.mark.parametrize("status", [["interval", "right", "none", "interval"], [2, 1, 0, 2]])
@@ -76,16 +87,16 @@ def test_only_intervals_need_an_upper_end(status):
     design = build("censored(lo, hi, s) ~ 1", table, missing="drop")
     assert (design.dropped.tolist(), design.missing_counts) == ([3], {"hi": 1})
     for found in (design.matrices.response, design.schema.evaluate(design.table).response):
-        assert found.censoring.tolist() == [INTERVAL, RIGHT, EXACT]
-        assert found.upper.tolist() == [1.5, 2, 3]
+        assert found.columns["censoring"].tolist() == [INTERVAL, RIGHT, EXACT]
+        assert found.columns["upper"].tolist() == [1.5, 2, 3]
 
 
 def test_an_interval_with_an_infinite_end_is_censored_on_that_side(refusal):
     table = {"lo": [1, 2, -np.inf, 4], "hi": [1.5, np.inf, 3, np.inf], "s": ["interval"] * 3 + ["none"]}
     design = build("censored(lo, hi, s) ~ 1", table)
     for found in (design.matrices.response, design.schema.evaluate(design.table).response):
-        assert found.censoring.tolist() == [INTERVAL, RIGHT, LEFT, EXACT]
-        assert (found.values.tolist(), found.upper.tolist()) == ([1, 2, 3, 4], [1.5, 2, 3, 4])
+        assert found.columns["censoring"].tolist() == [INTERVAL, RIGHT, LEFT, EXACT]
+        assert (found.values.tolist(), found.columns["upper"].tolist()) == ([1, 2, 3, 4], [1.5, 2, 3, 4])
     assert "both ends in row 2" in refusal("censored(lo, hi, s) ~ 1", table | {"hi": [np.inf] * 4})
 
 
@@ -119,3 +130,90 @@ def test_weights(data, refusal):
     assert "negative" in refusal("y ~ x", data.assign(n=-1), weights="n")
     assert "all 0" in refusal("y ~ x", data.assign(n=0), weights="n")
     assert "no column 'n'" in refusal("y ~ x", data, weights="n")
+
+
+def test_what_the_columns_mean():
+    y = np.array([1.0, 2, 3, 4])
+    plain, grouped = {"y": y}, {"y": y, "trials": y + 1}
+    hidden = {"y": y, "upper": np.array([1.0, 2, 3, 6]), "censoring": np.array([LEFT, EXACT, RIGHT, INTERVAL])}
+    assert responses.units(plain) == responses.units(hidden) == 1
+    assert responses.units(grouped).tolist() == responses.ceilings(grouped)[0].tolist() == [2, 3, 4, 5]
+    assert [responses.per_unit("y", data) for data in (plain, grouped, hidden)] == ["y", "y per trial", "y"]
+    assert responses.unit_rows(grouped, 2)["trials"].tolist() == [1, 1]
+    assert responses.unit_rows(hidden, 2) == responses.tallies(grouped, y) == {}
+    assert responses.exact(grouped).tolist() == [True] * 4
+    assert responses.exact(hidden).tolist() == [False, True, False, False]
+    assert responses.exact(hidden | responses.seen_exactly(hidden, y)).all()
+    assert responses.position(hidden).tolist() == [-np.inf, 2, np.inf, 5]
+    assert responses.tallies(hidden, np.array([0.0, 0, 3, 4])) == {
+        "Events (uncensored)": 0,
+        "Right-censored": 3,
+        "In an interval": 4,
+    }
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("prop(censored(y, s), n) ~ 1", {"family": "binomial"}, "can only be the whole response"),
+        ("y ~ Surv(n, s)", {"family": "gaussian"}, "can only be the whole response"),
+        ("cbnd(y, n) ~ 1", {"family": "binomial"}, "Did you mean 'cbind'"),
+        ("prop(y, n) ~ 1", {"family": "poisson"}, "has trials, which the poisson family does not take"),
+        ("y ~ 1", {"family": "beta_binomial"}, "needs the trials on every row"),
+        ("y ~ 1", {"family": Censored(base=families.FAMILIES["gaussian"])}, "needs a response such as censored"),
+        ("y ~ 1", {"family": "gaussian", "formulas": "~ n"}, "must be a dict"),
+        ("y ~ 1", {"family": "gaussian", "formulas": {"mu": "~ n"}}, "takes no formula for 'mu'"),
+    ],
+)
+def test_a_response_must_suit_its_place_and_its_family(formula, options, words):
+    with pytest.raises(pmglm.PmglmError, match=words):
+        pmglm.Model(formula, pd.DataFrame({"y": [1, 2, 4], "n": [5, 6, 9], "s": [0, 1, 0]}), **options)
+
+
+@dataclass(frozen=True)
+class Entry(responses.RowData):
+    """A kind that the package lacks: the value is seen only because it is above `start`."""
+
+    start: Node
+
+    columns = ("start",)
+    functions = ("after",)
+    encloses = (Censoring,)
+
+    @classmethod
+    def parse(cls, call):
+        value, start = bind(call, "y", "start", required=2)
+        return value, (cls(start),)
+
+    def known(self):
+        return (self.start,)
+
+    def read_known(self, scope):
+        return {"start": numbers(self.start, scope)}
+
+    def check(self, response, scope):
+        scope.refuse(response.values < response.columns["start"], "A value is below its start", "Leave it out.")
+
+
+class Entered(Wrapper):
+    prefix, wraps, answers = "entered_", ("censored_lognormal",), Entry
+    variance = cdf = simulate = None
+
+    def log_density(self, at):
+        return self.base.log_density(at) - self.base.base.log_tails(at.given(y=at.data["start"]))[1]
+
+
+def test_a_new_kind_combines_with_another(request):
+    for listed, new in ((registry.KINDS, Entry), (families.WRAPPERS, Entered)):
+        listed.append(new)
+        request.addfinalizer(listed.pop)
+    table = pd.DataFrame({"low": [2.0, 3, 0], "high": [np.nan, np.nan, 4], "s": [0, 1, 2], "t": [1.0, 2, 0]})
+    formula = "after(censored(low, high, s), t) ~ 1"
+    spec = pmglm.Model(formula, table, family="lognormal")._spec
+    assert spec.data["censoring"].tolist() == [EXACT, RIGHT, LEFT]
+    assert families.unwrapped(spec.family).name == "lognormal"
+    law, at = stats.lognorm(1), spec.at({"mu": 0.0, "sigma": 0.0}, spec.data).select(np.array([True, True, False]))
+    assert spec.family.log_density(at) == pytest.approx([law.logpdf(2), law.logsf(3)] - law.logsf([1, 2]))
+    assert list(spec.family.observe(spec.design.schema.evaluate({"t": [5.0]}).response)) == ["start"]
+    with pytest.raises(pmglm.PmglmError, match="below its start"):
+        pmglm.Model(formula, table.assign(t=2.5), family="lognormal")

@@ -121,9 +121,9 @@ def test_trials_need_no_successes(data):
     schema = build("prop(y, n) ~ x", data.assign(n=20)).schema
     response = schema.evaluate({"x": [0, 1], "n": [5, 6]}).response
     assert response.values is None
-    assert_array_equal(response.trials, [5, 6])
-    assert schema.evaluate({"x": [0], "y": [1]}).response.trials is None
-    assert build("prop(y, 20) ~ x", data).schema.evaluate({"x": [0]}).response.trials.tolist() == [20]
+    assert_array_equal(response.columns["trials"], [5, 6])
+    assert not schema.evaluate({"x": [0], "y": [1]}).response.columns
+    assert build("prop(y, 20) ~ x", data).schema.evaluate({"x": [0]}).response.columns["trials"].tolist() == [20]
 
 
 def test_rows_with_no_columns(data):

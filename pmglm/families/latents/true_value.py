@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.design.records import EXACT, LEFT, RIGHT
+from pmglm.design.responses.censoring import EXACT, LEFT, RIGHT
 from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.kernels import evaluate

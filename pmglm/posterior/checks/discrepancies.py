@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats
+from pmglm.design import responses
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
 from pmglm.posterior.checks.observations import Observations, binned, expectations, outcomes
@@ -91,7 +92,7 @@ def _sums(observations: Observations, edges: list[Floats], block: Block) -> dict
     for k, (mean, outcome) in enumerate(zip(expected, outcomes(family, y), strict=True)):
         sums[f"total {k}"] = outcome.sum(axis=1)
         if support.discrete:
-            errors = outcome - mean * at.data.get("trials", 1.0)
+            errors = outcome - mean * responses.units(at.data)
             variance = mean * (1 - mean) if family.categories else family.variance(at)
         else:  # a replicate's quantile residuals are standard normal, whatever the family
             scores = normal_scores(uniform_within(*family.cdf_range(at), block.rng))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pmglm.arrays import Floats
+from pmglm.design import responses
 from pmglm.posterior.checks.observations import Observations, binned, expectations, outcomes
 from pmglm.posterior.draws import Block
 
@@ -55,9 +56,9 @@ def calibration(observations: Observations, bins: int) -> list[Floats]:
     family, edges = observations.family, observations.bin_edges(bins)
 
     def one(block: Block) -> Floats:
-        trials = np.asarray(block.at.data.get("trials", 1.0))
+        units = np.asarray(responses.units(block.at.data))
         parts = zip(expectations(family, block.at), outcomes(family, observations.pair(block)), edges, strict=True)
-        return np.concatenate([binned(mean, e, [*y, mean * trials, trials]) for mean, y, e in parts], axis=1)
+        return np.concatenate([binned(mean, e, [*y, mean * units, units]) for mean, y, e in parts], axis=1)
 
     sums = sum(observations.map(one, "calibration"), np.zeros(1))
     means = sums[:3] / np.where(sums[3] > 0, sums[3], np.nan)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pmglm.arrays import Bools, Floats, Ints
-from pmglm.design import Matrices
+from pmglm.design import Matrices, responses
 from pmglm.errors import warn
 from pmglm.families.at import At
 from pmglm.families.base import Family
@@ -25,7 +25,7 @@ def few_draws(posterior: Posterior, draws: int | None, rows: int, least: int = 2
 def counted(posterior: Posterior) -> Ints:
     """The position of each observation's row: w times for a weight of w, and never if it has no trials."""
     spec = posterior.spec
-    counts = (spec.weights * (spec.data.get("trials", 1.0) > 0)).astype(np.int64)
+    counts = (spec.weights * (responses.units(spec.data) > 0)).astype(np.int64)
     most = max(MOST_OBSERVATIONS, 3 * len(counts))
     if (total := spec.weights.sum()) > most:
         counts = posterior.rng("observations").binomial(counts, most / total)
@@ -57,7 +57,7 @@ class Observations:
 
     @property
     def censored(self) -> bool:
-        return "censoring" in self.posterior.spec.data
+        return responses.hides_values(self.posterior.spec.data)
 
     @cached_property
     def rows(self) -> Matrices:
@@ -109,7 +109,7 @@ def expectations(family: Family, at: At) -> list[Floats]:
     """What the model predicts: each category's probability, or else E[y], per trial if there are trials."""
     if family.categories:
         return family.probabilities(at)
-    return [family.mean(at) / np.maximum(at.data.get("trials", 1.0), 1.0)]
+    return [family.mean(at) / np.maximum(responses.units(at.data), 1.0)]
 
 
 def outcomes(family: Family, y: Floats) -> Iterator[Floats]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Real
-from pmglm.design.records import EXACT, LEFT, RIGHT
+from pmglm.design import responses
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
 from pmglm.posterior.checks.observations import expectations
@@ -68,8 +68,7 @@ def pearson(posterior: Posterior) -> Floats:
             return np.sqrt(np.expm1(-family.log_density(at)))
         if np.isinf(variance := family.variance(at)).any():
             raise PmglmError("The fitted variance is infinite, so there are no Pearson residuals. Use 'quantile'.")
-        exact = at.data.get("censoring", EXACT) == EXACT
-        return np.where(exact, (at.y - family.mean(at)) / np.sqrt(variance), np.nan)
+        return np.where(responses.exact(at.data), (at.y - family.mean(at)) / np.sqrt(variance), np.nan)
 
     return typical(posterior).stack(one)[:, 0]
 
@@ -81,8 +80,7 @@ def deviance(posterior: Posterior) -> Floats:
     def one(block: Block) -> Floats:
         at = block.at
         share = 2 * (family.saturated(at) - family.log_density(at)) * family.deviance_factor(at)
-        how, middle = at.data.get("censoring", EXACT), (at.y + at.data.get("upper", at.y)) / 2
-        sign = np.where(how == RIGHT, 1.0, np.where(how == LEFT, -1.0, np.sign(middle - family.mean(at))))
+        sign = np.sign(responses.position(at.data) - family.mean(at))
         return np.sqrt(np.maximum(share, 0.0)) * (1.0 if family.support.kind is Kind.UNORDERED else sign)
 
     return typical(posterior).stack(one)[:, 0]
@@ -91,7 +89,7 @@ def deviance(posterior: Posterior) -> Floats:
 def r_squared(posterior: Posterior) -> Floats:
     """Under each draw, Var(E[y]) / (Var(E[y]) + mean Var[y]) over observations (Gelman and others 2019)."""
     spec, family = posterior.spec, posterior.spec.family
-    weights = spec.weights * (spec.data.get("trials", 1.0) > 0)
+    weights = spec.weights * (responses.units(spec.data) > 0)
     shares, unordered = weights / weights.sum(), family.support.kind is Kind.UNORDERED
     centre = 0.0 if unordered else shares @ fitted(posterior)  # taken off first, so that no digits cancel
 
@@ -101,8 +99,8 @@ def r_squared(posterior: Posterior) -> Floats:
             means = family.probabilities(at)
             noise = sum(p * (1 - p) for p in means)
         else:
-            trials = at.data.get("trials", 1.0)
-            means, noise = [family.mean(at) / trials - centre], family.variance(at) / trials**2
+            units = responses.units(at.data)
+            means, noise = [family.mean(at) / units - centre], family.variance(at) / units**2
         terms = [noise, sum(mean**2 for mean in means), *means]
         return np.stack([shares[block.positions][used] @ np.broadcast_to(t, at.shape)[used] for t in terms])
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats, Ints
+from pmglm.design import responses
 from pmglm.families.latents import BinaryThreshold, Latent, Threshold
 from pmglm.posterior.checks import residuals
 from pmglm.posterior.draws import Block, Posterior
@@ -16,7 +17,7 @@ _MOST_OBSERVATIONS = 5000  # in a QQ plot
 
 def units(spec: Spec) -> Floats:
     """How many observations, or trials, each row stands for."""
-    return spec.weights * spec.data.get("trials", 1.0)
+    return spec.weights * responses.units(spec.data)
 
 
 def mean_eta(posterior: Posterior) -> Floats:
@@ -43,8 +44,8 @@ def ordered_residuals(latent: Threshold, posterior: Posterior) -> Floats:
     spec = posterior.spec
     y, counts, single = spec.data["y"], spec.weights, latent
     positions = np.arange(len(y))
-    if "trials" in spec.data:
-        counts = np.concatenate([counts * y, counts * (spec.data["trials"] - y)])
+    if responses.unit(spec.data):
+        counts = np.concatenate([counts * y, counts * (responses.units(spec.data) - y)])
         y, positions, single = (np.repeat([1.0, 0.0], len(y)), np.tile(positions, 2), BinaryThreshold(latent.noise))
     share = min(_MOST_OBSERVATIONS / counts.sum(), 1.0)
     kept = posterior.rng("latent residuals").binomial(counts.astype(np.int64), share)

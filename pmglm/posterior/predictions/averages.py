@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Floats, Ints
+from pmglm.design import responses
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.formula.factors import label
 from pmglm.formula.tables import Table
@@ -54,7 +55,7 @@ class Sample:
 
     posterior: Posterior
     frame: pd.DataFrame
-    weights: Floats  # frequencies times trials, all above 0
+    weights: Floats  # frequencies times units, all above 0
     cells: Ints
     names: pd.DataFrame  # a row for each cell, with a column for each of `by`
     groups: Groups
@@ -71,9 +72,9 @@ class Sample:
                 way_out = "Rows count by their weights: fill them in, leave those rows out, or drop the column."
                 Table(frame).require_filled([weight], way_out)
         rows = spec.rows if data is None else code_rows(spec, frame, groups)
-        weights = np.ones(len(frame))
-        for counts in (rows.weights, rows.response.trials):
-            weights = weights if counts is None else weights * counts
+        weights = (np.ones(len(frame)) if rows.weights is None else rows.weights) * responses.units(
+            rows.response.columns
+        )
         frame, weights = frame[weights > 0], weights[weights > 0]
         if not len(frame):
             raise PmglmError("There are no rows, or none with any weight, to average over.")
@@ -96,7 +97,7 @@ class Sample:
         return np.asarray(Table(self.frame).read(name)[0], dtype=float)
 
     def scenario(self) -> Scenario:
-        return Scenario.per_trial(self.posterior, self.frame, self.groups)
+        return Scenario.per_unit(self.posterior, self.frame, self.groups)
 
     def average(
         self, function: Callable[[Slab], list[Floats]] = Slab.means, scenario: Scenario | None = None

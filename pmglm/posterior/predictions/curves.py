@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats, Ints
-from pmglm.design import EXACT
+from pmglm.design import responses
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
 from pmglm.formula.bases import quantiles, tabulate
@@ -52,7 +52,7 @@ class Curves:
 
 def _subsets(spec: Spec, by: str | None) -> Iterator[tuple[str, np.ndarray, dict[str, Any]]]:
     """For each curve: its name, its rows, and the value that `by` is held at if it has too many to show."""
-    table, used = spec.design.table, spec.weights * spec.data.get("trials", 1) > 0
+    table, used = spec.design.table, spec.weights * responses.units(spec.data) > 0
     if by is None:
         yield "", used, {}
         return
@@ -101,9 +101,9 @@ def _curve(sample: Sample, variable: str, grid: list[Any], link: bool) -> tuple[
 
 def _observed(spec: Spec, x: pd.Series, rows: np.ndarray, y: Floats, link: bool) -> tuple[pd.DataFrame, str]:
     """The rows themselves, where that is readable; otherwise their means at each x, or in bins of x."""
-    family, trials = spec.family, spec.data.get("trials", np.ones(len(y)))[rows]
-    x, y, weights = x[rows], y[rows], spec.weights[rows] * trials
-    censored = spec.data.get("censoring", np.full(len(rows), EXACT))[rows] != EXACT
+    family, units = spec.family, np.broadcast_to(responses.units(spec.data), len(y))[rows]
+    x, y, weights = x[rows], y[rows], spec.weights[rows] * units
+    censored = ~responses.exact(spec.data)[rows]
     numbers = family.support.kind in (Kind.COUNT, Kind.CONTINUOUS)
     levels = x.dtype.kind != "f" or x.isin((0, 1)).all()
     if censored.any() or (numbers and not (levels or link) and len(y) <= MOST_POINTS and (weights == 1).all()):
@@ -117,7 +117,7 @@ def _observed(spec: Spec, x: pd.Series, rows: np.ndarray, y: Floats, link: bool)
         codes, values = pd.factorize(x if edges is None else np.searchsorted(edges, x))
         size = np.bincount(codes, weights)
         places = np.bincount(codes, weights * x) / size if binned else np.asarray(values)
-        means = np.bincount(codes, weights * y / trials) / size
+        means = np.bincount(codes, weights * y / units) / size
         points = pd.DataFrame({"x": places, "y": means, "size": size, "censored": False})
         what = f"observed {'mean' if numbers else 'proportion'}{', in bins' if binned else ''}"
     if link:
@@ -135,12 +135,12 @@ def _quantity(spec: Spec, link: bool) -> str:
         return f"probability of {response.name}"
     if family.support.kind is Kind.BINARY:
         return f"Pr({family.event(response)})"
-    return f"{response.name} per trial" if family.takes_trials else response.name
+    return responses.per_unit(response.name, spec.data)
 
 
 def _mean_is_mu(posterior: Posterior) -> bool:
     """Whether the link of an observed mean estimates eta, as it does not in a two-part model."""
-    slab = Scenario.per_trial(posterior.thinned(4), posterior.spec.design.table.head(20), "own").slab(slice(None))
+    slab = Scenario.per_unit(posterior.thinned(4), posterior.spec.design.table.head(20), "own").slab(slice(None))
     return not posterior.spec.family.categories and np.allclose(slab.means()[0], slab.at["mu"].value, 1e-9, 0)
 
 

@@ -4,11 +4,13 @@ Where the posterior is narrow beside the noise, a few components give the mixtur
 than a simulation from all of them would. Each row takes as many as it needs, whatever the other rows are.
 """
 
+from functools import reduce
+
 import numpy as np
 from scipy import special
 
-from pmglm.arrays import Bools, Floats, Ints, Real
-from pmglm.design import EXACT
+from pmglm.arrays import Bools, Floats, Ints
+from pmglm.design import responses
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
 from pmglm.links import FREE_LINK, IDENTITY, LOG, LOGIT
@@ -64,15 +66,14 @@ class Mixtures:
 
     def __init__(self, posterior: Posterior, at: At) -> None:
         self.family, self.at = posterior.spec.family, at
-        self.censored = "censoring" in posterior.spec.data
+        self.fitted = posterior.spec.data
         support = self.family.support
         # The search is on a scale that has no ends: log y, say, for a positive response.
         self.scale = IDENTITY if support.discrete else FREE_LINK[support.low, support.high]
 
     def _evaluate(self, rows: Ints, y: Floats) -> tuple[Floats, Floats]:
         """Each component's CDF and density at y."""
-        exact: dict[str, Real] = {"upper": y[:, None], "censoring": float(EXACT)} if self.censored else {}
-        at = _rows(self.at, rows).given(y=y[:, None], **exact)
+        at = _rows(self.at, rows).given(**responses.seen_exactly(self.fitted, y[:, None]))
         return self.family.cdf(at), np.exp(self.family.compiled("log_density", at))
 
     def guess(self, p: float) -> Floats:
@@ -96,7 +97,8 @@ class Mixtures:
         t = np.nan_to_num(self.scale.forward(start), posinf=0.0, neginf=0.0)
         low, high, reach = np.repeat([[-np.inf], [np.inf], [1.0]], count, axis=1)
         if support.discrete:
-            low[:], high[:] = support.low - 1, np.ravel(self.at.data.get("trials", support.high)) + 1
+            ceiling = reduce(np.minimum, responses.ceilings(self.at.data), support.high)
+            low[:], high[:] = support.low - 1, np.ravel(ceiling) + 1
             t = np.clip(np.rint(t), low + 1, high - 1)
         elif support.closed:  # there is an atom at the bottom
             cdf = self._evaluate(rows, np.full(count, support.low))[0]

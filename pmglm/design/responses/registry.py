@@ -1,0 +1,19 @@
+"""The kinds of per-row response data."""
+
+from collections.abc import Container
+
+from pmglm.design.responses.base import RowData
+from pmglm.design.responses.censoring import Censoring
+from pmglm.design.responses.trials import Trials
+
+KINDS: list[type[RowData]] = [Trials, Censoring]
+
+
+def kinds_in(columns: Container[str]) -> list[type[RowData]]:
+    """The kinds that these data columns hold."""
+    return [kind for kind in KINDS if all(name in columns for name in kind.columns)]
+
+
+def functions() -> tuple[str, ...]:
+    """Every function that a left-hand side can be written with."""
+    return tuple(name for kind in KINDS for name in kind.functions)
