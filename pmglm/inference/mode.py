@@ -1,5 +1,6 @@
 """A mode of a target and its curvature there, from which sampling takes its coordinates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
 from pmglm.inference import walls
-from pmglm.inference.climb import Peak, climb, summit
+from pmglm.inference.climb import Objective, Peak, climb, summit
 from pmglm.inference.guiding import Guides, first_guides, guides_at
 from pmglm.inference.target import Target
 from pmglm.links import IDENTITY
@@ -19,8 +20,13 @@ class Mode:
     guides: Guides
 
 
-def find_mode(target: Target, cores: int, precise: bool = False, start: Mode | None = None) -> Mode:
-    """The mode uphill of a rough one, or else of the target's own start. If `precise`, to many digits."""
+def find_mode(
+    target: Target, cores: int, precise: bool = False, start: Mode | None = None, tethered: Sequence[int] = ()
+) -> Mode:
+    """The mode uphill of a rough one, or else of the target's own start. If `precise`, to many digits.
+
+    The `tethered` coordinates are kept near the target's start.
+    """
     if start is None:
         point, root = walls.inside(target, target.start), np.diag(target.steps)
         guides = first_guides(target, point)
@@ -37,11 +43,27 @@ def find_mode(target: Target, cores: int, precise: bool = False, start: Mode | N
     if target.spec.family.walls:
         point, root, barrier = _approach_walls(target, guides, point, root, precise)
     if guides:
-        point, guides = _settle_guides(target, guides, point, root, barrier, cores)
+        point, guides = _settle_guides(target, guides, point, root, barrier, cores, tethered)
     if guides or barrier:
         density = target.density(guides, barrier=barrier)
-    peak = summit(density.on_threads(cores), point, root, 1e-10 if precise else 1e-2, precise)
+    peak = summit(
+        _tether(target, density.on_threads(cores), tethered), point, root, 1e-10 if precise else 1e-2, precise
+    )
     return Mode(peak, guides)
+
+
+def _tether(target: Target, density: Objective, tethered: Sequence[int]) -> Objective:
+    """The density times a normal in these coordinates, about as narrow as the rows could make their posterior."""
+    if not tethered:
+        return density
+    precisions = np.zeros(len(target.start))
+    precisions[list(tethered)] = target.steps[list(tethered)] ** -2.0
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        (height, slope), gap = density(point), point - target.start
+        return height - precisions @ gap**2 / 2, slope - precisions * gap
+
+    return objective
 
 
 def _approach_walls(
@@ -61,12 +83,12 @@ def _approach_walls(
 
 
 def _settle_guides(
-    target: Target, guides: Guides, point: Floats, root: Floats, barrier: float, cores: int
+    target: Target, guides: Guides, point: Floats, root: Floats, barrier: float, cores: int, tethered: Sequence[int]
 ) -> tuple[Floats, Guides]:
     """Find the mode, and the guides at the mode, by turns. With the Jacobian it is Laplace's marginal mode."""
     strides = np.where([slot.freed.link == IDENTITY for slot in target.slots], np.inf, 3.0)  # or an sd may underflow
     for _ in range(8):
-        density = target.density(guides, barrier=barrier).on_threads(cores)
+        density = _tether(target, target.density(guides, barrier=barrier).on_threads(cores), tethered)
         before = density(point)[0]
         peak = climb(density, point, root, 1e-3, steps=100, strides=strides)
         point, guides = reguided(target, guides, peak.point)

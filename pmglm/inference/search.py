@@ -16,6 +16,7 @@ from pmglm.inference.target import Target
 MOST_MODES = 6  # the search goes on from no more modes than this
 _APART = 2.0  # a point within this many sds of a mode belongs to it
 _HOPELESS = 50.0  # a rough peak that is lower than the best by this much, besides Laplace's error, is dropped
+_CLEARLY = 2.0  # log odds by which a tethered peak must beat a true one
 _NEGLIGIBLE = 7.0  # a mode is dropped at log odds of minus this, besides Laplace's error
 
 
@@ -43,6 +44,11 @@ class _Search:
             nudged[: target.head] += first.peak.root @ np.full(target.head, 0.1)
             if np.isfinite(target.density(first.guides)(nudged)[0]):
                 first = find_mode(target, cores, start=Mode(replace(first.peak, point=nudged), first.guides))
+        if not precise and (slopes := _dispersion_slopes(target)):
+            # Guides do not follow these slopes, so a climb can fall into the funnel where a block fits some rows
+            # exactly and their variance is 0. It holds no mass.
+            level = find_mode(target, cores, tethered=slopes)
+            first = level if level.peak.log_mass > first.peak.log_mass + _CLEARLY * first.peak.settled else first
         self._add(self._with_best_levels(first))
         # Unless the likelihood is normal, Laplace's approximation errs a little for each level of a block.
         levels = sum(block.levels * block.width for block in target.spec.blocks)
@@ -103,6 +109,14 @@ class _Search:
         named = self.target.named
         pairs = zip(self.modes, self.whiteners, strict=True)
         return any(np.linalg.norm(whitener @ (point - mode.peak.point)[:named]) < _APART for mode, whitener in pairs)
+
+
+def _dispersion_slopes(target: Target) -> list[int]:
+    """The coordinates of the dispersion's slopes, in a model with blocks."""
+    if not (target.spec.blocks and (dispersion := target.spec.family.dispersion)):
+        return []
+    part = target.spec.part(dispersion.parameter)
+    return [target.where[part, j][0] for j in range(1, len(part.labels)) if (part, j) in target.where]
 
 
 def differing_labels(target: Target, modes: Sequence[Mode]) -> list[str]:
