@@ -10,7 +10,8 @@ from pmglm.loading import load
 from pmglm.model import Model
 from pmglm.nesting import lrt
 from pmglm.plugin import regression
-from pmglm.priors import LKJ, Horseshoe, Prior
+from pmglm.priors import LKJ, Prior
+from pmglm.terms.horseshoe import Horseshoe
 
 __version__ = version("pmglm")
 __all__ = [

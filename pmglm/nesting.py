@@ -76,7 +76,7 @@ def _require_spanned(small: Spec, inner: Part, large: Spec, outer: Part) -> None
     offsets = [np.zeros(len(own.x)) if offset is None else offset for offset in (own.offset, other.offset)]
     wanted, names = np.column_stack([own.x, offsets[0] - offsets[1]]), [*inner.labels, "the offset"]
     basis = other.x / outer.spreads
-    if any(part.absorbs and part.absorbs[0] == outer.name for part in large.parts):
+    if large.intercepts_of(outer):
         basis = np.column_stack([np.ones(len(basis)), basis - basis.mean(axis=0)])
     left = wanted - basis @ np.linalg.lstsq(basis, wanted, rcond=1e-12)[0]
     allowed = 1e-6 * wanted.std(axis=0) + 1e-10 * abs(wanted).max(axis=0)

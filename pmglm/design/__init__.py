@@ -3,13 +3,10 @@
 from pmglm.design.building import Design, build
 from pmglm.design.records import (
     MAIN,
-    GroupRows,
-    GroupTerm,
     Layout,
     Matrices,
     Predictor,
     Response,
-    Term,
 )
 from pmglm.design.schema import Column, Schema
 from pmglm.design.separation import separated_columns
@@ -18,14 +15,11 @@ __all__ = [
     "MAIN",
     "Column",
     "Design",
-    "GroupRows",
-    "GroupTerm",
     "Layout",
     "Matrices",
     "Predictor",
     "Response",
     "Schema",
-    "Term",
     "build",
     "separated_columns",
 ]

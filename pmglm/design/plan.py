@@ -6,34 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from pmglm.design.predictors import predictor
+from pmglm.design.predictors import Side
 from pmglm.design.records import MAIN, Layout, Matrices
 from pmglm.design.responses import Outcome, counts, functions
 from pmglm.errors import PmglmError
-from pmglm.formula.algebra import Terms, column_names, expand
+from pmglm.formula.algebra import column_names
 from pmglm.formula.expressions import FACTOR_FUNCTIONS
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind, constants, make_node, parse
+from pmglm.terms import registry
 
 
 @dataclass(frozen=True)
 class Plan:
     outcome: Outcome
-    sides: Mapping[str, Terms]
+    sides: Mapping[str, Side]
     weights: Node | None
     absorb_intercept: bool
     mentioned: tuple[str, ...]  # every column that is written, even to be removed
     dot: tuple[str, ...]  # the columns that `.` could stand for; empty if no formula has one
 
-    def variables(self, *, groups: bool = True) -> Iterator[tuple[Node, str]]:
+    def variables(self) -> Iterator[tuple[Node, str]]:
         """Every expression that is read, with its role: response, predictor, group or weight."""
         for node in (*self.outcome.always_read(), *self.outcome.optional()):
             yield node, "response"
         for side in self.sides.values():
-            yield from ((node, "predictor") for node in side.common_variables())
-            for group in side.groups if groups else ():
-                yield from ((node, "predictor") for effect in group.effects for node in effect)
-                yield from ((node, "group") for node in group.factor)
+            yield from (pair for term in side.terms for pair in term.reads())
         if self.weights:
             yield self.weights, "weight"
 
@@ -43,11 +41,10 @@ class Plan:
         others = column_names(node for node, _ in self.variables() if not any(node is one for one in optional))
         return set(column_names(optional)) - set(others)
 
-    def run(
-        self, scope: Scope, *, groups: bool = True, predictors_only: bool = False
-    ) -> tuple[dict[str, Layout], Matrices]:
+    def run(self, scope: Scope, *, predictors_only: bool = False) -> tuple[dict[str, Layout], Matrices]:
         layouts, predictors = {}, {}
         scope.response_functions = functions()
+        scope.term_functions = tuple(word for kind in registry.KINDS for word in kind.syntax if word.isidentifier())
         with np.errstate(all="ignore"):  # what is not finite is refused by name
             if self.weights and self.weights.value in scope.columns and not predictors_only:
                 scope.weights = counts(self.weights, "weights are frequencies, so they", scope)
@@ -55,8 +52,7 @@ class Plan:
                     raise PmglmError(f"The weights in {self.weights.text!r} are all 0, which leaves no data.")
             left = self.outcome.read(replace(scope, columns={}) if predictors_only else scope)
             for key, side in self.sides.items():
-                absorb = self.absorb_intercept and key == MAIN
-                layouts[key], predictors[key] = predictor(side, scope, absorb_intercept=absorb, groups=groups)
+                layouts[key], predictors[key] = side.evaluate(scope)
         matrices = Matrices(scope.index, left, predictors, scope.weights)
         freeze(matrices)
         return layouts, matrices
@@ -83,8 +79,7 @@ def make_plan(
     has_dot = any(node.kind == "." for tree in trees for node in tree.walk())
     dot = tuple(name for name in columns if name not in taken) if has_dot else ()
     sides = {
-        key: expand(right, text, dot, force_intercept=absorb_intercept and key == MAIN)
-        for key, (right, text) in rights.items()
+        key: Side.parse(right, text, dot, absorb_intercept and key == MAIN) for key, (right, text) in rights.items()
     }
     plan = Plan(Outcome.parse(left), sides, weight, absorb_intercept, column_names([*fixed, *trees]), dot)
     _check_response(plan)
@@ -133,7 +128,7 @@ def named_levels(node: Node) -> tuple[str, list[str]] | None:
 def freeze(matrices: Matrices) -> None:
     """Make every array read-only."""
     records: list[Any] = [matrices, matrices.response, *matrices.predictors.values()]
-    records += [group for part in matrices.predictors.values() for group in part.groups]
+    records += [rows for part in matrices.predictors.values() for rows in part.lookups]
     for column in matrices.response.columns.values():
         column.setflags(write=False)
     for record in records:

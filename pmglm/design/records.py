@@ -8,53 +8,29 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats, Ints
+from pmglm.formula.matrices import Span
+from pmglm.terms import Levels, Lookup, Term
 
 MAIN = "mu"
 """The key of the main formula, beside those of `formulas=`."""
 
 
 @dataclass(frozen=True)
-class Term:
-    """A run of columns in a predictor's dense matrix."""
-
-    name: str  # "Intercept", "x", "a:b", "s(x)"
-    start: int
-    stop: int
-    variables: tuple[str, ...] = ()  # the table's columns that it reads
-    penalised: bool = False  # a smooth's wiggly part: independent coefficients with one learned sd
-
-
-@dataclass(frozen=True)
-class GroupTerm:
-    """Effects that vary by the levels of a grouping factor, as in `(1 + x | g)`."""
-
-    factor: str  # "g", or "a:b" for the inner factor of (1 | a/b)
-    effects: tuple[str, ...]  # "1" or "1 at year=2005" for the intercept, which comes first; "x", "f[b]"
-    levels: tuple[str, ...]  # only those that occur
-    correlated: bool  # False for ||
-    variables: tuple[str, ...] = ()  # the table's columns that make up the factor
-    terms: tuple[Term, ...] = ()  # the runs of `effects`
-
-
-@dataclass(frozen=True)
 class Layout:
-    """The meaning of one formula's columns. The intercept, if there is one, is column 0."""
+    """The meaning of one formula's matrices. The intercept, if there is one, is column 0."""
 
     formula: str  # the right-hand side as typed
     labels: tuple[str, ...]
     terms: tuple[Term, ...]
-    groups: tuple[GroupTerm, ...] = ()
+    spans: tuple[Span, ...]
+    lookups: tuple[Levels, ...] = ()
+    owners: tuple[int, ...] = ()  # for each of `lookups`, the place of its term
     offsets: tuple[str, ...] = ()  # as typed: "log(hours)"
     intercept: bool = True
 
-
-@dataclass(frozen=True, eq=False)
-class GroupRows:
-    """One group term on some rows."""
-
-    codes: Ints  # into GroupTerm.levels; len(levels) + i stands for new_levels[i]
-    x: Floats  # rows x effects
-    new_levels: tuple[str, ...] = ()
+    def penalised_by(self, owner: int) -> tuple[Span, ...]:
+        """The penalised columns of the term at this place."""
+        return tuple(span for span in self.spans if span.owner == owner)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +39,17 @@ class Predictor:
 
     x: Floats  # rows x labels, column-major
     offset: Floats | None = None  # the sum of all offsets
-    groups: tuple[GroupRows, ...] = ()
+    lookups: tuple[Lookup, ...] = ()
 
-    def columns(self, codes: bool = True) -> list[np.ndarray]:
-        """Every array that has a value for each row, with or without the groups' codes."""
+    def columns(self) -> list[np.ndarray]:
+        """Every array that has a value for each row. Rows in the typical group have no codes."""
         found: list[np.ndarray] = [*self.x.T, *([] if self.offset is None else [self.offset])]
-        return found + [column for group in self.groups for column in (*group.x.T, *[group.codes] * codes)]
+        return found + [column for rows in self.lookups for column in (*rows.x.T, *[rows.codes] * (not rows.typical))]
+
+    def take(self, positions: slice | Ints) -> "Predictor":
+        """The rows at these positions; a slice copies nothing."""
+        lookups = tuple(Lookup(r.codes[positions], r.x[positions], r.new_levels, r.typical) for r in self.lookups)
+        return Predictor(self.x[positions], None if self.offset is None else self.offset[positions], lookups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +84,10 @@ class Matrices:
 def _take(item: Any, rows: slice | Ints) -> Any:
     if isinstance(item, np.ndarray | pd.Index):
         return item[rows]
-    if isinstance(item, Matrices | Response | Predictor | GroupRows):
+    if isinstance(item, Matrices | Response):
         return replace(item, **{f.name: _take(getattr(item, f.name), rows) for f in fields(item)})
     if isinstance(item, Mapping):
         return {key: _take(value, rows) for key, value in item.items()}
-    if isinstance(item, tuple) and item and isinstance(item[0], GroupRows):
-        return tuple(_take(value, rows) for value in item)
+    if isinstance(item, Predictor):
+        return item.take(rows)
     return item

@@ -10,7 +10,6 @@ import pandas as pd
 
 from pmglm.design.plan import Plan, make_plan
 from pmglm.design.records import Layout, Matrices, Predictor
-from pmglm.design.slopes import slopes
 from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import column_names
 from pmglm.formula.factors import Factor, Order, from_numbers
@@ -49,34 +48,34 @@ class Schema:
     learnt: dict[str, Any] = field(repr=False)
     plan: Plan = field(repr=False, compare=False)
 
-    def evaluate(self, data: Any, *, groups: bool = True, predictors_only: bool = False) -> Matrices:
+    def evaluate(self, data: Any, *, predictors_only: bool = False) -> Matrices:
         """New rows, coded as the fitted rows were.
 
         The response and the weights are left out if a column of theirs is absent or has missing values.
-        An unseen level of a grouping factor gets a code of its own. With `groups=False` there are no
-        group terms, and their columns need not be there. With `predictors_only`, a column that also holds
+        An unseen level of a grouping factor gets a code of its own. With `predictors_only`, a column that also holds
         the response's per-row data or the weights is read as a predictor alone, and need not hold counts.
         """
-        index, columns = self.read(data, groups=groups, predictors_only=predictors_only)
+        index, columns = self.read(data, predictors_only=predictors_only)
         scope = Scope(columns, index, self.learnt, fitting=False)
-        return self.plan.run(scope, groups=groups, predictors_only=predictors_only)[1]
+        return self.plan.run(scope, predictors_only=predictors_only)[1]
 
     def slopes(self, data: Any, rows: Matrices, name: str) -> dict[str, Predictor]:
         """The derivatives, by one column, of the predictors in the `rows` that `evaluate` gave for this table."""
         index, columns = self.read(data, predictors_only=True)
         scope = Scope(columns, index, self.learnt, fitting=False)
-        return {key: slopes(side, rows.predictors[key], name, scope) for key, side in self.plan.sides.items()}
+        return {
+            key: side.slopes(self.layouts[key], rows.predictors[key], name, scope)
+            for key, side in self.plan.sides.items()
+        }
 
-    def code(self, index: pd.Index, columns: Mapping[str, Values], *, groups: bool = True) -> Matrices:
+    def code(self, index: pd.Index, columns: Mapping[str, Values]) -> Matrices:
         """The matrices for columns that `read` gave."""
-        return self.plan.run(Scope(dict(columns), index, self.learnt, fitting=False), groups=groups)[1]
+        return self.plan.run(Scope(dict(columns), index, self.learnt, fitting=False))[1]
 
-    def read(
-        self, data: Any, *, groups: bool = True, predictors_only: bool = False
-    ) -> tuple[pd.Index, dict[str, Values]]:
+    def read(self, data: Any, *, predictors_only: bool = False) -> tuple[pd.Index, dict[str, Values]]:
         """The index of new rows, and their columns in the form that the fitted ones had."""
         table = Table(data)
-        roles = list(self.plan.variables(groups=groups))
+        roles = list(self.plan.variables())
         needed = column_names(node for node, role in roles if role in ("predictor", "group"))
         table.require(needed)
         values, missing = {}, {}

@@ -9,7 +9,7 @@ from pmglm.display.report import Report, Section
 from pmglm.errors import listing
 from pmglm.families.base import Kind
 from pmglm.links import IDENTITY, REAL, intersect
-from pmglm.spec import Grouped, Part, Shrunk, Spec
+from pmglm.spec import Part, Spec
 
 
 def model_report(spec: Spec, explicit: bool) -> Report:
@@ -44,10 +44,10 @@ def _sum(spec: Spec, part: Part) -> str:
         else prefix + "Intercept"
         if layout.intercept and not term.start
         else f"b {term.name}"
-        for term in layout.terms
+        for term in layout.spans
         if term.stop > term.start
     ]
-    groups = [f"({' + '.join(g.effects)} {'|' if g.correlated else '||'} {g.factor})" for g in layout.groups]
+    groups = [levels.text for levels in layout.lookups]
     terms = [*terms[:20], f"{len(terms) - 20} more terms"] if len(terms) > 24 else terms
     return " + ".join([*terms, *groups, *layout.offsets]) or "0"
 
@@ -57,19 +57,14 @@ def _priors(spec: Spec, part: Part) -> Iterator[list[str]]:
         if prior is None:
             continue
         domain, note = part.parameter.domain if part.constant else REAL, ""
-        if j == 0 and part.anchored and spec.anchor(part)[1].any():
+        if j == 0 and part.intercept and part.intercept.to_prior.any():
             note = ", at the predictors' means"
         elif part.joint and j in part.joint.columns:
             note = " *"
         elif intersect(prior.support, domain) != prior.support:
             note = f", cut to ({domain[0]:g}, {domain[1]:g})"
         yield [label, f"~ {prior!r}{note}"]
-    for block in part.blocks:
-        if isinstance(block, Shrunk):
-            yield [listing([part.labels[j] for j in block.columns], 3), f"~ {block.horseshoe!r}"]
-        yield from ([hyper.key, f"~ {hyper.prior!r}{block.note}"] for hyper in block.hypers if hyper.key)
-        if isinstance(block, Grouped) and block.lkj:
-            yield [spec.correlation_key(part, block), f"~ {block.lkj!r}{block.note}"]
+    yield from ([label, f"~ {text}"] for block in part.blocks for label, text in block.described())
 
 
 def _outcomes(spec: Spec) -> list[list[str]]:
@@ -96,5 +91,6 @@ def data(spec: Spec) -> Section:
         lines.append(["Event modelled", event])
     lines += _outcomes(spec)
     lines += [[f"Reference of {factor}", level] for factor, level in design.schema.references.items()]
-    groups = {group.factor: len(group.levels) for layout in design.schema.layouts.values() for group in layout.groups}
+    lookups = (levels for layout in design.schema.layouts.values() for levels in layout.lookups)
+    groups = {levels.factor: len(levels.levels) for levels in lookups if levels.population}
     return Section("Data", lines + [[f"Groups in {factor}", f"{count:,}"] for factor, count in groups.items()])

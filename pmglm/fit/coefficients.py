@@ -11,7 +11,7 @@ from pmglm.inference.diagnosis import Diagnosis
 from pmglm.plots import intervals
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.scenario import require_choice
-from pmglm.spec import Grouped, Spec
+from pmglm.spec import Spec
 from pmglm.tables import summarise
 
 if TYPE_CHECKING:
@@ -55,8 +55,7 @@ def plot_forest(
     """The picture of `Fit.plot_forest`."""
     require_choice("kind", kind, ("coefficients", "ratios"))
     if kind == "coefficients":
-        parts = [part for part in posterior.spec.parts if not part.constant]
-        slopes = [part.labels[j] for part in parts for j in part.shown[part.absorbs is not None :]]
+        slopes = [part.labels[j] for part in posterior.spec.parts for j in part.slopes]
         chosen = slopes if labels is None else _labels(posterior.spec, labels, list(posterior.by_label))
         table = summary(posterior, diagnosis, chosen or posterior.spec.summary_labels, prob)
         return intervals.plot_forest(table, "coefficient", prob, ax, label)
@@ -71,7 +70,7 @@ def _labels(spec: Spec, names: str | Sequence[str], known: list[str]) -> list[st
         part.parameter.prefix + term.name: part.labels[term.start : term.stop]
         for part in spec.parts
         if not part.constant
-        for term in spec.layout(part).terms
+        for term in spec.layout(part).spans
     }
     found, valid = [], set(known)
     for name in map(str, names if pd.api.types.is_list_like(names) else [names]):
@@ -89,11 +88,10 @@ def _labels(spec: Spec, names: str | Sequence[str], known: list[str]) -> list[st
 def group_effects(posterior: Posterior, diagnosis: Diagnosis, group: str | None, prob: float) -> pd.DataFrame:
     """The table of `Fit.group_effects`."""
     spec, tables, names = posterior.spec, {}, []
-    for part, block in ((p, b) for p in spec.parts for b in p.blocks if isinstance(b, Grouped)):
-        term = spec.layout(part).groups[block.group]
-        counts = np.bincount(part.predictor(spec.rows).groups[block.group].codes, spec.weights, block.levels)
-        for variable, k in zip(block.variables, block.effects, strict=True):
-            name = f"{part.parameter.prefix}{term.effects[k]}|{term.factor}"
+    for _, block, term, rows in spec.looked_up():
+        counts = np.bincount(rows.codes, spec.weights, block.levels)
+        for variable in block.variables:
+            name = variable.label
             names += [term.factor, name]
             if group in (None, term.factor) or str(group).replace(" ", "") == name.replace(" ", ""):
                 runs = range(0, block.levels, _LEVELS_AT_ONCE)

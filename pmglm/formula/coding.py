@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.errors import PmglmError
+from pmglm.formula.algebra import Product, term_name
 from pmglm.formula.derivatives import derivative
 from pmglm.formula.expressions import evaluate, finite
 from pmglm.formula.factors import Factor
@@ -18,7 +19,7 @@ from pmglm.formula.syntax import Node
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class Columns:
     """The columns of one variable, each made only when it is asked for."""
 
     labels: Sequence[str]
@@ -30,33 +31,33 @@ class Block:
 class CodedTerm:
     name: str
     variables: tuple[Node, ...]
-    pieces: list[list[Block]]  # each piece gives every product of one column from each of its blocks
-    penalised: bool = False
+    pieces: list[list[Columns]]  # each piece gives every product of one column from each of its variables
+    owner: int | None = None  # see `Span`
 
     @property
     def width(self) -> int:
-        return sum(math.prod(len(block.labels) for block in piece) for piece in self.pieces)
+        return sum(math.prod(len(part.labels) for part in piece) for piece in self.pieces)
 
-    def choices(self) -> Iterator[list[tuple[Block, int]]]:
-        """For each column, the columns of blocks whose product it is."""
+    def choices(self) -> Iterator[list[tuple[Columns, int]]]:
+        """For each column, the variables' columns whose product it is."""
         for piece in self.pieces:
-            for choice in itertools.product(*(range(len(block.labels)) for block in piece)):
+            for choice in itertools.product(*(range(len(part.labels)) for part in piece)):
                 yield list(zip(piece, choice, strict=True))
 
     def columns(self) -> Iterator[tuple[str, list[Any]]]:
         """Each column's label, and the arrays whose product it is."""
         for chosen in self.choices():
-            label = ":".join(block.labels[j] for block, j in chosen)
-            yield label or self.name, [block.column(j) for block, j in chosen]
+            label = ":".join(part.labels[j] for part, j in chosen)
+            yield label or self.name, [part.column(j) for part, j in chosen]
 
 
-def numeric_block(text: str, values: Any, node: Node, scope: Scope) -> Block:
-    """The block of an expression, whose `values` may have been centred."""
+def numeric_columns(text: str, values: Any, node: Node, scope: Scope) -> Columns:
+    """The columns of an expression, whose `values` may have been centred."""
     slopes = cache(lambda name: np.broadcast_to(derivative(node, name, scope), values.shape))
     if values.ndim == 1:
-        return Block([text], lambda _: values, lambda _, name: slopes(name))
+        return Columns([text], lambda _: values, lambda _, name: slopes(name))
     labels = [f"{text}[{j}]" for j in range(values.shape[1])]
-    return Block(labels, lambda j: values[:, j], lambda j, name: slopes(name)[:, j])
+    return Columns(labels, lambda j: values[:, j], lambda j, name: slopes(name)[:, j])
 
 
 class Coder:
@@ -69,14 +70,24 @@ class Coder:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.values: dict[Node, Factor | Block] = {}
-        self._taken: set[frozenset[Node]] = set()
+        self.values: dict[Node, Factor | Columns] = {}
+        self._taken: set[Hashable] = set()
 
-    def value(self, node: Node) -> Factor | Block:
+    def take(self, part: Hashable) -> bool:
+        """Whether no earlier term has taken this part of the predictor. From now on one has."""
+        free = part not in self._taken
+        self._taken.add(part)
+        return free
+
+    def product(self, product: Product) -> CodedTerm:
+        """The plain term that multiplies these expressions."""
+        return self.code(term_name(product), [(node, self.value(node)) for node in product])
+
+    def value(self, node: Node) -> Factor | Columns:
         if node not in self.values:
             value = evaluate(node, self.scope)
             if not isinstance(value, Factor):
-                self.values[node] = numeric_block(node.text, finite(value, node.text, self.scope), node, self.scope)
+                self.values[node] = numeric_columns(node.text, finite(value, node.text, self.scope), node, self.scope)
             elif len(value.levels) > 1:
                 self.values[node] = value
             else:
@@ -85,14 +96,13 @@ class Coder:
                 )
         return self.values[node]
 
-    def code(self, name: str, variables: Sequence[tuple[Node, Factor | Block]]) -> CodedTerm:
+    def code(self, name: str, variables: Sequence[tuple[Node, Factor | Columns]]) -> CodedTerm:
         factors = [node for node, value in variables if isinstance(value, Factor)]
-        numeric = frozenset(node for node, value in variables if isinstance(value, Block))
+        numeric = frozenset(node for node, value in variables if isinstance(value, Columns))
         parts: list[tuple[frozenset[Node], frozenset[Node]]] = []  # factors as contrasts, and in full
         for size in range(len(factors) + 1):
             for subset in map(frozenset, itertools.combinations(factors, size)):
-                if numeric | subset not in self._taken:
-                    self._taken.add(numeric | subset)
+                if self.take(numeric | subset):
                     parts.append((subset, frozenset()))
         for node in factors:
             for contrasts, full in [part for part in parts if node in part[0]]:
@@ -101,7 +111,7 @@ class Coder:
                     parts[parts.index((contrasts, full))] = (smaller[0], full | {node})
         pieces = [
             [
-                value if isinstance(value, Block) else self._factor_block(node, value, node in full)
+                value if isinstance(value, Columns) else self._factor_columns(node, value, node in full)
                 for node, value in variables
                 if node in numeric or node in contrasts or node in full
             ]
@@ -109,13 +119,13 @@ class Coder:
         ]
         return CodedTerm(name, tuple(node for node, _ in variables), pieces)
 
-    def _factor_block(self, node: Node, factor: Factor, full: bool) -> Block:
+    def _factor_columns(self, node: Node, factor: Factor, full: bool) -> Columns:
         labels, codes = [f"{node.text}[{level}]" for level in factor.levels], factor.codes
         if len(codes) > 50_000:  # narrow codes compare several times faster
             codes = codes.astype(np.min_scalar_type(len(labels)))
         if full:
-            return Block(labels, lambda j: codes == j)
+            return Columns(labels, lambda j: codes == j)
         if factor.sum_coded:
-            return Block(labels[:-1], lambda j: (codes == j) * 1.0 - (codes == len(labels) - 1))
+            return Columns(labels[:-1], lambda j: (codes == j) * 1.0 - (codes == len(labels) - 1))
         self.scope.references[node.text] = factor.levels[0]
-        return Block(labels[1:], lambda j: codes == j + 1)
+        return Columns(labels[1:], lambda j: codes == j + 1)

@@ -324,14 +324,14 @@ _FUNCTIONS: dict[str, Callable[[Node, Scope], Values]] = {
 
 
 def _unknown_function(call: Node, scope: Scope) -> PmglmError:
-    if call.calls("offset", "s"):
+    if call.calls(*scope.term_functions):
         return PmglmError(f"{call.text} must be a term of its own on the right of ~.")
     if call.calls(*scope.response_functions):
         return PmglmError(f"{call.text} can only be the whole response, on the left of ~.")
     if call.calls("c"):
         return PmglmError(f"{call.text} is a list. For successes and failures, write cbind(s, f).")
-    spelt_out = [name for name in scope.response_functions if len(name) > 1]
-    hint = did_you_mean(call.value, [*ELEMENTWISE, *_FUNCTIONS, "offset", *spelt_out])
+    spelt_out = [name for name in (*scope.term_functions, *scope.response_functions) if len(name) > 1]
+    hint = did_you_mean(call.value, [*ELEMENTWISE, *_FUNCTIONS, *spelt_out])
     return PmglmError(
         f"{call.value}() is not a function that a formula can use.{hint} "
         f"Compute {call.text} as a column of the table instead."

@@ -20,6 +20,7 @@ class Scope:
     fitting: bool
     weights: Floats | None = None  # frequencies, for learning
     response_functions: tuple[str, ...] = ()  # for messages: those that belong on the left of ~
+    term_functions: tuple[str, ...] = ()  # and those that are terms of their own
     references: dict[str, str] = field(default_factory=dict)
 
     def learn(self, key: str, compute: Callable[[], Any]) -> Any:

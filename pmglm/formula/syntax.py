@@ -52,6 +52,11 @@ class Node:
     text: str = field(compare=False)  # as typed
     key: str
 
+    @property
+    def head(self) -> str:
+        """A call's function, or any other node's kind."""
+        return self.value if self.kind == "call" else self.kind
+
     def calls(self, *functions: str) -> bool:
         return self.kind == "call" and self.value in functions
 

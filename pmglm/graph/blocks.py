@@ -1,5 +1,6 @@
 """Blocks with a learned scale: their hyperparameters, and the coefficients that those govern."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +12,10 @@ from pmglm.families.laws import FreeLaw, Parents, add_free
 from pmglm.graph.coefficients import partly_centred
 from pmglm.graph.guesses import inside
 from pmglm.graph.scalars import Numbers, Range, add_scalar, add_users_scalar, dim_of, is_users
-from pmglm.links import LOGIT, intersect
-from pmglm.spec import Anchored, Block, Grouped, Hyper, Variable
-from pmglm.spec.blocks import Triangle
+from pmglm.links import intersect
+from pmglm.numerics.triangles import Triangle
+from pmglm.terms import Block, Hyper, LevelBlock, Variable
+from pmglm.terms.blocks import Centring
 
 _STEP = 0.5
 
@@ -58,28 +60,43 @@ def _add_hyper(hyper: Hyper, variable: Variable, numbers: Numbers, **parents: Re
     return add_scalar(variable, hyper.prior, domain, np.full(shape, centre), _STEP, numbers, **parents)
 
 
-def add_hypers(block: Block, numbers: Numbers) -> Triangle:
-    """Add the hyperparameters, and return the block's factor.
+def _add_hypers(block: Block, data: Mapping[str, Real], numbers: Numbers) -> tuple[list[Real], list[Real]]:
+    """Add the hyperparameters and the derived variables, and return both.
 
-    A correlation stands in for its partial correlation, of which it is an affine function once the earlier
-    ones are known. So the free variables are those that a fit reports.
+    Where a hyperparameter has a stand-in, as a partial correlation has its correlation, that is the free variable.
+    So the free variables are those that a fit reports.
     """
+    values: list[Real] = []
+    for k, hyper in enumerate(block.hypers):
+        if hyper.stand_in is None:
+            values.append(_add_hyper(hyper, hyper.variable, numbers))
+            continue
+        later, place = [other.start for other in block.hypers[k + 1 :]], block.derived.index(hyper.stand_in)
+        low, high = (pt.as_tensor(block.derive([*values, x, *later], data)[place], dtype="float64") for x in (0.0, 1.0))
+        values.append((_add_hyper(hyper, hyper.stand_in, numbers, shift=low, stretch=high - low) - low) / (high - low))
+    free, model = [hyper.stand_in for hyper in block.hypers], pm.modelcontext(None)
+    pairs = zip(block.derived, block.derive(values, data), strict=True)
+    return values, [model[v.name] if v in free else pm.Deterministic(v.name, value) for v, value in pairs]
+
+
+def add_factor(block: LevelBlock, numbers: Numbers) -> Triangle:
+    """Add the hyperparameters, and return the block's factor."""
     data = {name: numbers(column) for name, column in block.data.items()}
-    direct = [hyper for hyper in block.hypers if hyper.link != LOGIT]
-    values = [_add_hyper(hyper, hyper.variable, numbers) for hyper in direct]
-    partials = block.hypers[len(direct) :]
-    for k, (hyper, variable) in enumerate(zip(partials, block.derived, strict=False)):
-        later = [0.5] * (len(partials) - k - 1)
-        low, high = (pt.as_tensor(Grouped.derive([*values, x, *later], data)[k], dtype="float64") for x in (0.0, 1.0))
-        correlation = _add_hyper(hyper, variable, numbers, shift=low, stretch=high - low)
-        values.append((correlation - low) / (high - low))
-    if not isinstance(block, Anchored):
-        return block.factor(values, data)
-    reported = list(zip(block.derived, block.derive(values, data), strict=True))[len(partials) :]
-    return block.factor_of([pm.Deterministic(variable.name, value) for variable, value in reported])
+    return block.factor_given(*_add_hypers(block, data, numbers), data)
 
 
-def add_effects(block: Block, factor: Triangle, information: list[Floats], numbers: Numbers) -> list[Real]:
+def add_block(block: Block, information: list[Floats], numbers: Numbers) -> list[Real]:
+    """Add a block that has variables of its own, and return them. `information` is the guess for each."""
+    if isinstance(block, LevelBlock):
+        known = [0 * each if block.centring is Centring.NONE else each for each in information]
+        return _add_effects(block, add_factor(block, numbers), known, numbers)
+    hypers, _ = _add_hypers(block, block.data, numbers)
+    z = [pm.Normal(f"{variable.name}_z", dims=dim_of(variable)) for variable in block.variables]
+    pairs = zip(block.variables, block.coefficients(hypers, z), strict=True)
+    return [pm.Deterministic(variable.name, value, dims=dim_of(variable)) for variable, value in pairs]
+
+
+def _add_effects(block: Block, factor: Triangle, information: list[Floats], numbers: Numbers) -> list[Real]:
     """Add the block's variables, each given those before it. `information` is the guess for each."""
     effects: list[Real] = []
     normals: list[Real] = []

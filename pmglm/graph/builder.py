@@ -18,7 +18,8 @@ from pmglm.graph.guesses import guesses, limits
 from pmglm.graph.parts import Parts
 from pmglm.graph.scalars import Numbers
 from pmglm.links import REAL
-from pmglm.spec import ROW, Part, Spec
+from pmglm.spec import Part, Spec
+from pmglm.terms import ROW
 
 
 @dataclass(frozen=True, eq=False)

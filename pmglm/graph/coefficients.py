@@ -134,11 +134,10 @@ def add_coefficients(
     """
     priors: list[Prior | None] = [part.priors[j] for j in columns]
     free = np.array([prior is not None and prior.support == REAL for prior in priors])
-    centred = part.absorbs is not None and columns[0] == 0 and bool(free[0])
-    start, to_means = guess.coefficients[columns], None
-    if centred:
-        to_means = spec.anchor(part)[1]
-        start[0] += to_means @ guess.coefficients
+    intercept = part.intercept if columns[0] == 0 and free[0] else None  # it is sampled at the means
+    start, centred = guess.coefficients[columns], intercept is not None
+    if intercept:
+        start[0] += intercept.to_means @ guess.coefficients
     centre = [0.0 if p is None else Range.of(p.support).to_line(x) for p, x in zip(priors, start, strict=True)]
     root = np.diag([1.0 if prior is None else _BOUNDED_STEP for prior in priors])
     if free.any():
@@ -148,8 +147,8 @@ def add_coefficients(
         numbers(np.array(centre)),
         numbers(root),
         numbers(np.log(np.diag(root))),
-        None if to_means is None else numbers(to_means[columns]),
-        part.anchored and centred,
+        numbers(intercept.to_means[columns]) if intercept else None,
+        bool(intercept and intercept.prior_at_means),
         *((numbers(array) for array in part.joint.over(columns)) if part.joint else (None, None)),
     )
     return add_free(name, law, {key: x for key, x in parents.items() if centred or key != "others"}, dim)
@@ -177,9 +176,9 @@ def _groups(spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: N
 def _root(spec: Spec, part: Part, columns: np.ndarray, guess: Guess, centred: bool) -> Floats:
     """A square root of the guessed covariance, small enough that PyMC's jitter cannot cross a wall."""
     x, spreads = part.predictor(spec.rows).x[:, columns], part.spreads[columns]
-    if centred:
-        x = x - spec.anchor(part)[1][columns]
-    elif any(other.absorbs and other.absorbs[0] == part.name for other in spec.parts if other is not part):
+    if part.intercept:
+        x = x - centred * part.intercept.means[columns]
+    elif spec.intercepts_of(part):
         x = x - part.means[columns]
     x = x / spreads
     sds = [getattr(part.priors[j], "values", {}).get("sigma", np.inf) * part.spreads[j] for j in columns.tolist()]

@@ -48,8 +48,7 @@ def guesses(spec: Spec, near: Mapping[str, Floats] | None = None) -> dict[str, G
 
 def eta(spec: Spec, part: Part, coefficients: Floats) -> Floats:
     """The predictor, with no group effects."""
-    predictor = part.predictor(spec.rows)
-    return predictor.x @ coefficients + (0.0 if predictor.offset is None else predictor.offset)
+    return part.eta(part.predictor(spec.rows), coefficients)
 
 
 def _from_values(part: Part, values: Mapping[str, Floats]) -> Floats:
@@ -65,8 +64,8 @@ def _from_defaults(spec: Spec, part: Part) -> Floats:
     sizes = part.default.unit / part.spreads
     supports = [prior.support if isinstance(prior, Prior) else REAL for prior in part.priors]
     found = np.array([inside(0.0, *pair) for pair in zip(supports, 0.01 * sizes, strict=True)])
-    if part.absorbs:
-        found[0] = inside(part.default.centre - spec.anchor(part)[1] @ found, supports[0], 0.01 * sizes[0])
+    if part.intercept:
+        found[0] = inside(part.default.centre - part.intercept.to_means @ found, supports[0], 0.01 * sizes[0])
     return found if limits(part) == REAL else _off_the_walls(spec, part, found, supports)
 
 

@@ -11,14 +11,16 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmglm.arrays import Real
-from pmglm.graph.blocks import add_effects, add_hypers
+from pmglm.graph.blocks import add_block, add_factor
 from pmglm.graph.coefficients import add_coefficients, column_information
 from pmglm.graph.guesses import Guess, inside
 from pmglm.graph.scalars import Numbers, Range, add_scalar, add_users_scalar, dim_of, is_users
 from pmglm.links import IDENTITY, REAL, intersect
 from pmglm.numerics import ops
 from pmglm.priors import from_pymc
-from pmglm.spec import Grouped, Part, Shrunk, Smooth, Spec, Variable
+from pmglm.spec import Part, Spec
+from pmglm.spec.intercepts import Intercept
+from pmglm.terms import Block, LevelBlock, Lookup, Variable
 
 type Piece = tuple[list[int], Real]
 """Some columns, and their coefficients."""
@@ -43,17 +45,16 @@ class Parts:
             return value
         return pt.log(value) - (pt.log1p(-value) if math.isfinite(link.values[1]) else 0.0)
 
-    def _at_means(self, part: Part, pieces: list[Piece]) -> Real:
-        """What these coefficients add to column 0's, at their columns' means."""
-        weights = self.spec.anchor(part)[1]
-        return sum(((self.numbers(weights[columns]) * x).sum() for columns, x in pieces), pt.zeros(()))
+    def _at_means(self, intercept: Intercept, pieces: list[Piece]) -> Real:
+        """What these coefficients add to the intercept, at their columns' means."""
+        return sum(((self.numbers(intercept.to_means[columns]) * x).sum() for columns, x in pieces), pt.zeros(()))
 
     # ---- a parameter with no formula
 
     def _constant(self, part: Part) -> Real:
         (prior,), parameter, guess = part.priors, part.parameter, self.guesses[part.name]
         start = float(parameter.link.inverse(guess.coefficients[0]))
-        if ops.is_tensor(prior) or (is_users(prior) and not part.absorbs):
+        if ops.is_tensor(prior) or (is_users(prior) and not part.intercept):
             self._constants[part.name] = add_users_scalar(part.variable, prior, parameter.domain), start
             return self._constants[part.name][0]
         assert prior is not None
@@ -61,11 +62,10 @@ class Parts:
         if below := self._below(part):
             parents["floor"], lowest = self._constants[below]
             bounds = intersect(bounds, (lowest, math.inf))
-        if part.absorbs and (part.anchored or bounds == REAL):
-            source, weights = self.spec.anchor(part)
-            moved = -self._at_means(part, self._pieces[source.name])
-            parents["shift" if part.anchored else "drift"] = moved
-            offset = float(weights @ self.guesses[source.name].coefficients)
+        if (intercept := part.intercept) and (intercept.prior_at_means or bounds == REAL):
+            moved = -self._at_means(intercept, self._pieces[intercept.source])
+            parents["shift" if intercept.prior_at_means else "drift"] = moved
+            offset = float(intercept.to_means @ self.guesses[intercept.source].coefficients)
         start = inside(start, bounds, 0.5 * part.default.unit if parameter.link == IDENTITY else start / 2)
         centre = Range.of((bounds[0] + offset, bounds[1] + offset)).to_line(start + offset)
         step = 1 / math.sqrt(guess.information.sum() + part.default.unit**-2)
@@ -87,36 +87,39 @@ class Parts:
 
     def _formula(self, part: Part) -> Real:
         rows, guess = part.predictor(self.spec.rows), self.guesses[part.name]
-        smooths: list[Piece] = []
-        sds: list[Piece] = []
-        terms = [] if rows.offset is None else [self.numbers(rows.offset)]
+        penalised: list[Piece] = []
+        sds: list[Piece] = []  # of the columns in `beta` whose prior is a block
+        effects: dict[Block, list[Real]] = {}
         for block in part.blocks:
-            factor = add_hypers(block, self.numbers)
-            if isinstance(block, Shrunk):
-                sds.append((list(block.columns), factor[0][0]))
-            elif isinstance(block, Smooth):
+            if block.lookup is not None:
+                lookup = rows.lookups[block.lookup]
+                squares = guess.information * lookup.x.T[list(block.effects)] ** 2
+                information = [np.bincount(lookup.codes, each, block.levels) for each in squares]
+                effects[block] = add_block(block, information, self.numbers)
+            elif block.variables:
                 information = [column_information(self.spec, part, guess, list(block.columns))]
-                (coefficients,) = add_effects(block, factor, information, self.numbers)
-                smooths.append((list(block.columns), coefficients))
-            elif isinstance(block, Grouped):
-                codes, x = rows.groups[block.group].codes, rows.groups[block.group].x.T[list(block.effects)]
-                information = [np.bincount(codes, guess.information * c**2, block.levels) for c in x]
-                effects, index = add_effects(block, factor, information, self.numbers), self.numbers(codes)
-                terms += [effect[index] * self.numbers(c) for effect, c in zip(effects, x, strict=True)]
-        shown = [(list(part.shown), self._shown(part, smooths, sds))] if part.shown else []
-        self._pieces[part.name] = shown + smooths
-        terms += [self.numbers(rows.x[:, columns]) @ x for columns, x in self._pieces[part.name]]
-        return sum(terms[1:], terms[0]) if terms else self.numbers(np.zeros(len(self.spec.rows)))
+                penalised.append((list(block.columns), add_block(block, information, self.numbers)[0]))
+            else:
+                assert isinstance(block, LevelBlock)
+                sds.append((list(block.columns), add_factor(block, self.numbers)[0][0]))
 
-    def _shown(self, part: Part, smooths: list[Piece], sds: list[Piece]) -> Real:
+        def at_levels(block: Block, lookup: Lookup) -> list[Real]:
+            codes = self.numbers(lookup.codes)
+            return [effect[codes] for effect in effects[block]]
+
+        shown = [(list(part.shown), self._shown(part, penalised, sds))] if part.shown else []
+        pieces = self._pieces[part.name] = shown + penalised
+        return part.eta(rows, _in_order(pieces) if pieces else pt.zeros(0), at_levels, self.numbers)
+
+    def _shown(self, part: Part, penalised: list[Piece], sds: list[Piece]) -> Real:
         """The part's own variable: a random vector, or a deterministic one if the user's are in it."""
         theirs = list(self._users(part))
         ours = [j for j in part.shown if not is_users(part.priors[j])]
         pieces = list(theirs)
         if ours:
             parents = {"sd": _in_order(sds)} if sds else {}
-            if part.absorbs and theirs + smooths:
-                parents["others"] = self._at_means(part, theirs + smooths)
+            if part.intercept and theirs + penalised:
+                parents["others"] = self._at_means(part.intercept, theirs + penalised)
             variable = _subset(part, ours, "rest") if theirs else part.variable
             arguments = (self.spec, part, ours, self.guesses[part.name], self.numbers)
             pieces.append((ours, add_coefficients(variable.name, dim_of(variable), *arguments, **parents)))
@@ -142,7 +145,7 @@ class Parts:
 
 def _subset(part: Part, columns: list[int], suffix: str) -> Variable:
     labels, whole = tuple(part.labels[j] for j in columns), part.variable
-    return Variable(f"{whole.name}_{suffix}", labels, f"{whole.dim}_{suffix}", labels)
+    return Variable(f"{whole.label}_{suffix}", labels, f"{whole.dim}_{suffix}", labels)
 
 
 def _in_order(pieces: list[Piece]) -> Real:

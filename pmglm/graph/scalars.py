@@ -13,7 +13,7 @@ from pmglm.families.laws import FreeLaw, Parents, add_free
 from pmglm.links import Interval, intersect
 from pmglm.numerics import ops
 from pmglm.priors import Prior, from_pymc
-from pmglm.spec import Variable
+from pmglm.terms import Variable
 
 type Numbers = Callable[[Any], Real]
 """Makes a tensor of numbers that a graph reads: a constant, or an input if the graph is to be used again."""

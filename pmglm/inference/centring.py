@@ -19,11 +19,11 @@ from scipy import sparse
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.program import Program, traced
 from pmglm.numerics import ops
-from pmglm.spec import Block
-from pmglm.spec.blocks import ColumnBlock, Triangle, cholesky
+from pmglm.numerics.triangles import Triangle, cholesky
+from pmglm.terms import LevelBlock
 
 
-class Wide(ColumnBlock):
+class Wide(LevelBlock):
     """Ordinary coefficients that are so many, for the rows, that they form a funnel with the dispersion.
 
     They keep their own priors. They are treated as a block only in a basis that makes both their prior
@@ -48,7 +48,13 @@ class Guide:
 
 
 def add_block(
-    program: Program, block: Block, guide: Guide, hypers: Sequence[Ints], z: Ints, coefficients: Ints, dispersion: int
+    program: Program,
+    block: LevelBlock,
+    guide: Guide,
+    hypers: Sequence[Ints],
+    z: Ints,
+    coefficients: Ints,
+    dispersion: int,
 ) -> Ints:
     """Add the stages from z to a block. Returns a row of cells for each effect, and then for each derived value."""
     r = program.sparse(-guide.cross, coefficients, guide.shift)
@@ -60,7 +66,7 @@ def add_block(
 
 
 def _conditional(
-    option: tuple[type[Block], int], inputs: Sequence[Real], data: Mapping[str, Real]
+    option: tuple[type[LevelBlock], int], inputs: Sequence[Real], data: Mapping[str, Real]
 ) -> tuple[list[Real], Real]:
     kind, width = option
     hypers, r, z, span = inputs[1 : -2 * width], inputs[-2 * width : -width], inputs[-width:], range(width)

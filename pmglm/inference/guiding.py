@@ -10,25 +10,30 @@ from pmglm.arrays import Floats, Ints, Real
 from pmglm.inference.centring import Guide, Wide
 from pmglm.inference.target import Target
 from pmglm.priors.prior import centre_and_spread
-from pmglm.spec import Block, Part, Shrunk
+from pmglm.spec import Part
 from pmglm.spec.default_normal import WIDTH
+from pmglm.terms import LevelBlock
+from pmglm.terms.blocks import Centring
 
-type Guides = Mapping[Block, Guide]
+type Guides = Mapping[LevelBlock, Guide]
 
 _MOST_SOLVED = 2000  # the largest block whose levels' joint response to earlier coefficients is worked out
 
 
 def first_guides(target: Target, point: Floats) -> Guides:
     """Guides for the starting point, where every block's z is 0."""
-    blank = {}
-    for part, blocks in target.blocks.items():
-        for block in blocks:
-            size, information = block.levels * block.width, np.zeros((block.levels, block.width, block.width))
-            basis = _prior_normal(target, part, block) if isinstance(block, Wide) else None
-            blank[block] = Guide(
-                information, np.zeros(size), sparse.csr_array((size, target.likelihood.size)), basis=basis
-            )
+    blank = {
+        block: _blank(target, block, _prior_normal(target, part, block) if isinstance(block, Wide) else None)
+        for part, blocks in target.blocks.items()
+        for block in blocks
+    }
     return guides_at(target, blank, point) if blank else {}
+
+
+def _blank(target: Target, block: LevelBlock, basis: tuple[Floats, Floats] | None = None) -> Guide:
+    """No information, under which the block is not centred at all."""
+    size, information = block.levels * block.width, np.zeros((block.levels, block.width, block.width))
+    return Guide(information, np.zeros(size), sparse.csr_array((size, target.likelihood.size)), basis=basis)
 
 
 def guides_at(target: Target, current: Guides, point: Floats) -> Guides:
@@ -36,20 +41,22 @@ def guides_at(target: Target, current: Guides, point: Floats) -> Guides:
     program, cells = target.program(current)
     values = program.finish(np.arange(program.cells)).report(point)
     hypers = {block: [values[cells.hypers[hyper]] for hyper in block.hypers] for block in current}
-    found: dict[Block, Guide] = {}
+    found: dict[LevelBlock, Guide] = {}
     for part in target.blocks:
-        # A horseshoe's columns trade off against each other, which a guide by levels cannot follow.
-        follows = part.parameter.main and not any(isinstance(block, Shrunk) for block in part.blocks)
+        # Where levels trade off against each other, a guide by levels cannot follow the dispersion.
+        follows = part.parameter.main and not any(block.centring is Centring.COUPLED for block in target.blocks[part])
         power = target.dispersion_power * follows
         for block, guide in _eliminated(target, part, values[cells.coefficients], hypers).items():
             found[block] = replace(guide, power=power, reference=values[cells.coefficients[target.dispersion]])
     return found
 
 
-def _eliminated(target: Target, part: Part, coefficients: Floats, hypers: Mapping[Block, Sequence[Real]]) -> Guides:
+def _eliminated(
+    target: Target, part: Part, coefficients: Floats, hypers: Mapping[LevelBlock, Sequence[Real]]
+) -> Guides:
     """A part's guides, last block first. Each has the information left once those after it are integrated out."""
     likelihood = target.likelihood
-    found: dict[Block, Guide] = {}
+    found: dict[LevelBlock, Guide] = {}
     start = likelihood.spans[part.name].start
     information = likelihood.information(part, coefficients)
     earlier = np.ones(information.shape[0])
@@ -59,6 +66,9 @@ def _eliminated(target: Target, part: Part, coefficients: Floats, hypers: Mappin
         rows = information[own.ravel()]
         if isinstance(block, Wide):
             found[block] = _wide(target, part, block, rows[:, own[:, 0]].toarray(), coefficients[own[:, 0] + start])
+            continue
+        if block.centring is Centring.NONE:
+            found[block] = _blank(target, block)
             continue
         within, prior = _diagonal_blocks(information, own), _prior_precision(block, hypers[block])
         cross = sparse.csr_array(rows @ sparse.diags_array(earlier))
@@ -98,7 +108,7 @@ def _joint_response(own: sparse.csr_array, prior: Floats, within: Floats, cross:
     return sparse.csr_array((response.ravel(), np.tile(used, len(response)), starts), cross.shape)
 
 
-def _prior_precision(block: Block, hypers: Sequence[Real]) -> Floats:
+def _prior_precision(block: LevelBlock, hypers: Sequence[Real]) -> Floats:
     factor = np.zeros((block.levels, block.width, block.width))
     for i, row in enumerate(block.factor(hypers, block.data)):
         for j, entry in enumerate(row):
@@ -117,7 +127,7 @@ def _prior_normal(target: Target, part: Part, block: Wide) -> tuple[Floats, Floa
     root = np.diag(sds)
     if part.joint:
         root = linalg.solve_triangular(part.joint.over(list(range(len(sds))))[0], root)
-    if part.absorbs:
+    if part.intercept:
         root[0] -= target.to_prior(part)[columns] @ root[columns]
         means[0] -= target.to_prior(part) @ means
     return root[np.ix_(columns, columns)], means[columns]

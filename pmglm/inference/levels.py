@@ -14,7 +14,6 @@ from pmglm.arrays import Floats, Ints
 from pmglm.compiler.program import Density
 from pmglm.inference.mode import Mode
 from pmglm.inference.target import Target
-from pmglm.spec import Grouped
 
 _DISTANCES = 20 * np.sinh(np.arange(70) / 20)  # in sds: one apart at first, and out to 300
 _DEEP = 4.0  # chains cross a valley of less depth in the log density
@@ -32,7 +31,7 @@ class Split:
 
 def split_levels(target: Target, mode: Mode) -> list[Split]:
     """The group effects with another mode that holds at least 1% of their mass."""
-    blocks = [block for block in target.spec.blocks if isinstance(block, Grouped)]
+    blocks = [block for block in target.spec.blocks if block.lookup is not None]
     if target.spec.family.log_concave or not blocks:
         return []
     density, rng, found = target.density(mode.guides), np.random.default_rng(0), []

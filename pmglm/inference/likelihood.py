@@ -14,8 +14,8 @@ from pmglm.compiler.tiles import Sum, Tiles
 from pmglm.design import Predictor
 from pmglm.inference.rows import reduced_rows
 from pmglm.links import REAL
-from pmglm.spec import Block, Grouped, Part, Spec
-from pmglm.spec.blocks import ColumnBlock
+from pmglm.spec import Part, Spec
+from pmglm.terms import Block, Lookup
 
 _CODED_FROM = 12  # a factor with this many columns is quicker to look up than to multiply
 
@@ -29,7 +29,7 @@ class Likelihood:
         self.spans: dict[str, range] = {}
         self.size = 0
         for part in spec.parts:
-            effects = sum(block.levels * block.width for block in part.blocks if isinstance(block, Grouped))
+            effects = sum(block.levels * block.width for block in part.blocks if not block.columns)
             self.spans[part.name] = range(self.size, self.size + len(part.labels) + effects)
             self.size = self.spans[part.name].stop
         self._coded = {part.name: dict(self._factors(part)) for part in spec.parts}
@@ -42,16 +42,16 @@ class Likelihood:
     def positions(self, part: Part, block: Block) -> Ints:
         """Where a block's coefficients are in the vector: levels x width."""
         start = self.spans[part.name].start
-        if isinstance(block, ColumnBlock):
+        if block.columns:
             return start + np.array(block.columns)[:, None]
         earlier = part.blocks[: part.blocks.index(block)]
-        start += len(part.labels) + sum(b.levels * b.width for b in earlier if isinstance(b, Grouped))
+        start += len(part.labels) + sum(b.levels * b.width for b in earlier if not b.columns)
         return start + np.arange(block.width * block.levels).reshape(block.width, block.levels).T
 
     def _factors(self, part: Part) -> Iterator[tuple[range, tuple[Ints, Floats]]]:
         """The wide terms with at most one entry on a row: which column that is, and its value."""
         x = self.predictors[part.name].x
-        for term in () if part.constant else self.spec.layout(part).terms:
+        for term in () if part.constant else self.spec.layout(part).spans:
             block = x[:, term.start : term.stop]
             if block.shape[1] >= _CODED_FROM and np.count_nonzero(block[:256]) <= min(256, len(x)):
                 codes, values, entries = np.zeros(len(x), dtype=np.intp), np.zeros(len(x)), np.zeros(len(x))
@@ -63,7 +63,7 @@ class Likelihood:
                     yield range(term.start, term.stop), (codes, values)
 
     def _centre(self, part: Part) -> Floats:
-        takers = [other for other in self.spec.parts if other.absorbs and other.absorbs[0] == part.name]
+        takers = self.spec.intercepts_of(part)
         if not takers or any(getattr(other.priors[0], "support", REAL) != REAL for other in takers):
             return np.zeros(len(part.labels))  # a bounded intercept has to be sampled as it is reported
         centre = part.means.copy()
@@ -74,19 +74,19 @@ class Likelihood:
     def _shift(self, part: Part) -> Real:
         """What a column's centre multiplies: the intercept's column, which a QR factor turns into something else."""
         first = self.predictors[part.name].x[:, :1]
-        return first[:, 0] if part.absorbs and (first != 1).any() else 1.0
+        return first[:, 0] if part.intercept and (first != 1).any() else 1.0
 
     def _grouped(self, part: Part) -> Iterator[tuple[int, Ints, Floats]]:
         for block in part.blocks:
-            if isinstance(block, Grouped):
-                rows = self.predictors[part.name].groups[block.group]
+            if block.lookup is not None:
+                rows = self.predictors[part.name].lookups[block.lookup]
                 for first, effect in zip(self.positions(part, block)[0], block.effects, strict=True):
                     yield int(first), rows.codes, rows.x[:, effect]
 
     def _sum(self, part: Part) -> Sum:
         predictor, start, shift = self.predictors[part.name], self.spans[part.name].start, self._shift(part)
         zero, one = self.size, self.size + 1
-        ones = (part.constant or part.absorbs is not None) and np.ndim(shift) == 0
+        ones = (part.constant or part.intercept is not None) and np.ndim(shift) == 0
         elsewhere = {j for columns in self._coded[part.name] for j in columns} | ({0} if ones else set())
         centres = self.centres[part.name]
         dense = [(start + j, x, centres[j] * shift) for j, x in enumerate(predictor.x.T) if j not in elsewhere]
@@ -112,10 +112,11 @@ class Likelihood:
 
     def _eta(self, part: Part, predictor: Predictor, coefficients: Floats) -> Floats:
         own = coefficients[self.spans[part.name].start :][: len(part.labels)]
-        eta = predictor.x @ own - self._shift(part) * (self.centres[part.name] @ own)
-        for start, codes, values in self._grouped(part):
-            eta += coefficients[start + codes] * values
-        return eta if predictor.offset is None else eta + predictor.offset
+
+        def effects(block: Block, rows: Lookup) -> list[Floats]:
+            return [by_level[rows.codes] for by_level in coefficients[self.positions(part, block).T]]
+
+        return part.eta(predictor, own, effects) - self._shift(part) * (self.centres[part.name] @ own)
 
     def information(self, part: Part, coefficients: Floats) -> sparse.csr_array:
         """Minus the Hessian by the part's own coefficients, with any row's negative curvature left out."""

@@ -53,10 +53,10 @@ def maximise(spec: Spec) -> Maximum:
     labels = spec.labels
     etas = {}
     for part in spec.parts:
-        own, predictor = estimates[[labels.index(label) for label in part.labels]], part.predictor(spec.rows)
-        etas[part.name] = peak.point[target.where[part, 0]] if part.constant else predictor.x @ own
-        if predictor.offset is not None:
-            etas[part.name] += predictor.offset
+        own = estimates[[labels.index(label) for label in part.labels]]
+        etas[part.name] = (
+            peak.point[target.where[part, 0]] if part.constant else part.eta(part.predictor(spec.rows), own)
+        )
     flat = _flat(target, density, peak)
     at_limit = tuple(label for label in flat if label in spec.family.limits and etas[label] > 0)
     if loose := [label for label in flat if label not in at_limit]:

@@ -12,6 +12,7 @@ from pmglm.inference.climb import Objective, Peak, climb, summit
 from pmglm.inference.guiding import Guides, first_guides, guides_at
 from pmglm.inference.target import Target
 from pmglm.links import IDENTITY
+from pmglm.terms.blocks import Centring
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,5 +102,6 @@ def reguided(target: Target, guides: Guides, point: Floats) -> tuple[Floats, Gui
     """The same parameters, under guides that are taken at them."""
     moved = point.copy()
     for block in guides:
-        moved[target.where[block]] = 0.0
+        if block.centring is not Centring.NONE:
+            moved[target.where[block]] = 0.0
     return moved, guides_at(target, guides, point)

@@ -19,7 +19,7 @@ def null_predictors(spec: Spec, fitted: Mapping[str, Floats]) -> dict[str, Float
             offset = part.predictor(spec.rows).offset
             etas[part.name] = np.zeros(1) if offset is None else offset
     cutpoints = [k for k, part in enumerate(spec.parts) if part.parameter.cutpoint]
-    free = cutpoints or [k for k, part in enumerate(spec.parts) if part.parameter.main and part.absorbs]
+    free = cutpoints or [k for k, part in enumerate(spec.parts) if part.parameter.main and part.intercept]
     if not free:  # as in R, a formula with no intercept has none in its null model
         return etas
     parts = [spec.parts[k] for k in free]

@@ -33,7 +33,7 @@ def reduced_rows(spec: Spec) -> Rows:
         spec.family.least_squares
         and main.parameter.link == IDENTITY
         and all(part.constant for part in others)
-        and not rows.predictors[0].groups
+        and not rows.predictors[0].lookups
         and len(rows) > 2 * len(main.labels) + 2
         and rows.weights.any()
     ):
@@ -42,7 +42,7 @@ def reduced_rows(spec: Spec) -> Rows:
     first, merged = distinct([*spec.data.values(), *columns], len(rows))
     weights = np.bincount(merged, spec.weights)
     kept = np.flatnonzero((weights > 0) | (not weights.any()))
-    if any(predictor.groups for predictor in rows.predictors):
+    if any(predictor.lookups for predictor in rows.predictors):
         # Neighbouring rows of one group would each wait for the last to add to that group's gradient.
         kept = np.random.default_rng(0).permutation(kept)
     elif len(kept) == len(rows):

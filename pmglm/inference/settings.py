@@ -9,7 +9,7 @@ from pmglm.compiler.density import Density
 from pmglm.inference.frames import Frame
 from pmglm.inference.options import Options
 from pmglm.inference.target import Target
-from pmglm.spec import Shrunk
+from pmglm.terms.blocks import Centring
 
 _WORTH_CURVING = 40_000  # below this many operations in a gradient, nutpie's own work outweighs any saving
 _NEAR_NORMAL = 0.25  # the most that the log density may stray from a normal's, as an sd over the probes
@@ -58,7 +58,7 @@ def ladder(target: Target, density: Density, frame: Frame, options: Options) -> 
     """The settings to try in turn. If the user has chosen any, there is one."""
     if options.tune is not None or options.target_accept is not None:
         return [replace(PLAIN, tune=options.tune or CAREFUL.tune, target_accept=options.target_accept or 0.8)]
-    if any(isinstance(block, Shrunk) for block in target.spec.blocks):  # its global scale moves slowly
+    if any(block.centring is Centring.COUPLED for blocks in target.blocks.values() for block in blocks):
         return [replace(PLAIN, tune=400, target_accept=0.85, thin=2), CAREFUL, SAFEST]
     rows, columns = len(target.likelihood.rows), target.likelihood.tiles.columns.shape[1]
     if frame.walls is not None or rows * (columns + 20) < _WORTH_CURVING:

@@ -88,7 +88,7 @@ def _at_the_priors(target: Target, mode: Mode, density: Density) -> Iterator[Sta
     gaps = {}
     for part in target.spec.parts:
         for j, prior in enumerate(part.priors):
-            of_the_data = prior == part.default.prior or (j == 0 and part.anchored)
+            of_the_data = prior == part.default.prior or (j == 0 and part.intercept and part.intercept.prior_at_means)
             if isinstance(prior, Prior) and prior.proper and (part, j) in target.where and not of_the_data:
                 centre, spread = centre_and_spread(prior)
                 gaps[part, j] = abs(values[labels.index(part.labels[j])] - centre) / spread

@@ -15,7 +15,8 @@ from pmglm.inference.likelihood import Likelihood
 from pmglm.inference.stages import Freed, prior_stage, stacked
 from pmglm.links import IDENTITY, REAL, Link, intersect
 from pmglm.priors import Prior
-from pmglm.spec import Block, Grouped, Hyper, Part, Spec
+from pmglm.spec import Part, Spec
+from pmglm.terms import Block, Hyper, LevelBlock
 
 _DENSE_BLOCKS = 64  # small blocks are whitened with the head while they add no more coordinates than this
 _WIDE_FROM = 0.25  # coefficients per row
@@ -58,9 +59,10 @@ class Target:
         self.dispersion, self.dispersion_power = self._dispersion() if wide or spec.blocks else (0, 0.0)
         wide = wide if self.dispersion_power else []
         # Each block is conditioned on those before it: columns first, and then groups by their number.
-        self.blocks: dict[Part, list[Block]] = {}
+        self.blocks: dict[Part, list[LevelBlock]] = {}
         for part in spec.parts:
-            ordered = sorted(part.blocks, key=lambda block: block.levels * isinstance(block, Grouped))
+            own = [block for block in part.blocks if isinstance(block, LevelBlock)]
+            ordered = sorted(own, key=lambda block: 0 if block.columns else block.levels)
             if blocks := [*(wide if part is spec.parts[0] else []), *ordered]:
                 self.blocks[part] = blocks
         hypers = [(block, hyper) for block in spec.blocks for hyper in block.hypers]
@@ -86,7 +88,7 @@ class Target:
         """Where the coefficient is that can take the response's variance to 0, and the precision's power of it."""
         if dispersion := self.spec.family.dispersion:
             part = self.spec.part(dispersion.parameter)
-            if part.constant or part.absorbs:
+            if part.constant or part.intercept:
                 return self.likelihood.spans[part.name].start, dispersion.power
         return 0, 0.0
 
@@ -105,13 +107,13 @@ class Target:
     def _add_column(self, part: Part, j: int, prior: Prior) -> None:
         freed = self._freed(part.parameter.link if part.constant else IDENTITY, prior)
         size = part.default.unit / part.spreads[j]
-        level = j == 0 and (part.constant or part.absorbs is not None)
+        level = j == 0 and (part.constant or part.intercept is not None)
         start = freed.start(part.default.centre if level else 0.0, 0.01 * size)
         step, size = (size / np.sqrt(1 + self.spec.weights.sum()), size) if freed.bounds == REAL else (0.1, 1.0)
         self.where[part, j] = self._add(Slot(part.labels[j], freed, start, step, size))
 
     def program(
-        self, guides: Mapping[Block, Guide], frame: Frame | None = None, barrier: float = 0.0
+        self, guides: Mapping[LevelBlock, Guide], frame: Frame | None = None, barrier: float = 0.0
     ) -> tuple[Program, Cells]:
         """The log density over x or, given a frame, over its z. `barrier` weighs a barrier at the family's walls."""
         program = Program(len(self.slots))
@@ -162,10 +164,9 @@ class Target:
 
         reported = values[self.where[part, 0]] if part.constant else columns(part)
         under_prior = reported.copy()
-        if part.absorbs:
-            source = self.spec.part(part.absorbs[0])
-            cells = np.append(reported[0], columns(source))
-            to_reported = -part.absorbs[1] * self.likelihood.centres[source.name]
+        if intercept := part.intercept:
+            cells = np.append(reported[0], columns(self.spec.part(intercept.source)))
+            to_reported = -intercept.toward(self.likelihood.centres[intercept.source])
             (reported[0],) = program.combine(cells, np.append(1.0, to_reported))
             (under_prior[0],) = program.combine(cells, np.append(1.0, self.to_prior(part)))
         if (joint := part.joint) and self.priors:
@@ -177,11 +178,10 @@ class Target:
 
     def to_prior(self, part: Part) -> Floats:
         """The weights on a formula's coefficients that move its intercept from the centre to where its prior is."""
-        assert part.absorbs is not None
-        source, at_means = self.spec.anchor(part)
-        return part.anchored * at_means - part.absorbs[1] * self.likelihood.centres[source.name]
+        assert part.intercept is not None
+        return part.intercept.to_prior - part.intercept.toward(self.likelihood.centres[part.intercept.source])
 
-    def density(self, guides: Mapping[Block, Guide], frame: Frame | None = None, barrier: float = 0.0) -> Density:
+    def density(self, guides: Mapping[LevelBlock, Guide], frame: Frame | None = None, barrier: float = 0.0) -> Density:
         """The density that reports the specification's variables, in order, and then the head of x."""
         program, cells = self.program(guides, frame, barrier)
         return program.finish(np.concatenate([*cells.variables.values(), cells.point[: self.head]]))
@@ -192,7 +192,7 @@ def _wide(spec: Spec) -> list[Wide]:
     priors = {j: prior for j, prior in enumerate(main.priors) if prior is not None}
     many = len(priors) >= _WIDE_FROM * spec.weights.sum() > 0
     free = not spec.family.walls and all(prior.support == REAL for prior in priors.values())
-    return [Wide((), (), tuple(priors))] if many and free else []
+    return [Wide(hypers=(), columns=tuple(priors))] if many and free else []
 
 
 def _add_priors(program: Program, priors: list[tuple[Prior, Ints]]) -> None:

@@ -3,21 +3,23 @@
 import hashlib
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
+from pmglm import terms
 from pmglm.arrays import Floats
 from pmglm.design import Matrices, Predictor
 from pmglm.errors import PmglmError
 from pmglm.families.at import At
 from pmglm.inference.options import whole
 from pmglm.numerics.cores import in_parallel
-from pmglm.spec import Grouped, Part, Smooth, Spec, Variable
+from pmglm.spec import Part, Spec
+from pmglm.terms import Lookup, Variable
 
 BLOCK = 2**17
 """Rows x draws in a block: small enough to stay in a core's cache, large enough to outweigh Python."""
@@ -82,65 +84,43 @@ class Posterior:
         """A generator that the seed and the purpose, which may be any plain values, decide."""
         return np.random.default_rng(int.from_bytes(hashlib.sha256(repr((self.seed, purpose)).encode()).digest()))
 
+    def once(self, key: object, compute: Callable[[], Floats]) -> Floats:
+        """What `compute` gives, kept for later calls with this key."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
+
     def coefficients(self, part: Part) -> Floats:
         """Columns x draws. A constant parameter's one row is on its link's scale."""
-        if part not in self._cache:
+
+        @np.errstate(divide="ignore")
+        def compute() -> Floats:
             found = np.empty((len(part.labels), self.size))
             found[list(part.shown)] = self.flat(part.variable)
             for block in part.blocks:
-                if isinstance(block, Smooth):
+                if block.columns and block.variables:
                     found[list(block.columns)] = self.flat(block.variables[0])
-            with np.errstate(divide="ignore"):
-                self._cache[part] = part.parameter.link.forward(found) if part.constant else found
-        return self._cache[part]
+            return part.parameter.link.forward(found) if part.constant else found
 
-    def effects(self, variable: Variable) -> Floats:
-        """Levels x draws for one group effect, laid out so that a level is quick to look up."""
-        if variable not in self._cache:
-            self._cache[variable] = np.ascontiguousarray(self.flat(variable))
-        return self._cache[variable]
+        return self.once(part, compute)
 
-    def correlation(self, block: Grouped, below: Sequence[Variable]) -> Floats:
-        """For each draw, the correlation matrix of a group term, from the variables below its diagonal."""
-        matrix = np.tile(np.eye(block.width), (self.size, 1, 1))
-        for i, j, variable in zip(*np.tril_indices(block.width, -1), below, strict=False):
-            matrix[:, i, j] = matrix[:, j, i] = self.flat(variable)[0]
-        return matrix
-
-    def factor(self, block: Grouped) -> Floats:
-        """For each draw, the Cholesky factor of the covariance of a group term's effects."""
-        if block not in self._cache:
-            matrix = self.correlation(block, block.correlations)
-            sds = np.concatenate([self.flat(variable) for variable in block.sds])
-            self._cache[block] = sds.T[:, :, None] * np.linalg.cholesky(matrix + 1e-14 * np.eye(block.width))
-        return self._cache[block]
-
-    def population(self, block: Grouped, normals: Floats) -> Floats:
-        """Effects from each draw's population of groups, given ... x width x draws of standard normals."""
-        return np.einsum("sij,...js->...is", self.factor(block), normals)
+    def _effects(self, part: Part, block: terms.Block, rows: Lookup) -> list[Floats]:
+        """Rows x draws for each of the block's effects. Those of an unseen level are the same in every call."""
+        laid_out = (self.once(v.label, partial(np.ascontiguousarray, self.flat(v))) for v in block.variables)
+        effects = [by_level.take(rows.codes, axis=0, mode="clip") for by_level in laid_out]
+        rng = partial(self.rng, "new group", part.name, part.blocks.index(block))
+        for code in set(rows.codes[rows.codes >= block.levels].tolist()):
+            for effect, values in zip(
+                effects, block.unseen(self, rows.new_levels[code - block.levels], rng), strict=True
+            ):
+                effect[rows.codes == code] = values
+        return effects
 
     def eta(self, part: Part, predictor: Predictor) -> Floats:
-        """Rows x draws. An unseen group's effects are drawn from the population, the same in every call.
-
-        A predictor without group terms gives the typical group, whose effects are 0.
-        """
+        """Rows x draws, or 1 x draws for a constant parameter."""
         if part.constant:
             return self.coefficients(part)
-        eta = predictor.x @ self.coefficients(part)
-        for number, block in enumerate(part.blocks):
-            if isinstance(block, Grouped) and predictor.groups:
-                rows = predictor.groups[block.group]
-                effects = [self.effects(v).take(rows.codes, axis=0, mode="clip") for v in block.variables]
-                for code in set(rows.codes[rows.codes >= block.levels].tolist()):
-                    rng = self.rng("new group", part.name, number, rows.new_levels[code - block.levels])
-                    drawn = self.population(block, rng.standard_normal((block.width, self.size)))
-                    for effect, values in zip(effects, drawn, strict=True):
-                        effect[rows.codes == code] = values
-                for effect, x in zip(effects, rows.x.T[list(block.effects)], strict=True):
-                    eta += effect if (x == 1).all() else np.multiply(effect, x[:, None], out=effect)
-        if predictor.offset is not None:
-            eta += predictor.offset[:, None]
-        return eta
+        return part.eta(predictor, self.coefficients(part), partial(self._effects, part))
 
     def at(self, rows: Matrices, data: Mapping[str, Floats]) -> At:
         """The family's argument on these rows, whose columns from `Family.observe` are `data`."""

@@ -12,7 +12,8 @@ from pmglm.errors import PmglmError, warn
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.prior import log_priors
-from pmglm.spec import ROW, Spec
+from pmglm.spec import Spec
+from pmglm.terms import ROW
 
 _MOST_CELLS = 2**28  # 2 GB of numbers: as far as repeating rows may swell an array
 

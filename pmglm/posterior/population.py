@@ -14,7 +14,7 @@ from pmglm.arrays import Floats
 from pmglm.design import Predictor
 from pmglm.families.at import At, Linked
 from pmglm.posterior.draws import Posterior
-from pmglm.spec import Grouped, Part
+from pmglm.spec import Part
 
 SIZES = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0)
 """The sds for which there is a rule. Each element takes the first that is at least its own."""
@@ -31,10 +31,10 @@ def covariance(posterior: Posterior, part: Part, first: Predictor, second: Predi
     """The covariance among groups of the etas that two sets of matrices give on the same rows."""
     total = np.zeros((1, posterior.size))
     for block in part.blocks:
-        if isinstance(block, Grouped):
-            pair = (predictor.groups[block.group].x[:, block.effects] for predictor in (first, second))
+        if block.lookup is not None and (root := block.population_root(posterior)) is not None:
+            pair = (predictor.lookups[block.lookup].x[:, block.effects] for predictor in (first, second))
             a, b = (x[:1] if (x == x[0]).all() else x for x in pair)
-            for column in posterior.factor(block).transpose(2, 1, 0):
+            for column in root.transpose(2, 1, 0):
                 left = a @ column
                 total = total + left * (left if second is first else b @ column)
     return total

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmglm.arrays import Floats, Real
+from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
 from pmglm.inference.options import Options
 from pmglm.inference.sampling import sample
@@ -10,8 +10,8 @@ from pmglm.links import REAL, Interval
 from pmglm.numerics.cores import available_cores
 from pmglm.posterior.draws import Posterior
 from pmglm.priors import Prior
-from pmglm.spec import Block, Grouped, Part, Spec
-from pmglm.spec.blocks import ColumnBlock
+from pmglm.spec import Part, Spec
+from pmglm.terms import Block
 
 
 def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
@@ -25,23 +25,16 @@ def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
         return Posterior(spec, sample(spec.reweighted(0 * spec.weights), options).values, seed)
     rng = np.random.default_rng(seed)
     values: dict[str, Floats] = {}
-    for part in spec.parts:
-        columns = np.zeros((draws, len(part.labels)))
+    quantities = {part: np.zeros((len(part.labels), draws)) for part in spec.parts}
+    for part, columns in quantities.items():
         for j, prior in enumerate(part.priors):
             if prior is not None:
-                columns[:, j] = _within(prior, part.parameter.domain if part.constant else REAL, draws, rng)
-        if joint := part.joint:
-            columns[:, joint.columns] = joint.dependent(columns[:, joint.columns].T).T
+                columns[j] = _within(prior, part.parameter.domain if part.constant else REAL, draws, rng)
         for block in part.blocks:
             coefficients = _block(block, draws, rng, values)
-            if isinstance(block, ColumnBlock):
-                columns[:, block.columns] = coefficients[0]
-        values[part.variable.name] = columns
-    for part in spec.parts:
-        if part.anchored:
-            source, weights = spec.anchor(part)
-            values[part.variable.name][:, 0] -= values[source.variable.name] @ weights
-    values |= {part.variable.name: values[part.variable.name][:, part.shown] for part in spec.parts}
+            if block.columns:
+                columns[list(block.columns)] = coefficients[0].T
+    values |= {part.variable.name: found[list(part.shown)].T for part, found in spec.from_priors(quantities).items()}
     return Posterior(
         spec, {v.name: values[v.name].reshape((1, draws, -1) if v.dim else (1, draws)) for v in spec.variables}, seed
     )
@@ -61,10 +54,7 @@ def _within(prior: Prior, domain: Interval, size: int | tuple[int, int], rng: np
 def _block(block: Block, draws: int, rng: np.random.Generator, values: dict[str, Floats]) -> list[Floats]:
     """Draws x levels for each of the block's coefficients. Its variables are added to `values`."""
     hypers = [_within(h.prior, h.link.values, (draws, len(h.variable.labels)), rng) for h in block.hypers]
-    u = rng.standard_normal((block.width, draws, block.levels))
-    coefficients: list[Real] = [
-        sum(entry * u[j] for j, entry in enumerate(row)) for row in block.factor(hypers, block.data)
-    ]
+    coefficients = block.coefficients(hypers, list(rng.standard_normal((block.width, draws, block.levels))))
     variables = [*(hyper.variable for hyper in block.hypers), *block.derived, *block.variables]
     values |= {
         v.name: x for v, x in zip(variables, [*hypers, *block.derive(hypers, block.data), *coefficients], strict=False)
@@ -85,12 +75,7 @@ def log_priors(posterior: Posterior) -> dict[str, Floats]:
             if prior is not None:
                 found[label] = prior.log_density(values)
     for block in posterior.spec.blocks:
-        for hyper in block.hypers:
-            if hyper.key:
-                found[hyper.key] = hyper.prior.log_density(posterior.flat(hyper.variable)[0])
-        if isinstance(block, Grouped) and block.lkj:
-            log_determinant = np.linalg.slogdet(posterior.correlation(block, block.derived))[1]
-            found[block.correlations[0].labels[0]] = (block.lkj.eta - 1) * log_determinant
+        found |= block.log_priors(posterior)
     return found
 
 

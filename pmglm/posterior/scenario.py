@@ -19,6 +19,7 @@ from pmglm.numerics.distinct import distinct
 from pmglm.posterior.draws import BLOCK, Posterior
 from pmglm.posterior.population import integrate, shifted, spreads
 from pmglm.spec import Spec
+from pmglm.terms import Levels, Lookup
 
 type Groups = Literal["own", "new", "typical", "average"]
 GROUPS: tuple[str, ...] = get_args(Groups.__value__)
@@ -164,14 +165,13 @@ class Scenario:
         """The same rows, each in the groups of the other scenario's row."""
         predictors = {}
         for key, own in self.rows.predictors.items():
-            pairs = zip(own.groups, other.rows.predictors[key].groups, strict=True)
-            predictors[key] = replace(own, groups=tuple(replace(theirs, x=ours.x) for ours, theirs in pairs))
+            pairs = zip(own.lookups, other.rows.predictors[key].lookups, strict=True)
+            predictors[key] = replace(own, lookups=tuple(replace(theirs, x=ours.x) for ours, theirs in pairs))
         return replace(self, rows=replace(self.rows, predictors=predictors))
 
     def distinct(self) -> tuple[Ints, Ints]:
         """See `distinct`: rows are equal if their predictions must be."""
-        codes = self.groups in ("own", "new")
-        columns = [column for predictor in self.rows.predictors.values() for column in predictor.columns(codes)]
+        columns = [column for predictor in self.predictors.values() for column in predictor.columns()]
         return distinct([*self.data.values(), *columns], len(self))
 
     def slices(self, slabs: int = 1) -> Iterator[slice]:
@@ -184,14 +184,16 @@ class Scenario:
         """Each formula's matrices, with the group terms as `groups` has them."""
         found = dict(self.rows.predictors)
         for key, predictor in found.items():
-            terms = self.posterior.spec.design.schema.layouts[key].groups
-            renamed = tuple(
-                replace(rows, codes=rows.codes + len(term.levels), new_levels=term.levels + rows.new_levels)
-                for term, rows in zip(terms, predictor.groups, strict=True)
-                if self.groups == "new"
-            )
-            found[key] = predictor if self.groups == "own" else replace(predictor, groups=renamed)
+            pairs = zip(self.posterior.spec.design.schema.layouts[key].lookups, predictor.lookups, strict=True)
+            found[key] = replace(predictor, lookups=tuple(self._regrouped(levels, rows) for levels, rows in pairs))
         return found
+
+    def _regrouped(self, levels: Levels, rows: Lookup) -> Lookup:
+        if self.groups == "own" or not levels.population:
+            return rows
+        if self.groups == "new":
+            return replace(rows, codes=rows.codes + len(levels.levels), new_levels=levels.levels + rows.new_levels)
+        return replace(rows, typical=True)
 
     def regrouped(self) -> Matrices:
         """The rows, with those predictors."""
@@ -204,16 +206,10 @@ class Scenario:
             if part.formula is None:
                 eta = posterior.coefficients(part)
             else:
-                eta = posterior.eta(part, rows_of(self.predictors[part.formula], positions))
-                if self.groups == "average" and (whole := self.rows.predictors[part.formula]).groups:
-                    sds[part.name] = spreads(posterior, part, rows_of(whole, positions))
+                rows = self.predictors[part.formula].take(positions)
+                eta = posterior.eta(part, rows)
+                if self.groups == "average" and any(lookup.typical for lookup in rows.lookups):
+                    sds[part.name] = spreads(posterior, part, rows)
             parameters[part.name] = Linked(eta, part.parameter.link)
         data = {name: column[positions, None] for name, column in self.data.items()}
         return Slab(posterior, At(parameters, data), sds, positions)
-
-
-def rows_of(predictor: Predictor, positions: slice | Ints) -> Predictor:
-    """Much quicker than `Matrices.take`, which would cost as much as a slab's arithmetic."""
-    groups = tuple(replace(g, codes=g.codes[positions], x=g.x[positions]) for g in predictor.groups)
-    offset = None if predictor.offset is None else predictor.offset[positions]
-    return Predictor(predictor.x[positions], offset, groups)

@@ -7,7 +7,8 @@ import xarray as xr
 
 from pmglm.design import Matrices
 from pmglm.posterior.draws import Posterior
-from pmglm.spec import ROW, Spec
+from pmglm.spec import Spec
+from pmglm.terms import ROW
 
 
 def by_draw(

@@ -16,8 +16,7 @@ from pmglm.families import explicit, registry
 from pmglm.families.base import Family
 from pmglm.numerics.cores import serial_blas
 from pmglm.priors import Prior
-from pmglm.spec.anchoring import Anchoring
-from pmglm.spec.choices import Choices
+from pmglm.priors.choices import Choices
 from pmglm.spec.parts import Evidence, constant_part, formula_part, typical_offset
 from pmglm.spec.records import Spec
 
@@ -54,9 +53,9 @@ def specify_design(
     design: Design,
     family: Family,
     priors: Mapping[str, Any] | None = None,
-    places: Mapping[str, Anchoring] | None = None,
+    learnt: Mapping[str, Any] | None = None,
 ) -> Spec:
-    """The specification for a design that is already built."""
+    """The specification for a design that is already built. `learnt` is a saved fit's: see `Choices.learn`."""
     rows, layouts = design.matrices, design.schema.layouts
     family = registry.bind(family, rows.response)
     data = family.observe(rows.response)
@@ -67,7 +66,7 @@ def specify_design(
         raise PmglmError(f"No row has any {units}, so there is nothing to fit to {rows.response.name!r}.")
     main, known = rows.predictors[MAIN], _known(family, design, sample.weights)
     defaults = family.defaults(replace(sample, offset=0.0 if main.offset is None else main.offset, known=known))
-    choices, parts, escapes = Choices(priors, places), [], family.escapes(data)
+    choices, parts, escapes = Choices(priors, learnt), [], family.escapes(data)
     for parameter in family.parameters:
         key, default = MAIN if parameter.main else parameter.name, defaults[parameter.name]
         if key in layouts:
@@ -78,9 +77,9 @@ def specify_design(
             parts.append(formula_part(parameter, default, choices, *arguments))
         else:
             offset = typical_offset(family.parameters[0], main, sample.weights)
-            parts.append(constant_part(parameter, default, choices, offset, parts[0].width))
+            parts.append(constant_part(parameter, default, choices, parts[0], offset))
     choices.refuse_unknown()
-    spec = Spec(design, family, tuple(parts), data, weights, choices.chosen)
+    spec = Spec(design, family, tuple(parts), data, weights, choices.chosen, choices.learnt)
     _check_labels(spec)
     _check_proper(spec)
     return spec

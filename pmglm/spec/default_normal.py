@@ -18,7 +18,7 @@ import numpy as np
 from scipy import linalg
 
 from pmglm.arrays import Floats
-from pmglm.design import Term
+from pmglm.formula.matrices import Span
 from pmglm.priors import Prior
 
 WIDTH = 2.5
@@ -116,9 +116,9 @@ def orthonormal_terms(image: Floats, terms: Sequence[frozenset[str]]) -> tuple[F
     return basis, shares
 
 
-def variables_by_column(terms: Sequence[Term]) -> list[frozenset[str]]:
+def variables_by_column(spans: Sequence[Span]) -> list[frozenset[str]]:
     """The table's columns that each column of a matrix reads."""
-    return [frozenset(term.variables) for term in terms for _ in range(term.start, term.stop)]
+    return [frozenset(span.variables) for span in spans for _ in span.columns]
 
 
 def without_intercept(

@@ -1,6 +1,6 @@
 """The specification and its parts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,9 +14,9 @@ from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default
 from pmglm.priors import Prior
-from pmglm.spec.blocks import Block, Grouped, Shrunk
 from pmglm.spec.default_normal import WIDTH, Joint
-from pmglm.spec.variables import ROW, Variable, safe
+from pmglm.spec.intercepts import Intercept
+from pmglm.terms import ROW, Block, Levels, Lookup, Variable, safe
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +28,11 @@ class Part:
     labels: tuple[str, ...]  # by column
     priors: tuple[Prior | Any | None, ...]  # by column: None where a block gives it; in a plugin, maybe a tensor
     variable: Variable  # the coefficients of the `shown` columns or, if constant, the parameter's own value
-    shown: tuple[int, ...]  # all columns but the smooths' penalised ones
+    shown: tuple[int, ...]  # all columns but the penalised ones
     default: Default
     means: Floats  # of the columns, as the default priors weigh the rows
     spreads: Floats  # their sds, or the size of one that is constant
-    absorbs: tuple[str, float] | None = None  # column 0 is `sign` times the intercept of this parameter's formula
-    anchored: bool = False  # column 0's prior is at the means of that formula's columns: see `Spec.anchor`
+    intercept: Intercept | None = None  # if column 0 is one, or stands in for one
     joint: Joint | None = None  # how the default priors of its other columns depend on each other
     blocks: tuple[Block, ...] = ()
     separated: tuple[str, ...] = ()  # labels along which the likelihood rises for ever, so that only priors bound them
@@ -53,6 +52,36 @@ class Part:
             return Predictor(np.broadcast_to(1.0, (len(rows), 1)))
         return rows.predictors[self.formula]
 
+    @property
+    def slopes(self) -> tuple[int, ...]:
+        """The shown columns of a formula, but for its intercept."""
+        return () if self.constant else self.shown[self.intercept is not None :]
+
+    def eta(
+        self,
+        rows: Predictor,
+        coefficients: Real,
+        effects: Callable[[Block, Lookup], Sequence[Real]] | None = None,
+        numbers: Callable[[Floats], Real] = np.asarray,
+    ) -> Real:
+        """The linear predictor: of arrays, which may have a last axis of draws, or of tensors.
+
+        `effects` gives each of a block's effects at the rows' levels; without it they are 0. `numbers` turns the
+        rows' arrays into whatever the coefficients are.
+        """
+
+        def column(values: Floats) -> Real:
+            return numbers(values[:, None] if coefficients.ndim > 1 else values)
+
+        eta = numbers(rows.x) @ coefficients
+        for block in self.blocks:
+            if effects and block.lookup is not None and not (lookup := rows.lookups[block.lookup]).typical:
+                for effect, k in zip(effects(block, lookup), block.effects, strict=True):
+                    eta += effect if (lookup.x[:, k] == 1).all() else effect * column(lookup.x[:, k])
+        if rows.offset is not None:
+            eta += column(rows.offset)
+        return eta
+
 
 @dataclass(frozen=True, eq=False)
 class Spec:
@@ -64,6 +93,7 @@ class Spec:
     data: Mapping[str, Floats]  # the family's checked columns on the fitted rows
     weights: Floats  # frequency weights, all 1 if none were given
     chosen: Mapping[str, Any]  # the priors that the user gave, by label
+    learnt: Mapping[str, Any]  # see `Choices.learn`
 
     @property
     def rows(self) -> Matrices:
@@ -110,15 +140,20 @@ class Spec:
     def ratio_kinds(self) -> dict[str, str]:
         """By the label of each slope whose exponential is a ratio, what that ratio is called."""
         return {
-            part.labels[j]: part.parameter.ratio
-            for part in self.parts
-            if part.parameter.ratio and not part.constant
-            for j in part.shown[part.absorbs is not None :]
+            part.labels[j]: part.parameter.ratio for part in self.parts if part.parameter.ratio for j in part.slopes
         }
 
-    def correlation_key(self, part: Part, block: Grouped) -> str:
-        """The key of a group term's LKJ prior."""
-        return f"{part.parameter.prefix}cor({self.layout(part).groups[block.group].factor})"
+    def looked_up(self) -> Iterator[tuple[Part, Block, Levels, Lookup]]:
+        """Each block of looked-up effects, with its part, its levels and its fitted rows."""
+        for part in self.parts:
+            for block in part.blocks:
+                if (k := block.lookup) is not None:
+                    yield part, block, self.layout(part).lookups[k], part.predictor(self.rows).lookups[k]
+
+    @property
+    def compiled(self) -> bool:
+        """Whether every term has a compiled form, so that the fused sampler can serve."""
+        return all(block.compiled for block in self.blocks)
 
     @property
     def priors(self) -> dict[str, Any]:
@@ -127,32 +162,31 @@ class Spec:
         for part in self.parts:
             found |= {label: p for label, p in zip(part.labels, part.priors, strict=True) if p is not None}
             for block in part.blocks:
-                if isinstance(block, Shrunk):
-                    found |= {part.labels[j]: block.horseshoe for j in block.columns}
-                found |= {hyper.key: hyper.prior for hyper in block.hypers if hyper.key}
-                if isinstance(block, Grouped) and block.lkj:
-                    found[self.correlation_key(part, block)] = block.lkj
+                found |= block.priors
         return found
 
-    def anchor(self, part: Part) -> tuple[Part, Floats]:
-        """For a part that `absorbs`: the formula's part, and weights such that column 0's coefficient plus
-        `weights @ that part's coefficients` is its value at the means of the columns."""
-        assert part.absorbs is not None
-        source = self.part(part.absorbs[0])
-        weights = part.absorbs[1] * source.means
-        if source is part:
-            weights[0] = 0.0
-        return source, weights
+    def intercepts_of(self, part: Part) -> list[Part]:
+        """The parts that hold this formula's intercept: itself, an ordinal model's cutpoints, or none."""
+        return [other for other in self.parts if other.intercept and other.intercept.source == part.name]
 
     def under_priors(self, part: Part, columns: Callable[[Part], Floats]) -> Floats:
         """The quantities that follow the part's priors independently. `columns` gives any part's coefficients,
         as they are reported, by column along the first axis."""
         found = columns(part).copy()
-        if part.anchored:
-            source, weights = self.anchor(part)
-            found[0] += weights @ columns(source)
+        if intercept := part.intercept:
+            found[0] += intercept.to_prior @ columns(self.part(intercept.source))
         if joint := part.joint:
             found[list(joint.columns)] = joint.independent(found[list(joint.columns)])
+        return found
+
+    def from_priors(self, quantities: Mapping[Part, Floats]) -> dict[Part, Floats]:
+        """The inverse of `under_priors`, for every part."""
+        found = {part: values.copy() for part, values in quantities.items()}
+        for part, values in found.items():  # a cutpoint comes after its source
+            if joint := part.joint:
+                values[list(joint.columns)] = joint.dependent(values[list(joint.columns)])
+            if intercept := part.intercept:
+                values[0] -= intercept.to_prior @ found[self.part(intercept.source)]
         return found
 
     def at(self, etas: Mapping[str, Real], data: Mapping[str, Real]) -> At:

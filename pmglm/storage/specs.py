@@ -10,14 +10,14 @@ import xarray as xr
 from pmglm.design import Design, Schema
 from pmglm.errors import PmglmError
 from pmglm.families import Family, registry
-from pmglm.priors import LKJ, Horseshoe, Prior
-from pmglm.spec import Anchored, Spec
-from pmglm.spec.anchoring import Anchoring
+from pmglm.priors import LKJ, JointPrior, Prior
+from pmglm.spec import Spec
 from pmglm.spec.build import specify_design
 from pmglm.spec.default_normal import Joint
 from pmglm.storage import tables
+from pmglm.terms.registry import SHRINKAGES
 
-_JOINT = {"Horseshoe": Horseshoe, "LKJ": LKJ}
+_JOINT: dict[str, type[JointPrior]] = {"LKJ": LKJ} | {kind.__name__: kind for kind in SHRINKAGES}
 
 
 def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
@@ -30,14 +30,10 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
         "missing_counts": dict(design.missing_counts),
         "family": {"name": name, "link": family.link, "built_in": built_in},
         "priors": {key: _plain(prior) for key, prior in spec.priors.items()},
-        "at_means": [part.name for part in spec.parts if part.anchored],
+        "at_means": [part.name for part in spec.parts if part.intercept and part.intercept.prior_at_means],
         "chosen": list(spec.chosen),
         "joint": {part.name: list(part.joint.columns) for part in spec.parts if part.joint},
-        "places": {
-            block.hypers[0].key: {"basis": block.anchoring.basis.tolist(), "words": block.anchoring.words}
-            for block in spec.blocks
-            if isinstance(block, Anchored)
-        },
+        "learnt_by_priors": dict(spec.learnt),
     }
     groups = {
         "table": tables.encode_columns(design.table, design.schema),
@@ -66,26 +62,27 @@ def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | N
     dropped = tables.decode_index(tree["dropped"].to_dataset())
     design = Design.restored(schema, table, dropped, description["missing_counts"])
     priors = {key: _prior(**prior) for key, prior in description["priors"].items()}
-    places = {key: Anchoring(np.array(saved["basis"]), saved["words"]) for key, saved in description["places"].items()}
-    spec = specify_design(design, family, priors, places)
+    spec = specify_design(design, family, priors, description["learnt_by_priors"])
     parts = []
     for k, part in enumerate(spec.parts):
         if columns := tuple(description["joint"].get(part.name, ())):
             centre = np.array([priors[part.labels[j]].values["mu"] for j in columns])
             mixing = tree["joint"].dataset[f"part_{k}"].values.reshape(len(columns), len(columns))
             part = replace(part, joint=Joint(columns, centre, mixing))
-        parts.append(replace(part, anchored=part.name in description["at_means"]))
+        if part.intercept:
+            part = replace(part, intercept=replace(part.intercept, prior_at_means=part.name in description["at_means"]))
+        parts.append(part)
     return replace(spec, parts=tuple(parts), chosen={key: priors[key] for key in description["chosen"]})
 
 
 def migrated(description: dict[str, Any]) -> dict[str, Any]:
     """The description of any format, as the newest has it."""
     if description["format"] < 2:  # every prior was independent, and a group term's were on its effects as reported
-        description = {**description, "chosen": [], "joint": {}, "places": {}}
+        description = {**description, "chosen": [], "joint": {}, "learnt_by_priors": {}}
     return description
 
 
-def _plain(prior: Prior | Horseshoe | LKJ) -> dict[str, Any]:
+def _plain(prior: Prior | JointPrior) -> dict[str, Any]:
     if isinstance(prior, Prior):
         return {"name": prior.name, "arguments": dict(prior.arguments)}
     return {"name": type(prior).__name__, "arguments": asdict(prior)}

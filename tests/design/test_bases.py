@@ -41,7 +41,7 @@ def test_b_splines_warn_outside_their_range(data):
 def test_smooth_columns_are_orthogonal_with_unit_prior_variance(data):
     design = build("y ~ s(w, k=7)", data)
     layout, x = design.schema.layouts[MAIN], design.matrices.predictors[MAIN].x
-    assert [(t.name, t.start, t.stop, t.variables, t.penalised) for t in layout.terms[1:]] == [
+    assert [(t.name, t.start, t.stop, t.variables, t.penalised) for t in layout.spans[1:]] == [
         ("s(w)[linear]", 1, 2, ("w",), False),
         ("s(w)", 2, 7, ("w",), True),
     ]
@@ -85,7 +85,7 @@ def test_units_do_not_change_a_smooth(data, columns):
 
 def test_a_curve_for_each_level(data, columns):
     x = columns("y ~ s(x, by=a, k=5)", data)
-    terms = build("y ~ s(x, by=a, k=5)", data).schema.layouts[MAIN].terms
+    terms = build("y ~ s(x, by=a, k=5)", data).schema.layouts[MAIN].spans
     assert [term.name for term in terms] == ["Intercept", "a", "s(x)[linear]:a", "s(x):a[no]", "s(x):a[yes]"]
     for level, term in zip(["no", "yes"], terms[3:], strict=True):
         curve, rows = x.iloc[:, term.start : term.stop], data.a == level
@@ -107,7 +107,7 @@ def test_a_coefficient_that_varies_smoothly(data):
     [("x + s(x)", "x"), ("s(x, by=b)", "x*b"), ("s(x, by=b) + s(x)", "x*b"), ("x*b + s(x, by=b)", "x*b")],
 )
 def test_the_linear_part_is_there_once(data, columns, same_span, right, ordinary):
-    stop = max(t.stop for t in build(f"y ~ {right}", data).schema.layouts[MAIN].terms if not t.penalised)
+    stop = max(t.stop for t in build(f"y ~ {right}", data).schema.layouts[MAIN].spans if not t.penalised)
     expected = columns(f"y ~ {ordinary}", data)
     assert stop == expected.shape[1]
     assert same_span(columns(f"y ~ {right}", data).iloc[:, :stop], expected)

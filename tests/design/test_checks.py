@@ -107,7 +107,7 @@ def test_many_groups_take_little_memory():
     rows = np.arange(50_000)
     table = pd.DataFrame({"y": rows % 7, "x": rows % 11, "g": rows % 5_000, "h": rows % 100})
     design, peak = peak_bytes(lambda: build("y ~ (x | g) + (1 | h:g)", table))
-    assert [len(term.levels) for term in design.schema.layouts[MAIN].groups] == [5_000, 5_000]
+    assert [len(term.levels) for term in design.schema.layouts[MAIN].lookups] == [5_000, 5_000]
     assert peak < 20e6
 
 

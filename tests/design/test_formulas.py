@@ -168,7 +168,7 @@ def test_absorbed_intercept(data, right):
     design = build(f"y ~ {right}", data, formulas={"disc": "z"}, absorb_intercept=True)
     layout = design.schema.layouts[MAIN]
     assert (layout.labels, layout.intercept) == (("b[q]", "b[r]", "x"), False)
-    assert [(term.name, term.start, term.stop) for term in layout.terms] == [("b", 0, 2), ("x", 2, 3)]
+    assert [(term.name, term.start, term.stop) for term in layout.spans] == [("b", 0, 2), ("x", 2, 3)]
     assert_array_equal(design.matrices.predictors[MAIN].x[:, 2], data.x)
     assert design.schema.layouts["disc"].intercept
 

@@ -25,14 +25,14 @@ from pmglm.design import MAIN, build
 )
 def test_group_terms(data, right, terms):
     layout = build(f"y ~ {right}", data).schema.layouts[MAIN]
-    assert [(term.factor, term.effects, term.correlated) for term in layout.groups] == terms
+    assert [(term.factor, term.effects, "||" not in term.text) for term in layout.lookups] == terms
     assert layout.labels == ("Intercept",)
 
 
 def test_codes_point_at_the_levels_that_occur(data):
     table = data[(data.a == "no") | (data.g > 5)]
     design = build("y ~ (log(w) | a:g)", table)
-    (term,), (rows,) = design.schema.layouts[MAIN].groups, design.matrices.predictors[MAIN].groups
+    (term,), (rows,) = design.schema.layouts[MAIN].lookups, design.matrices.predictors[MAIN].lookups
     names = table.a + ":" + table.g.astype(str)
     assert_array_equal(np.array(term.levels)[rows.codes], names)
     assert (len(term.levels), term.variables) == (names.nunique(), ("a", "g"))
@@ -41,25 +41,19 @@ def test_codes_point_at_the_levels_that_occur(data):
 
 def test_levels_with_colons_do_not_collide():
     table = {"y": [1, 2], "a": ["p:q", "p"], "b": ["r", "q:r"]}
-    assert len(set(build("y ~ (1 | a:b)", table).schema.layouts[MAIN].groups[0].levels)) == 2
+    assert len(set(build("y ~ (1 | a:b)", table).schema.layouts[MAIN].lookups[0].levels)) == 2
 
 
 def test_each_new_group_gets_its_own_code(data):
     schema = build("y ~ (1 | g) + (1 | g:a)", data).schema
     new = pd.DataFrame({"g": [3, 50, 60, 50], "a": ["no", "no", "maybe", "yes"]})
-    single, paired = zip(schema.layouts[MAIN].groups, schema.evaluate(new).predictors[MAIN].groups, strict=True)
+    single, paired = zip(schema.layouts[MAIN].lookups, schema.evaluate(new).predictors[MAIN].lookups, strict=True)
     for (term, rows), names, unseen in [
         (single, ["3", "50", "60", "50"], 2),
         (paired, ["3:no", "50:no", "60:maybe", "50:yes"], 3),
     ]:
         assert [(term.levels + rows.new_levels)[code] for code in rows.codes] == names
         assert len(rows.new_levels) == unseen
-
-
-def test_group_columns_may_be_absent(data):
-    matrices = build("y ~ x + (z | g)", data).schema.evaluate({"x": [2.0]}, groups=False)
-    assert matrices.predictors[MAIN].groups == ()
-    assert matrices.predictors[MAIN].x.tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize(
@@ -85,4 +79,4 @@ def test_refusals(data, refusal, right, words):
 
 
 def test_any_number_of_independent_effects(data):
-    assert len(build("y ~ (a*b*c || g)", data).schema.layouts[MAIN].groups[0].effects) == 12
+    assert len(build("y ~ (a*b*c || g)", data).schema.layouts[MAIN].lookups[0].effects) == 12

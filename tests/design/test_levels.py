@@ -19,7 +19,7 @@ def table(values):
 
 def groups(right, fitted, new):
     schema = build(f"y ~ {right}", fitted).schema
-    term, rows = schema.layouts[MAIN].groups[-1], schema.evaluate(new).predictors[MAIN].groups[-1]
+    term, rows = schema.layouts[MAIN].lookups[-1], schema.evaluate(new).predictors[MAIN].lookups[-1]
     return [(term.levels + rows.new_levels)[code] for code in rows.codes]
 
 

@@ -28,7 +28,7 @@ SIDES = [
 
 def numbers(predictor):
     offset = np.zeros(len(predictor.x)) if predictor.offset is None else predictor.offset
-    return np.column_stack([predictor.x, offset, *(group.x for group in predictor.groups)])
+    return np.column_stack([predictor.x, offset, *(group.x for group in predictor.lookups)])
 
 
 @pytest.mark.filterwarnings("ignore::pmglm.PmglmWarning")

@@ -60,7 +60,7 @@ def test_declared_order_is_kept_and_unused_levels_dropped(ordered):
     values = pd.Categorical(["hi", "lo", "mid", "lo"], ["none", "lo", "mid", "hi", "top"], ordered=ordered)
     schema = build("y ~ v + (1 | v)", with_column(values)).schema
     assert schema.layouts[MAIN].labels == ("Intercept", "v[mid]", "v[hi]")
-    assert schema.layouts[MAIN].groups[0].levels == ("lo", "mid", "hi")
+    assert schema.layouts[MAIN].lookups[0].levels == ("lo", "mid", "hi")
     assert schema.references == {"v": "lo"}
 
 

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from scipy.special import ndtri_exp
 
 import pmglm
-from pmglm.design.records import INTERVAL, LEFT, RIGHT
+from pmglm.design.responses.censoring import INTERVAL, LEFT, RIGHT
 from pmglm.families.latents.noise import NOISES, Cut
 from tests.families.points import EVERY, at_of, family_of, points
 

@@ -31,7 +31,7 @@ def assert_survives(fit, path):
     assert loaded.idata.equals(fit.idata)
     assert repr(loaded) == repr(fit)
     assert loaded._spec.priors == fit._spec.priors
-    assert [part.anchored for part in loaded._spec.parts] == [part.anchored for part in fit._spec.parts]
+    assert loaded._spec.chosen == fit._spec.chosen
     ours, theirs = (log_priors(each._posterior) for each in (loaded, fit))
     np.testing.assert_equal(ours, theirs)
     return loaded

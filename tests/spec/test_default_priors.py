@@ -156,7 +156,7 @@ def test_the_prior_of_group_effects_has_no_origin(effects):
     data, drawn = table(60), []
     for shift in (0, -3, 5, 500):
         model = Model(f"y ~ 0 + ({effects} | g)", data.assign(x=data.x + shift, visit=data.visit + shift))
-        prior, rows = model.prior_predictive(50, random_seed=0).prior, model._spec.rows.predictors["mu"].groups[0]
+        prior, rows = model.prior_predictive(50, random_seed=0).prior, model._spec.rows.predictors["mu"].lookups[0]
         (block,) = model._spec.blocks
         sds = np.array([prior[v.name].values[0] for v in block.sds]).T
         covariance = np.tile(np.eye(block.width), (50, 1, 1))

@@ -15,8 +15,8 @@ from pmglm.posterior.draws import Posterior
 from pmglm.posterior.population import shifted
 from pmglm.posterior.predictions import predictive
 from pmglm.posterior.scenario import Scenario, Slab, beyond_walls, warn_of_walls
-from pmglm.spec import ROW
 from pmglm.tables import Results, tails
+from pmglm.terms import ROW
 
 SLABS = 64
 """Slabs whose predictive intervals are sought together, to spread the cost of Python over many rows."""

@@ -17,7 +17,7 @@ from pmglm.families.base import Family
 from pmglm.families.kernels import evaluate
 from pmglm.numerics.expression import lift
 from pmglm.posterior.population import covariance, integrate
-from pmglm.posterior.scenario import Scenario, Slab, rows_of, with_groups
+from pmglm.posterior.scenario import Scenario, Slab, with_groups
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ class Slopes:
         for part in posterior.spec.parts:
             if (key := part.formula) is None:
                 continue
-            data[f"slope {part.name}"] = posterior.eta(part, rows_of(self.derivatives.predictors[key], positions))
+            data[f"slope {part.name}"] = posterior.eta(part, self.derivatives.predictors[key].take(positions))
             if (sd := slab.spreads.get(part.name)) is not None:
-                x, dx = (rows_of(each.rows.predictors[key], positions) for each in (self.scenario, self.derivatives))
-                if any(group.x.any() for group in dx.groups):
+                x, dx = (each.rows.predictors[key].take(positions) for each in (self.scenario, self.derivatives))
+                if any(rows.x.any() for rows in dx.lookups):
                     data[f"stretch {part.name}"] = np.where(sd > 0, covariance(posterior, part, x, dx) / sd**2, 0.0)
                     data[f"centre {part.name}"] = slab.at[part.name].eta
         rule = _ChainRule(posterior.spec.family)

@@ -11,7 +11,7 @@ from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOKFold
 from pmglm.arrays import Floats
 from pmglm.posterior.scoring.psis import good_k
 from pmglm.posterior.scoring.validation import Scores, total
-from pmglm.spec import ROW
+from pmglm.terms import ROW
 
 MOST_REPEATED = 10**7
 """Beyond this many observations in weighted rows, `elpd_i` and `pareto_k` are None."""

@@ -21,7 +21,7 @@ from pmglm.families.base import Family
 from pmglm.posterior.draws import Block, Posterior
 from pmglm.posterior.population import shifted, spreads
 from pmglm.posterior.scoring.psis import log_sum_exp
-from pmglm.spec import Grouped, Part, Spec
+from pmglm.spec import Part, Spec
 
 _GRID = np.linspace(-10, 10, 201)
 _BLIND = 8  # one draw in this many comes from the population alone, which bounds the weights
@@ -29,7 +29,7 @@ _NODES = {1: 13, 2: 7}  # of quadrature in each dimension, by the number of dime
 _TEMPER = 0.7  # widens the proposal beyond the normal approximation
 
 
-type Levels = dict[Part, dict[int, Bools]]  # by part and group term, the levels whose effects to integrate out
+type Chosen = dict[Part, dict[int | None, Bools]]  # by part and group term, the levels whose effects to integrate out
 
 
 def log_predictive(posterior: Posterior, positions: Ints) -> Floats:
@@ -50,9 +50,9 @@ def alone(posterior: Posterior, function: Callable[[Floats], Floats]) -> tuple[I
     """
     spec = posterior.spec
     levels, lone = _levels(spec, 1), np.zeros(len(spec.rows), dtype=bool)
-    for part, terms in levels.items():
-        for number, chosen in terms.items():
-            lone |= chosen[part.predictor(spec.rows).groups[number].codes]
+    for part, block, _, rows in spec.looked_up():
+        if block.lookup in levels.get(part, ()):
+            lone |= levels[part][block.lookup][rows.codes]
     if not lone.any() or len(levels) not in _NODES:
         return None
 
@@ -62,25 +62,24 @@ def alone(posterior: Posterior, function: Callable[[Floats], Floats]) -> tuple[I
     return np.flatnonzero(lone), _without(posterior, levels, np.flatnonzero(lone), one)
 
 
-def _levels(spec: Spec, weight: int) -> Levels:
+def _levels(spec: Spec, weight: int) -> Chosen:
     """The levels whose rows' weights add up to this."""
-    found: Levels = {}
-    for part in spec.parts:
-        for number, rows in enumerate(part.predictor(spec.rows).groups):
-            if (chosen := np.bincount(rows.codes, spec.weights) == weight).any():
-                found.setdefault(part, {})[number] = chosen
+    found: Chosen = {}
+    for part, block, levels, rows in spec.looked_up():
+        if levels.population and (chosen := np.bincount(rows.codes, spec.weights, block.levels) == weight).any():
+            found.setdefault(part, {})[block.lookup] = chosen
     return found
 
 
 def _without(
-    posterior: Posterior, levels: Levels, positions: Ints, function: Callable[[Block, dict[str, Floats]], Floats]
+    posterior: Posterior, levels: Chosen, positions: Ints, function: Callable[[Block, dict[str, Floats]], Floats]
 ) -> Floats:
     """The function of blocks in which these levels' effects are 0, and of the sd they add to each part."""
     values = dict(posterior.values)
     for part, terms in levels.items():
         for term in part.blocks:
-            if isinstance(term, Grouped) and term.group in terms:
-                values |= {v.name: np.where(terms[term.group], 0.0, values[v.name]) for v in term.variables}
+            if term.lookup in terms:
+                values |= {v.name: np.where(terms[term.lookup], 0.0, values[v.name]) for v in term.variables}
 
     def one(block: Block) -> Floats:
         predictors = {part: _only(terms, part.predictor(block.rows)) for part, terms in levels.items()}
@@ -91,13 +90,13 @@ def _without(
     return np.concatenate(list(blocks), axis=-1)
 
 
-def _only(levels: dict[int, Bools], predictor: Predictor) -> Predictor:
+def _only(levels: dict[int | None, Bools], predictor: Predictor) -> Predictor:
     """The predictor with the columns of group effects set to 0, except on rows of these levels."""
     groups = (
         replace(rows, x=rows.x * (levels[number][rows.codes, None] if number in levels else 0.0))
-        for number, rows in enumerate(predictor.groups)
+        for number, rows in enumerate(predictor.lookups)
     )
-    return replace(predictor, groups=tuple(groups))
+    return replace(predictor, lookups=tuple(groups))
 
 
 def _sampled(family: Family, at: At, sds: dict[str, Floats], rng: np.random.Generator) -> Floats:

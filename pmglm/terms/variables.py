@@ -15,17 +15,22 @@ def safe(name: str) -> str:
 class Variable:
     """A variable of the posterior: a scalar, or a vector along `dim`."""
 
-    name: str
+    label: str  # as the user's text has it
     labels: tuple[str, ...]  # one for each element
     dim: str | None = None
     coords: tuple[str, ...] = ()
     summarised: bool = True  # has rows in `Fit.summary`
 
+    @property
+    def name(self) -> str:
+        """Its name in PyMC and in `idata`."""
+        return safe(self.label)
+
     @classmethod
     def scalar(cls, label: str) -> "Variable":
-        return cls(safe(label), (label,))
+        return cls(label, (label,))
 
     @classmethod
     def by_level(cls, name: str, dim: str, levels: tuple[str, ...]) -> "Variable":
         """A vector, too long for the summary, whose elements are labelled `name[level]`."""
-        return cls(safe(name), tuple(f"{name}[{level}]" for level in levels), safe(dim), levels, False)
+        return cls(name, tuple(f"{name}[{level}]" for level in levels), safe(dim), levels, False)

@@ -1,0 +1,157 @@
+"""What every kind of term declares.
+
+A term adds to a linear predictor in up to three ways: by columns of the dense matrix, by an offset, or by effects
+that each row looks up by its level. Ordinary columns get the formula's default priors. Penalised columns and looked-up
+effects get theirs from the term's `Block`s.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from pmglm.arrays import Floats, Ints
+from pmglm.formula.algebra import Algebra, Product
+from pmglm.formula.coding import CodedTerm, Coder
+from pmglm.formula.matrices import Span
+from pmglm.formula.scope import Scope
+from pmglm.formula.syntax import Node
+from pmglm.links import LOG, Link
+from pmglm.priors import JointPrior, Prior
+from pmglm.priors.choices import Choices
+from pmglm.terms.blocks import Block, Hyper
+from pmglm.terms.variables import Variable
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The meaning of a term's looked-up effects, which is the same on any rows."""
+
+    text: str  # in the printed model: "(1 + x | g)"
+    factor: str  # what a level is a level of: "g", or "a:b" for the inner factor of (1 | a/b)
+    levels: tuple[str, ...]  # the fitted ones
+    effects: tuple[str, ...] = ("1",)  # each level has one of each: "1", "1 at year=2005", "x", "f[b]"
+    population: bool = False  # the levels are a sample of groups, so that `groups=` can ask for others
+    spans: tuple[Span, ...] = ()  # of `effects`
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A term's looked-up effects on some rows. Row i adds `x[i] @ effects[codes[i]]`."""
+
+    codes: Ints  # into Levels.levels; len(levels) + i stands for new_levels[i]
+    x: Floats  # rows x effects
+    new_levels: tuple[str, ...] = ()
+    typical: bool = False  # the rows are in the typical group, whose effects are 0
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A term's place in one parameter's formula, on the fitted rows: all that its priors may depend on."""
+
+    prefix: str  # put before every label, as "pi_" is
+    unit: float  # a substantial change in the predictor
+    weights: Floats  # of the rows
+    choices: Choices  # the user's priors
+    labels: tuple[str, ...]  # of the formula's columns
+    spreads: Floats  # their sds
+    spans: tuple[Span, ...] = ()  # the term's own penalised columns
+    lookups: Sequence[tuple[Levels, Lookup]] = ()  # the formula's
+    lookup: int | None = None  # the place among them of the term's own
+
+    @property
+    def looked_up(self) -> tuple[Levels, Lookup]:
+        """What the term's `lookup` gave on the fitted rows."""
+        assert self.lookup is not None
+        return self.lookups[self.lookup]
+
+    def hyper(self, label: str, default: Prior, start: float, link: Link = LOG) -> Hyper:
+        """A scalar hyperparameter, under the user's prior for this label if there is one."""
+        given = self.choices.find(label, domain=link.values)
+        return Hyper(Variable.scalar(label), default if given is None else given, start, link, key=label)
+
+    def sd(self, label: str, size: float) -> Hyper:
+        """An sd, by default exponential with this mean."""
+        return self.hyper(label, Prior("Exponential", lam=1 / size), size / 2)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """What `Fit.plot_smooth` draws of a term: all that an expression of one column adds to the predictor."""
+
+    title: str
+    names: tuple[str, ...]  # by which the user may ask for it
+    x: Node
+    by: Node | None
+    series: tuple[tuple[str, Span], ...]  # each level of `by`, or else one empty name, with its penalised columns
+
+
+class Term(ABC):
+    """One term of a formula, as it is written. It holds no data.
+
+    What it learns from the fitted rows goes through `Scope.learn`, so that new rows and saved fits get the same.
+    """
+
+    syntax: ClassVar[tuple[str, ...]] = ()  # the functions, or the bars, that write it
+    way_out: ClassVar[str] = ""  # what to write in place of an interaction with it
+
+    @classmethod
+    @abstractmethod
+    def parse(cls, node: Node, algebra: Algebra) -> Sequence[Self]:
+        """The terms that a node with this syntax stands for."""
+
+    @abstractmethod
+    def reads(self) -> Iterable[tuple[Node, str]]:
+        """Its expressions, each with its role: "predictor", or "group" to read its values as levels."""
+
+    def needs(self) -> Iterable[Product]:
+        """Plain terms that the formula gains, unless it has them."""
+        return ()
+
+    # ---- on any rows
+
+    @property
+    def precedence(self) -> int:
+        """Ordinary columns are coded in this order, each term's beside those before it."""
+        return 1
+
+    def columns(self, coder: Coder) -> Iterable[CodedTerm]:
+        """Its ordinary columns."""
+        return ()
+
+    def penalised(self, scope: Scope) -> Iterable[CodedTerm]:
+        """Its columns whose coefficients are a block's."""
+        return ()
+
+    @property
+    def offset(self) -> Node | None:
+        """An expression that it adds as it is."""
+        return None
+
+    def lookup(self, coder: Coder) -> tuple[Levels, Lookup] | None:
+        """Its looked-up effects."""
+        return None
+
+    def lookup_slopes(self, rows: Lookup, column: str, scope: Scope) -> Floats:
+        """The derivative of `rows.x` by a column of the table. Every row stays at its level."""
+        return 0 * rows.x
+
+    # ---- priors and pictures
+
+    def blocks(self, site: Site) -> Iterable[Block]:
+        """The blocks that give its penalised coefficients and its looked-up effects."""
+        return ()
+
+    def curve(self, spans: Sequence[Span]) -> Curve | None:
+        """Its picture, given its penalised columns."""
+        return None
+
+
+class Shrinkage(JointPrior, ABC):
+    """A prior that makes a block of ordinary columns. Those of one formula with equal priors share a block."""
+
+    suits = "slopes"
+
+    @abstractmethod
+    def block(self, site: Site, columns: tuple[int, ...], suffix: str) -> Block:
+        """The block. `suffix` tells its labels from those of the formula's other blocks."""

@@ -1,0 +1,142 @@
+"""Blocks: coefficients that share a prior with learned hyperparameters.
+
+A block has `width` coefficients for each of `levels`. They are a function of the hyperparameters and of as many
+independent standard normals z. That function is written in `ops`, and so serves NumPy and PyTensor alike.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.errors import PmglmError
+from pmglm.links import LOG, Link
+from pmglm.numerics.triangles import Triangle
+from pmglm.priors import Prior
+from pmglm.terms.variables import Variable
+
+
+@dataclass(frozen=True)
+class Hyper:
+    """A hyperparameter: a scalar or, if its variable is a vector, independent elements under one prior."""
+
+    variable: Variable
+    prior: Prior
+    start: float  # a plausible value
+    link: Link = LOG  # frees it from its domain
+    reported: bool = True  # kept in the posterior
+    key: str = ""  # that of its prior in `priors=`, if it has one
+    stand_in: Variable | None = None  # a derived variable that is affine in it, given the hyperparameters before it
+
+
+class Draws(Protocol):
+    """A fit's draws, as a block reads them."""
+
+    @property
+    def size(self) -> int: ...
+
+    def flat(self, variable: Variable) -> Floats:
+        """Elements x draws."""
+
+    def once(self, key: object, compute: Callable[[], Floats]) -> Floats:
+        """What `compute` gives, kept for later calls with this key."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Block(ABC):
+    """Its levels are `columns` of the dense matrix, or else those of the formula's lookup of this number.
+
+    A block of this class has no compiled form, so its model is sampled through the PyMC graph.
+    """
+
+    hypers: tuple[Hyper, ...]
+    variables: tuple[Variable, ...] = ()  # the coefficients, one for each of `width`; none if they are in `beta`
+    columns: tuple[int, ...] = ()
+    lookup: int | None = None
+    effects: tuple[int, ...] = (0,)  # which of the lookup's effects
+
+    compiled: ClassVar[bool] = False
+
+    @property
+    def levels(self) -> int:
+        return len(self.columns) or len(self.variables[0].labels)
+
+    @property
+    def width(self) -> int:
+        return len(self.effects)
+
+    @abstractmethod
+    def coefficients(self, hypers: Sequence[Real], z: Sequence[Real]) -> list[Real]:
+        """One array for each of `width`, as z is. The levels are the last axis, and the hyperparameters broadcast."""
+
+    @property
+    def data(self) -> Mapping[str, Floats]:
+        """What `derive` reads besides the hyperparameters: a value for each level, or one for all."""
+        return {}
+
+    @property
+    def derived(self) -> tuple[Variable, ...]:
+        """Further scalars to report, whose values `derive` gives."""
+        return ()
+
+    @classmethod
+    def derive(cls, hypers: Sequence[Real], data: Mapping[str, Real]) -> list[Real]:
+        return []
+
+    # ---- its priors, as the user sees them
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """Its priors, each under the key that would set it."""
+        return {hyper.key: hyper.prior for hyper in self.hypers if hyper.key}
+
+    def described(self) -> list[tuple[str, str]]:
+        """The rows of the printed model: a label, and what follows its "~"."""
+        return [(key, repr(prior)) for key, prior in self.priors.items()]
+
+    def log_priors(self, draws: Draws) -> dict[str, Floats]:
+        """By label, the log density of each of those priors at every draw, up to a constant."""
+        return {h.key: h.prior.log_density(draws.flat(h.variable)[0]) for h in self.hypers if h.key}
+
+    # ---- after the fit
+
+    def unseen(self, draws: Draws, level: str, rng: Callable[[object], np.random.Generator]) -> Floats:
+        """Width x draws of the effects at a level that was not fitted. Equal arguments give `rng` equal streams."""
+        raise PmglmError(f"{self.variables[0].label} has no effect at {level!r}, which the fitted rows did not have.")
+
+    def population_root(self, draws: Draws) -> Floats | None:
+        """If its levels are a sample of groups: for each draw, a Cholesky factor of a new group's covariance."""
+        return None
+
+
+class Centring(Enum):
+    """How NUTS moves a block whose levels are independent."""
+
+    PARTIAL = auto()  # each level is centred as far as its own rows inform it, which suits most blocks
+    COUPLED = auto()  # likewise, but the levels trade off against each other, so the scales move slowly
+    NONE = auto()  # in z itself
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LevelBlock(Block):
+    """A block whose levels are independent, each `factor @ z`. The factor is traced, and compiled into a kernel."""
+
+    compiled = True
+    centring: ClassVar[Centring] = Centring.PARTIAL
+
+    @classmethod
+    def factor(cls, hypers: Sequence[Real], data: Mapping[str, Real]) -> Triangle:
+        """The Cholesky factor of a level's prior covariance. By default that is the first hyperparameter."""
+        return [[hypers[0]]]
+
+    @classmethod
+    def factor_given(cls, hypers: Sequence[Real], derived: Sequence[Real], data: Mapping[str, Real]) -> Triangle:
+        """The same, through any derived values that decide it, so that `pm.do` on one of them has its effect."""
+        return cls.factor(hypers, data)
+
+    def coefficients(self, hypers: Sequence[Real], z: Sequence[Real]) -> list[Real]:
+        return [sum(entry * z[j] for j, entry in enumerate(row)) for row in self.factor(hypers, self.data)]

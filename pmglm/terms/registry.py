@@ -1,0 +1,11 @@
+"""Every kind of term, and every prior that makes a block of ordinary columns."""
+
+from pmglm.terms.base import Shrinkage, Term
+from pmglm.terms.groups import GroupTerm
+from pmglm.terms.horseshoe import Horseshoe
+from pmglm.terms.plain import Offset
+from pmglm.terms.smooth import Smooth
+
+KINDS: tuple[type[Term], ...] = (Offset, Smooth, GroupTerm)
+
+SHRINKAGES: tuple[type[Shrinkage], ...] = (Horseshoe,)
