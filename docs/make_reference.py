@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import pmglm
-from pmglm.inference.diagnosis import Diagnosis
+from pmglm.inference.diagnosis.report import Diagnosis
 from pmglm.mle import MLE
 
 PAGE = Path(__file__).with_name("reference.md")

@@ -14,7 +14,7 @@ from pmglm.fit.cross_validation import held_out_groups, loo_scores
 from pmglm.plots import comparison
 from pmglm.posterior.scoring import psis
 from pmglm.posterior.scoring.validation import Scores, k_fold, total
-from pmglm.tables import Results
+from pmglm.summaries import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,10 +10,10 @@ from scipy import special, stats
 from pmglm.arrays import Floats
 from pmglm.design import responses
 from pmglm.families.at import At, Linked
-from pmglm.inference.maximum import Maximum, maximise
-from pmglm.inference.null import null_predictors
+from pmglm.inference.maximum.estimate import Maximum, maximise
+from pmglm.inference.maximum.null import null_predictors
 from pmglm.spec import Spec
-from pmglm.tables import Results, tails
+from pmglm.summaries import Results, tails
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class MLE:
         So it never applies to ungrouped binary rows.
         """
         expected = self._spec.family.expected_counts(self._at)
-        if expected is None or self.df_resid < 1 or self._maximum.on_wall:
+        if expected is None or self.df_resid < 1 or self._maximum.on_constraint:
             return None
         expected = np.broadcast_to(expected, (len(expected), len(self._counted)))[:, self._counted > 0]
         if expected.min() < 1 or np.mean(expected >= 5) < 0.8:
@@ -140,7 +140,7 @@ class MLE:
             lines.append(f"Goodness of fit by the deviance: p = {test.p_value:.3g}")
         for name in self._maximum.at_limit:
             lines.append(f"{name} is at the end of its range: this is the {family.limits[name]} model.")
-        if self._maximum.on_wall:
+        if self._maximum.on_constraint:
             lines.append(
                 "The maximum is on the edge of the family's range, where standard errors do not apply. Use fit()."
             )

@@ -13,13 +13,13 @@ from pmglm.display import Displayed, Report, model_report
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
 from pmglm.families import Family
 from pmglm.fit import Fit
-from pmglm.inference.options import Options, as_seed, whole
-from pmglm.inference.sampling import sample
+from pmglm.inference.sampling.choice import sample
+from pmglm.inference.sampling.options import Options, as_seed, whole
 from pmglm.mle import MLE
 from pmglm.numerics import ops
 from pmglm.posterior import influence, trees
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.prior import prior_draws
+from pmglm.posterior.prior_draws import prior_draws
 from pmglm.spec import specify
 
 if TYPE_CHECKING:
@@ -131,6 +131,8 @@ class Model(Displayed):
         target_accept: float | None = None,
         random_seed: Any = None,
         progressbar: bool = True,
+        sampler: str | None = None,
+        **pymc_options: Any,
     ) -> Fit:
         """Sample the posterior with NUTS, and diagnose the result.
 
@@ -149,14 +151,16 @@ class Model(Displayed):
             Fixes the draws and everything that the fit later simulates.
         progressbar
             Show each chain's progress.
+        sampler
+            `"fused"` runs pmglm's compiled program, and `"pymc"` runs `pm.sample` on `to_pymc()`. By default the
+            first, unless a term has no compiled form.
+        **pymc_options
+            Further arguments for `pm.sample`, such as `nuts_sampler="pymc"`.
         """
-        options = Options.checked(draws, chains, tune, cores, target_accept, random_seed, progressbar)
-        if self._arguments["latent"] == "explicit":
-            from pmglm.inference.explicit import sample_explicit
-
-            run = sample_explicit(self._spec, options)
-        else:
-            run = sample(self._spec, options)
+        options = Options.checked(
+            draws, chains, tune, cores, target_accept, random_seed, progressbar, sampler, **pymc_options
+        )
+        run = sample(self._spec, options, explicit=self._arguments["latent"] == "explicit")
         said = influence.remarks(Posterior(self._spec, run.values, options.seed), run.diagnosis, options)
         run = replace(run, diagnosis=replace(run.diagnosis, remarks=(*run.diagnosis.remarks, *said)))
         if problems := run.diagnosis.problems:

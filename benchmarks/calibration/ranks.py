@@ -12,9 +12,9 @@ from scipy import stats
 
 import pmglm
 from benchmarks.calibration.worlds import WORLDS
-from pmglm.inference import settings
-from pmglm.inference.options import Options
-from pmglm.inference.sampling import sample
+from pmglm.inference.sampling import settings
+from pmglm.inference.sampling.fused import sample_fused
+from pmglm.inference.sampling.options import Options
 
 KEPT = 49  # draws, evenly spaced, among which the truth is ranked
 DRAWS, CHAINS = 250, 2
@@ -35,7 +35,7 @@ class Experiment:
         if self.setting is None:
             return model.fit(DRAWS, CHAINS, cores=1, random_seed=seed, progressbar=False)
         options = Options(DRAWS, CHAINS, seed=seed)
-        return pmglm.Fit(model._spec, sample(model._spec, options, [self.setting]), options)
+        return pmglm.Fit(model._spec, sample_fused(model._spec, options, [self.setting]), options)
 
 
 def _with_prior(name, prior):

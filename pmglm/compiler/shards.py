@@ -19,7 +19,7 @@ from pmglm.compiler.records import Codes, read
 from pmglm.compiler.vector import TILE
 
 
-class Plan(NamedTuple):
+class PredictorPlan(NamedTuple):
     """How one linear predictor is made from its columns in a tile. It numbers the coefficients b from 0.
 
     eta = b[intercept] + sum_j b[slopes[j]] * dense column j + sum_j b[firsts[j] + code j] * coded column j
@@ -49,7 +49,7 @@ class Rows(NamedTuple):
     shard: int  # the address of `shard()`
     shards: int
     predictors: int
-    plans: Sequence[Plan]
+    plans: Sequence[PredictorPlan]
     stored: int
     columns: Floats  # tiles x stored x TILE
     coded: int
@@ -61,7 +61,7 @@ class Rows(NamedTuple):
 
 
 @register_jitable(**FAST)
-def _predict(plan: Plan, columns: Any, codes: Any, coefficients: Any, eta: Any, count: int) -> None:
+def _predict(plan: PredictorPlan, columns: Any, codes: Any, coefficients: Any, eta: Any, count: int) -> None:
     """eta = X b. Dense columns go four at a time, so that eta is stored less often."""
     slopes, intercept = plan.slopes, coefficients[plan.intercept]
     for i in range(count):
@@ -78,7 +78,7 @@ def _predict(plan: Plan, columns: Any, codes: Any, coefficients: Any, eta: Any, 
 
 
 @register_jitable(**BARE)
-def _look_up(plan: Plan, columns: Any, codes: Any, coefficients: Any, eta: Any, count: int) -> None:
+def _look_up(plan: PredictorPlan, columns: Any, codes: Any, coefficients: Any, eta: Any, count: int) -> None:
     for j in range(plan.coded):
         x, code, levels = shifted(columns, j * TILE), shifted(codes, j * TILE), shifted(coefficients, plan.firsts[j])
         for i in range(count):
@@ -86,7 +86,9 @@ def _look_up(plan: Plan, columns: Any, codes: Any, coefficients: Any, eta: Any, 
 
 
 @register_jitable(**BARE)
-def _add_gradient(plan: Plan, columns: Any, codes: Any, by_eta: Any, gradient: Any, count: int, stored: int) -> None:
+def _add_gradient(
+    plan: PredictorPlan, columns: Any, codes: Any, by_eta: Any, gradient: Any, count: int, stored: int
+) -> None:
     """gradient += X' dl/d eta."""
     gradient[plan.intercept] += sum_of(by_eta, count)
     for j in range(plan.dense):
@@ -121,7 +123,7 @@ def _shard(address: int, coefficients: Any, sums: Any, number: int) -> None:
         for forward in (True, False):
             columns, codes = shifted(rows.columns, t * rows.stored * TILE), shifted(rows.codes, t * rows.coded * TILE)
             for k in range(rows.predictors):
-                plan = read(Plan, rows.plans, k)
+                plan = read(PredictorPlan, rows.plans, k)
                 if forward:
                     _predict(plan, columns, codes, coefficients, shifted(etas, k * TILE), count)
                 else:

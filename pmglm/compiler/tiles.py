@@ -7,7 +7,7 @@ import numpy as np
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.kernel import Kernel
-from pmglm.compiler.shards import Plan, Rows, shard
+from pmglm.compiler.shards import PredictorPlan, Rows, shard
 from pmglm.compiler.vector import TILE
 
 _SHARD = 2**19  # stored numbers in a shard: enough work to be worth handing to a thread
@@ -23,10 +23,10 @@ class Sum:
     coded: Sequence[tuple[int, Ints, Floats]]  # first coefficient, each row's step from there, column
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> PredictorPlan:
         slopes = np.array([coefficient for coefficient, _, _ in self.dense])
         firsts = np.array([first for first, _, _ in self.coded])
-        return Plan(self.intercept, len(slopes), slopes, len(firsts), firsts)
+        return PredictorPlan(self.intercept, len(slopes), slopes, len(firsts), firsts)
 
 
 class Tiles:

@@ -1,7 +1,7 @@
 """Formulas and a table in, checked matrices out: for fitting, and again for new rows."""
 
 from pmglm.design.building import Design, build
-from pmglm.design.records import (
+from pmglm.design.layouts import (
     MAIN,
     Layout,
     Matrices,

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools
+from pmglm.design.layouts import Matrices
 from pmglm.design.plan import Plan, freeze, make_plan, named_levels, uses
-from pmglm.design.records import Matrices
 from pmglm.design.schema import Column, Schema
 from pmglm.errors import PmglmError
 from pmglm.formula.factors import Factor, quoted, settled
 from pmglm.formula.numerals import check_no_gaps, check_not_numbers
 from pmglm.formula.scope import Scope
 from pmglm.formula.spelling import check_spelling
-from pmglm.formula.tables import Table, Values, count_missing, missing_error
+from pmglm.formula.table import Table, Values, count_missing, missing_error
 
 _UNNAMED = re.compile(r"Unnamed: \d+|\s*")  # what pandas and Polars call a column with no header
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from pmglm.design.layouts import MAIN, Layout, Matrices
 from pmglm.design.predictors import Side
-from pmglm.design.records import MAIN, Layout, Matrices
 from pmglm.design.responses import Outcome, counts, functions
 from pmglm.errors import PmglmError
 from pmglm.formula.algebra import column_names

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pmglm.design.records import Layout, Predictor
+from pmglm.design.layouts import Layout, Predictor
 from pmglm.formula.algebra import Algebra, column_names
 from pmglm.formula.coding import CodedTerm, Coder
 from pmglm.formula.derivatives import derivative

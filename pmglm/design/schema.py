@@ -8,14 +8,14 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from pmglm.design.layouts import Layout, Matrices, Predictor
 from pmglm.design.plan import Plan, make_plan
-from pmglm.design.records import Layout, Matrices, Predictor
 from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import column_names
 from pmglm.formula.factors import Factor, Order, from_numbers
 from pmglm.formula.scope import Scope
 from pmglm.formula.spelling import matched, warn_of_lookalikes
-from pmglm.formula.tables import Table, Values, missing_error
+from pmglm.formula.table import Table, Values, missing_error
 
 _FORMAT = 1
 

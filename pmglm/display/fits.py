@@ -6,7 +6,7 @@ import pandas as pd
 
 from pmglm.display import models
 from pmglm.display.report import Report, Section
-from pmglm.inference.diagnosis import Diagnosis
+from pmglm.inference.diagnosis.report import Diagnosis
 from pmglm.spec import Spec
 
 

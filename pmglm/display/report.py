@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pmglm.tables import without_mathematics
+from pmglm.summaries import without_mathematics
 
 _MOST_ROWS = 40
 

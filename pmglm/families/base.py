@@ -13,7 +13,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.compiler.kernel import Kernel
 from pmglm.design import responses
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.defaults import Default, Sample
@@ -101,7 +101,7 @@ class Dispersion:
 
 
 @dataclass(frozen=True)
-class Wall:
+class Constraint:
     """A limit on the predictors: `constant + sum(weight * eta)` must be positive on every row."""
 
     constant: float
@@ -216,10 +216,10 @@ class Family(ABC):
         return [ops.exp(self.log_density(at.given(y=float(code)))) for code in range(len(self.categories))]
 
     @cached_property
-    def walls(self) -> tuple[Wall, ...]:
+    def constraints(self) -> tuple[Constraint, ...]:
         """The limits that the links leave on the predictors, as 0 < eta < 1 in a linear probability model."""
         return tuple(
-            Wall(-sign * end, ((parameter.name, sign),))
+            Constraint(-sign * end, ((parameter.name, sign),))
             for parameter in self.parameters
             for sign, end in zip((1.0, -1.0), parameter.link.bounds(parameter.domain), strict=True)
             if math.isfinite(end)
@@ -238,12 +238,12 @@ class Family(ABC):
         """A row's term of the log-likelihood that is sampled or maximised.
 
         Besides the family's own columns it reads "weight", which multiplies the log density, and "barrier", the
-        weight of a barrier, -1 / distance, at its walls. Beyond a wall the result is -inf. A row of weight 0 gives
+        weight of a barrier, -1 / distance, at its constraints. Beyond one the result is -inf. A row of weight 0 gives
         0 wherever it lies.
         """
         weight, barrier = at.data["weight"], at.data["barrier"]
         total = weight * self.log_density(at)
-        if slacks := [wall.slack(at) for wall in self.walls]:
+        if slacks := [constraint.slack(at) for constraint in self.constraints]:
             total = total - barrier * sum(1 / slack for slack in slacks)
             for slack in slacks:
                 total = ops.where(slack > 0, total, -math.inf)

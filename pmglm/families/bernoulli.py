@@ -9,7 +9,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.compiler import streams
 from pmglm.design import responses
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At
 from pmglm.families.base import Family, Kind, Parameter, Support

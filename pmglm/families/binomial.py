@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Real
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.design.responses import kinds_in
 from pmglm.design.responses.trials import Trials
 from pmglm.families import variates

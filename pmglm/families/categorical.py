@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pmglm.arrays import Floats, Real
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.families.at import At
 from pmglm.families.base import Kind, Parameter, Support
 from pmglm.families.categories import Categories

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.errors import PmglmError, listing, name_rows
 from pmglm.families import variates
 from pmglm.families.at import At

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.design.responses.censoring import EXACT, INTERVAL, LEFT, RIGHT, Censoring
 from pmglm.families.at import At
 from pmglm.families.base import Dispersion
@@ -102,4 +102,4 @@ class Censored(Wrapper):
 
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         how = data["censoring"]
-        return {} if self.walls else {"mu": 1.0 * (how == RIGHT) - (how == LEFT)}
+        return {} if self.constraints else {"mu": 1.0 * (how == RIGHT) - (how == LEFT)}

@@ -12,7 +12,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.compiler.kernel import Kernel
 from pmglm.compiler.tensors import array_function, tensor_kernel
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.design.responses import RowData
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked
-from pmglm.families.base import Family, Kind, Parameter, Support, Wall
+from pmglm.families.base import Constraint, Family, Kind, Parameter, Support
 from pmglm.families.categories import Categories
 from pmglm.families.defaults import ODDS_REACH, Default, Sample
 from pmglm.families.latents import Latent, OrdinalThreshold
@@ -44,8 +44,8 @@ class Ordinal(Categories):
         return mu, *(Parameter(name, REAL, IDENTITY, cutpoint=True) for name in self.cutpoints)
 
     @property
-    def walls(self) -> tuple[Wall, ...]:
-        return tuple(Wall(0.0, ((upper, 1.0), (lower, -1.0))) for lower, upper in pairwise(self.cutpoints))
+    def constraints(self) -> tuple[Constraint, ...]:
+        return tuple(Constraint(0.0, ((upper, 1.0), (lower, -1.0))) for lower, upper in pairwise(self.cutpoints))
 
     def around(self, at: At) -> tuple[Real, Real]:
         """The cutpoints below and above y's category. The end categories' missing ones are stand-ins."""

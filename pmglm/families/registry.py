@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.design.responses import kinds_in
 from pmglm.errors import PmglmError, did_you_mean
 from pmglm.families import hurdle, truncated, zero_inflated

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from pmglm.arrays import Floats
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.design.responses import RowData
 from pmglm.errors import PmglmError
 from pmglm.families.base import Family, Parameter, Support

@@ -11,8 +11,8 @@ import xarray as xr
 from pmglm import storage
 from pmglm.display import Displayed, Report, fit_report
 from pmglm.fit import arviz_trees, checking, coefficients, cross_validation, latent, quantities
-from pmglm.inference.diagnosis import Diagnosis, Run
-from pmglm.inference.options import Options
+from pmglm.inference.diagnosis.report import Diagnosis, Run
+from pmglm.inference.sampling.options import Options
 from pmglm.plots import effects as effect_plots
 from pmglm.plots import intervals, predictive
 from pmglm.posterior import statements
@@ -29,7 +29,7 @@ from pmglm.posterior.scenario import Groups, Scenario
 from pmglm.posterior.scoring import validation
 from pmglm.posterior.scoring.sensitivity import sensitivity
 from pmglm.spec import Spec
-from pmglm.tables import summarise
+from pmglm.summaries import summarise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,10 +3,10 @@
 import xarray as xr
 
 from pmglm.fit.latent import latent_draws
-from pmglm.inference.diagnosis import Run
+from pmglm.inference.diagnosis.report import Run
 from pmglm.posterior import export, trees
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.prior import prior_draws
+from pmglm.posterior.prior_draws import prior_draws
 
 
 def sampled_tree(posterior: Posterior, run: Run) -> xr.DataTree:

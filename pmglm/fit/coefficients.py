@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from pmglm.errors import PmglmError, did_you_mean, listing
-from pmglm.inference.diagnosis import Diagnosis
+from pmglm.inference.diagnosis.report import Diagnosis
 from pmglm.plots import intervals
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.scenario import require_choice
 from pmglm.spec import Spec
-from pmglm.tables import summarise
+from pmglm.summaries import summarise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pmglm.errors import PmglmError, name_rows, warn
-from pmglm.inference.diagnosis import Diagnosis
-from pmglm.inference.options import Options
+from pmglm.inference.diagnosis.report import Diagnosis
+from pmglm.inference.sampling.options import Options
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.labels import row_labels
 from pmglm.posterior.scoring import psis, validation

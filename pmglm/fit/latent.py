@@ -11,7 +11,7 @@ from pmglm.design import Matrices
 from pmglm.errors import PmglmError
 from pmglm.families import Family
 from pmglm.families.latents import Threshold
-from pmglm.inference.options import whole
+from pmglm.inference.sampling.options import whole
 from pmglm.plots import latent as plots
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.labels import row_labels
@@ -19,7 +19,7 @@ from pmglm.posterior.latents import questions
 from pmglm.posterior.latents.recovery import Recovered
 from pmglm.posterior.scenario import as_frame
 from pmglm.spec import Spec
-from pmglm.tables import summarise
+from pmglm.summaries import summarise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

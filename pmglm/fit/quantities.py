@@ -7,7 +7,7 @@ import xarray as xr
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.fit.latent import Sampled, latent_draws, some_observed
 from pmglm.formula.algebra import column_names
-from pmglm.formula.tables import Table
+from pmglm.formula.table import Table
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.predictions import prediction
 from pmglm.posterior.scenario import Groups, Scenario, as_frame

@@ -15,7 +15,7 @@ from pmglm.formula import bases, limits
 from pmglm.formula.factors import Factor, from_numbers, label
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind, constant, constants, whole_number
-from pmglm.formula.tables import Values
+from pmglm.formula.table import Values
 
 _ARITHMETIC = {"*": np.multiply, "/": np.divide, "**": np.power, "//": np.floor_divide, "%": np.mod}
 _COMPARISONS = {

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, name_rows
-from pmglm.formula.tables import Values
+from pmglm.formula.table import Values
 
 
 @dataclass(eq=False)

@@ -9,9 +9,9 @@ import pytensor.tensor as pt
 
 from pmglm.arrays import Floats, Real
 from pmglm.families.laws import FreeLaw, Parents, add_free
-from pmglm.graph.coefficients import partly_centred
-from pmglm.graph.guesses import inside
-from pmglm.graph.scalars import Numbers, Range, add_scalar, add_users_scalar, dim_of, is_users
+from pmglm.geometry.centring import centre_and_scale
+from pmglm.geometry.ranges import Range, inside
+from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, is_users
 from pmglm.links import intersect
 from pmglm.numerics.triangles import Triangle
 from pmglm.terms import Block, Hyper, LevelBlock, Variable
@@ -37,16 +37,12 @@ class _Effects(FreeLaw):
     def origin(self, parents: Parents) -> Real:
         return pt.zeros_like(self.information)
 
-    def _frame(self, parents: Parents) -> tuple[Real, Real]:
-        scale = partly_centred(parents["sigma"], self.information)
-        return parents["mu"] * (scale / parents["sigma"]) ** 2, scale
-
     def from_free(self, v: Real, parents: Parents) -> tuple[Real, Real]:
-        centre, scale = self._frame(parents)
+        centre, scale = centre_and_scale(parents["mu"], parents["sigma"], self.information)
         return centre + scale * v, pt.log(scale)
 
     def to_free(self, value: Real, parents: Parents) -> Real:
-        centre, scale = self._frame(parents)
+        centre, scale = centre_and_scale(parents["mu"], parents["sigma"], self.information)
         return (value - centre) / scale
 
 

@@ -14,7 +14,8 @@ from pmglm.families import Family
 from pmglm.families.at import At
 from pmglm.families.explicit.forms import add_latents
 from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
-from pmglm.graph.guesses import guesses, limits
+from pmglm.geometry.start import limits
+from pmglm.graph.guesses import guesses
 from pmglm.graph.parts import Parts
 from pmglm.graph.scalars import Numbers
 from pmglm.links import REAL
@@ -109,10 +110,12 @@ def add_regression(
     etas = {part.name: parts.add(part) for part in spec.parts}
     data = {name: numbers(column) for name, column in spec.data.items()}
     at = spec.at(etas, data)
-    if spec.family.walls:
-        slacks = pt.stack([pt.all((wall.slack(at) > 0) | numbers(spec.weights == 0)) for wall in spec.family.walls])
-        pm.Potential(f"{spec.observed}_walls", pt.where(slacks.all(), 0.0, -math.inf))
-    within = spec.at({part.name: _within_walls(part, etas[part.name]) for part in spec.parts}, data)
+    if spec.family.constraints:
+        slacks = pt.stack(
+            [pt.all((constraint.slack(at) > 0) | numbers(spec.weights == 0)) for constraint in spec.family.constraints]
+        )
+        pm.Potential(f"{spec.observed}_constraints", pt.where(slacks.all(), 0.0, -math.inf))
+    within = spec.at({part.name: _within_constraints(part, etas[part.name]) for part in spec.parts}, data)
     latents: dict[str, Real] = {}
     if explicit:
         latents, response = add_latents(spec.family, within, dim)
@@ -133,8 +136,8 @@ def add_regression(
     )
 
 
-def _within_walls(part: Part, eta: Real) -> Real:
-    """Beyond a wall the density is 0 anyway, but PyMC's prior draws go there and must give a response."""
+def _within_constraints(part: Part, eta: Real) -> Real:
+    """Beyond a constraint the density is 0 anyway, but PyMC's prior draws go there and must give a response."""
     low, high = limits(part)
     return eta if part.constant or (low, high) == REAL else pt.clip(eta, low + 1e-100, high - 1e-16)
 

@@ -12,22 +12,17 @@ import pytensor.tensor as pt
 
 from pmglm.arrays import Floats, Real
 from pmglm.families.laws import FreeLaw, Parents, add_free
-from pmglm.graph.guesses import Guess, eta, limits
-from pmglm.graph.scalars import Numbers, Range, prior_density
+from pmglm.geometry.centring import centre_and_scale
+from pmglm.geometry.curvature import coefficient_root
+from pmglm.geometry.ranges import Range
+from pmglm.geometry.start import limits
+from pmglm.graph.guesses import Guess
+from pmglm.graph.scalars import Numbers, prior_density
 from pmglm.links import REAL
 from pmglm.priors import Prior, from_pymc
 from pmglm.spec import Part, Spec
-from pmglm.spec.default_normal import WIDTH
 
 _BOUNDED_STEP = 0.3
-
-
-def partly_centred(sd: Real, information: Real) -> Real:
-    """About the posterior sd of a coefficient whose prior sd is learned.
-
-    The coefficient over this is non-centred where the data say little, and centred where they say much.
-    """
-    return sd / pt.sqrt(1 + information * sd * sd)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +41,13 @@ class _Group:
     def from_line(self, t: Real, parents: Parents) -> tuple[Real, Real]:
         if self.information is None:
             return self.bounds.from_line(t)
-        scale = partly_centred(parents["sd"], self.information)
+        scale = centre_and_scale(0.0, parents["sd"], self.information)[1]
         return scale * t, pt.log(scale)
 
     def to_line(self, x: Real, parents: Parents) -> Real:
         if self.information is None:
             return self.bounds.to_line(x)
-        return x / partly_centred(parents["sd"], self.information)
+        return x / centre_and_scale(0.0, parents["sd"], self.information)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,24 +169,15 @@ def _groups(spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: N
 
 
 def _root(spec: Spec, part: Part, columns: np.ndarray, guess: Guess, centred: bool) -> Floats:
-    """A square root of the guessed covariance, small enough that PyMC's jitter cannot cross a wall."""
-    x, spreads = part.predictor(spec.rows).x[:, columns], part.spreads[columns]
+    """A square root of the guessed covariance, small enough that PyMC's jitter cannot cross a constraint."""
+    x = part.predictor(spec.rows).x[:, columns]
     if part.intercept:
         x = x - centred * part.intercept.means[columns]
     elif spec.intercepts_of(part):
         x = x - part.means[columns]
-    x = x / spreads
-    sds = [getattr(part.priors[j], "values", {}).get("sigma", np.inf) * part.spreads[j] for j in columns.tolist()]
-    prior = np.diag(1 / np.minimum(sds, 100 * WIDTH * part.default.unit))
-    if part.joint:
-        mixed = np.isin(columns, part.joint.columns)
-        prior[mixed] = (part.joint.over(columns.tolist())[0] * spreads[:, None] / spreads / np.array(sds)[:, None])[
-            mixed
-        ]
-    factor = np.linalg.qr(np.vstack([x * np.sqrt(guess.information)[:, None], prior]), mode="r")
-    root = np.triu(np.linalg.inv(factor * np.sign(np.diag(factor))[:, None]))
+    root = coefficient_root(part, columns.tolist(), x, guess.information)
     if limits(part) != REAL:
-        (low, high), here = limits(part), eta(spec, part, guess.coefficients)
+        (low, high), here = limits(part), part.eta(part.predictor(spec.rows), guess.coefficients)
         reach = abs(x @ root).sum(axis=1) / abs(np.minimum(here - low, high - here))
         root /= max(1.0, 1.1 * reach[spec.weights > 0].max(initial=0))
-    return root / spreads[:, None]
+    return root

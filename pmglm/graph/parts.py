@@ -11,10 +11,11 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmglm.arrays import Real
+from pmglm.geometry.ranges import Range, inside
 from pmglm.graph.blocks import add_block, add_factor
 from pmglm.graph.coefficients import add_coefficients, column_information
-from pmglm.graph.guesses import Guess, inside
-from pmglm.graph.scalars import Numbers, Range, add_scalar, add_users_scalar, dim_of, is_users
+from pmglm.graph.guesses import Guess
+from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, is_users
 from pmglm.links import IDENTITY, REAL, intersect
 from pmglm.numerics import ops
 from pmglm.priors import from_pymc
@@ -76,10 +77,10 @@ class Parts:
         return value
 
     def _below(self, part: Part) -> str | None:
-        """The earlier constant parameter that a wall keeps this one above."""
-        for wall in self.spec.family.walls:
+        """The earlier constant parameter that a constraint keeps this one above."""
+        for constraint in self.spec.family.constraints:
             for name in self._constants:
-                if wall.constant == 0 and dict(wall.weights) == {part.name: 1.0, name: -1.0}:
+                if constraint.constant == 0 and dict(constraint.weights) == {part.name: 1.0, name: -1.0}:
                     return name
         return None
 

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 
 from pmglm.arrays import Real
 from pmglm.families.laws import FreeLaw, Parents, add_free
+from pmglm.geometry.ranges import Range
 from pmglm.links import Interval, intersect
 from pmglm.numerics import ops
 from pmglm.priors import Prior, from_pymc
@@ -19,36 +20,6 @@ type Numbers = Callable[[Any], Real]
 """Makes a tensor of numbers that a graph reads: a constant, or an input if the graph is to be used again."""
 
 _CANDIDATES = 1000  # a prior that is cut short is simulated as the first of these that falls inside
-
-
-@dataclass(frozen=True, eq=False)
-class Range:
-    """An interval, and a map onto it from the line. Its ends are numbers, tensors, or None if missing."""
-
-    low: Real
-    high: Real
-
-    @classmethod
-    def of(cls, bounds: Interval, numbers: Numbers = float) -> "Range":
-        return cls(*(numbers(end) if math.isfinite(end) else None for end in bounds))
-
-    def from_line(self, t: Real) -> tuple[Real, Real]:
-        """The value and the log Jacobian."""
-        if self.low is None:
-            return (t, pt.zeros_like(t)) if self.high is None else (self.high - ops.exp(t), t)
-        if self.high is None:
-            return self.low + ops.exp(t), t
-        width = self.high - self.low
-        return self.low + width * ops.sigmoid(t), ops.log(width) - ops.softplus(t) - ops.softplus(-t)
-
-    def to_line(self, x: Real) -> Real:
-        if self.low is None:
-            return x if self.high is None else ops.log(self.high - x)
-        return ops.log(x - self.low) - (0.0 if self.high is None else ops.log(self.high - x))
-
-    def holds(self, x: Real) -> Real:
-        above = pt.ones_like(x, dtype=bool) if self.low is None else x >= self.low
-        return above if self.high is None else above & (x <= self.high)
 
 
 def prior_density(name: str, x: Real, arguments: Mapping[str, Real]) -> Real:

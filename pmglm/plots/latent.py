@@ -15,7 +15,7 @@ from pmglm.plots import style
 from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.latents import questions
-from pmglm.tables import tails
+from pmglm.summaries import tails
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

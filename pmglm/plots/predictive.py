@@ -12,7 +12,7 @@ from pmglm.plots import style
 from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
 from pmglm.posterior.checks import frequencies, residuals
 from pmglm.posterior.checks.observations import Observations
-from pmglm.tables import quantiles, tails
+from pmglm.summaries import quantiles, tails
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

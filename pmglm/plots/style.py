@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MODEL, DATA, REFERENCE = "C0", "black", "0.45"
-"""Colours for what the model says, for what was observed, and for guide lines."""
+"""Colours for what the model says, for what was observed, and for approximation lines."""
 
 
 def plain(text: object) -> str:

@@ -11,18 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from pmglm import terms
 from pmglm.arrays import Floats
 from pmglm.design import Matrices, Predictor
 from pmglm.errors import PmglmError
 from pmglm.families.at import At
-from pmglm.inference.options import whole
+from pmglm.inference.sampling.options import whole
 from pmglm.numerics.cores import in_parallel
 from pmglm.spec import Part, Spec
-from pmglm.terms import Lookup, Variable
+from pmglm.terms import Block, Lookup, Variable
 
-BLOCK = 2**17
-"""Rows x draws in a block: small enough to stay in a core's cache, large enough to outweigh Python."""
+BATCH = 2**17
+"""Rows x draws in a batch: small enough to stay in a core's cache, large enough to outweigh Python."""
 
 
 def memory() -> int:
@@ -34,13 +33,13 @@ def memory() -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class Batch:
     """Some consecutive rows, under every draw."""
 
     positions: slice
     rows: Matrices
     at: At  # parameters are rows x draws, or 1 x draws if constant; data columns are rows x 1
-    rng: np.random.Generator  # this block's own
+    rng: np.random.Generator  # this batch's own
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +103,7 @@ class Posterior:
 
         return self.once(part, compute)
 
-    def _effects(self, part: Part, block: terms.Block, rows: Lookup) -> list[Floats]:
+    def _effects(self, part: Part, block: Block, rows: Lookup) -> list[Floats]:
         """Rows x draws for each of the block's effects. Those of an unseen level are the same in every call."""
         laid_out = (self.once(v.label, partial(np.ascontiguousarray, self.flat(v))) for v in block.variables)
         effects = [by_level.take(rows.codes, axis=0, mode="clip") for by_level in laid_out]
@@ -127,17 +126,17 @@ class Posterior:
         etas = {part.name: self.eta(part, part.predictor(rows)) for part in self.spec.parts}
         return self.spec.at(etas, {name: column[:, None] for name, column in data.items()})
 
-    def map[T](self, function: Callable[[Block], T], rows: Matrices | None = None, purpose: object = "") -> Iterator[T]:
-        """The function of each block of these rows, or of the fitted rows, in order and on all cores."""
+    def map[T](self, function: Callable[[Batch], T], rows: Matrices | None = None, purpose: object = "") -> Iterator[T]:
+        """The function of each batch of these rows, or of the fitted rows, in order and on all cores."""
         data = self.spec.data if rows is None else self.spec.family.observe(rows.response)
-        whole_table, step = self.spec.rows if rows is None else rows, max(1, BLOCK // self.size)
+        whole_table, step = self.spec.rows if rows is None else rows, max(1, BATCH // self.size)
 
         def one(start: int) -> T:
             positions = slice(start, min(start + step, len(whole_table)))
             taken = whole_table.take(positions)
             with np.errstate(all="ignore"):
                 at = self.at(taken, {name: column[positions] for name, column in data.items()})
-                return function(Block(positions, taken, at, self.rng(purpose, start)))
+                return function(Batch(positions, taken, at, self.rng(purpose, start)))
 
         return in_parallel(one, range(0, len(whole_table), step))
 
@@ -150,12 +149,12 @@ class Posterior:
             )
         return np.empty((rows, self.size))
 
-    def stack(self, function: Callable[[Block], Floats], rows: Matrices | None = None, purpose: object = "") -> Floats:
+    def stack(self, function: Callable[[Batch], Floats], rows: Matrices | None = None, purpose: object = "") -> Floats:
         """The whole rows x draws array, for when that is what the user has asked for."""
         found = self.room_for(len(self.spec.rows if rows is None else rows))
 
-        def fill(block: Block) -> None:
-            found[block.positions] = function(block)
+        def fill(batch: Batch) -> None:
+            found[batch.positions] = function(batch)
 
         deque(self.map(fill, rows, purpose), maxlen=0)
         return found

@@ -11,7 +11,7 @@ from pmglm.design import Matrices, responses
 from pmglm.errors import PmglmError, warn
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.prior import log_priors
+from pmglm.posterior.prior_draws import log_priors
 from pmglm.spec import Spec
 from pmglm.terms import ROW
 

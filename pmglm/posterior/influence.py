@@ -8,13 +8,13 @@ from scipy import special
 
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError, listing
-from pmglm.inference.diagnosis import Diagnosis
-from pmglm.inference.options import Options
-from pmglm.inference.sampling import sample
+from pmglm.inference.diagnosis.report import Diagnosis
+from pmglm.inference.sampling.choice import sample
+from pmglm.inference.sampling.options import Options
 from pmglm.links import IDENTITY, Link, intersect
 from pmglm.numerics.cores import serial_blas
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.prior import log_priors
+from pmglm.posterior.prior_draws import log_priors
 from pmglm.priors import Prior
 from pmglm.spec import Spec
 from pmglm.spec.build import specify_design

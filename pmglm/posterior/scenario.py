@@ -14,9 +14,9 @@ from pmglm.errors import PmglmError, did_you_mean, listing, name_rows, warn
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
 from pmglm.families.kernels import evaluate
-from pmglm.formula.tables import Table
+from pmglm.formula.table import Table
 from pmglm.numerics.distinct import distinct
-from pmglm.posterior.draws import BLOCK, Posterior
+from pmglm.posterior.draws import BATCH, Posterior
 from pmglm.posterior.population import integrate, shifted, spreads
 from pmglm.spec import Spec
 from pmglm.terms import Levels, Lookup
@@ -77,15 +77,15 @@ def expected(family: Family, at: At) -> list[Floats]:
     return evaluate(family, "probabilities" if family.categories else "mean", at)
 
 
-def beyond_walls(family: Family, at: At) -> Bools:
+def beyond_constraints(family: Family, at: At) -> Bools:
     """Where the predictors give no valid parameter. It broadcasts to `at.shape`."""
     beyond = np.zeros((1, 1), bool)
-    for wall in family.walls:
-        beyond = beyond | (wall.slack(at) < 0)
+    for constraint in family.constraints:
+        beyond = beyond | (constraint.slack(at) < 0)
     return beyond
 
 
-def warn_of_walls(family: Family, rows: pd.Index, outcome: str) -> None:
+def warn_of_constraints(family: Family, rows: pd.Index, outcome: str) -> None:
     """Warn, if there are any such rows, that the link takes them out of the parameter's range."""
     if len(rows):
         warn(
@@ -122,11 +122,11 @@ class Slab:
 
     def beyond(self) -> Bools:
         """Rows x draws: where there is no valid distribution."""
-        return np.broadcast_to(beyond_walls(self.posterior.spec.family, self.member), self.at.shape)
+        return np.broadcast_to(beyond_constraints(self.posterior.spec.family, self.member), self.at.shape)
 
     def rows_beyond(self) -> Bools:
         """The rows for which some draw gives no valid distribution."""
-        beyond = beyond_walls(self.posterior.spec.family, self.member).any(axis=1)
+        beyond = beyond_constraints(self.posterior.spec.family, self.member).any(axis=1)
         return np.broadcast_to(beyond, self.at.shape[:1])
 
 
@@ -176,7 +176,7 @@ class Scenario:
 
     def slices(self, slabs: int = 1) -> Iterator[slice]:
         """The rows, in runs of this many slabs that each stay in a core's cache."""
-        step = slabs * max(1, BLOCK // self.posterior.size)
+        step = slabs * max(1, BATCH // self.posterior.size)
         return (slice(start, start + step) for start in range(0, len(self), step))
 
     @cached_property

@@ -18,7 +18,7 @@ from pmglm.numerics.cores import serial_blas
 from pmglm.priors import Prior
 from pmglm.priors.choices import Choices
 from pmglm.spec.parts import Evidence, constant_part, formula_part, typical_offset
-from pmglm.spec.records import Spec
+from pmglm.spec.specification import Spec
 
 
 @serial_blas()

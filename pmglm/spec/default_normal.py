@@ -7,7 +7,8 @@ wide along every direction of the predictor, has no such fault, and regularises 
     coefficients = B g,    g ~ Normal(0, first^2 A + second^2 R^-1).
 
 B makes the terms' columns orthonormal, each beside its margins, and R is the correlation matrix of X B.
-A is diagonal, and gives every term the same total variance. Both parts are unchanged by a column's units and
+A is diagonal, and gives each main effect one variance in all, and each interaction less.
+Both parts are unchanged by a column's units and
 origin, by a factor's coding and by the order of the terms.
 """
 
@@ -24,6 +25,7 @@ from pmglm.priors import Prior
 WIDTH = 2.5
 """The sd of a term's part in the predictor, in the parameter's units, before the table has any say."""
 
+_INTERACTION = 1 / 3  # the sd of a term with margins, as a share of a main effect's
 _NEGLIGIBLE = 1e-12  # a singular value of columns of unit length that is only rounding
 
 
@@ -60,7 +62,7 @@ class Joint:
 
 
 @dataclass(frozen=True, eq=False)
-class Normal:
+class JointNormal:
     """The distribution of `mean + root @ z`, where z is standard normal. It has a row for each column."""
 
     mean: Floats
@@ -102,8 +104,8 @@ def orthonormal_terms(image: Floats, terms: Sequence[frozenset[str]]) -> tuple[F
     basis, shares, left = np.diag(1 / lengths), np.empty(len(terms)), image / lengths
     for variables, own in runs.items():
         margins = [j for other in runs if other < variables for j in runs[other]] if len(variables) > 1 else []
+        shares[own] = (_INTERACTION**2 if margins else 1.0) / len(own)
         if len(own) == 1 and not margins:
-            shares[own] = 1.0
             continue
         if margins:
             explained = np.linalg.lstsq(left[:, margins], left[:, own], rcond=_NEGLIGIBLE)[0]
@@ -112,7 +114,7 @@ def orthonormal_terms(image: Floats, terms: Sequence[frozenset[str]]) -> tuple[F
         _, sizes, axes = np.linalg.svd(left[:, own], full_matrices=len(own) > len(image))
         sizes = np.pad(sizes, (0, len(own) - len(sizes)))
         whitening = axes.T / np.where(sizes > _NEGLIGIBLE, sizes, 1.0)
-        left[:, own], basis[:, own], shares[own] = left[:, own] @ whitening, basis[:, own] @ whitening, 1 / len(own)
+        left[:, own], basis[:, own] = left[:, own] @ whitening, basis[:, own] @ whitening
     return basis, shares
 
 
@@ -123,7 +125,7 @@ def variables_by_column(spans: Sequence[Span]) -> list[frozenset[str]]:
 
 def without_intercept(
     image: Floats, means: Floats, terms: Sequence[frozenset[str]], centre: float, unit: float, second: float
-) -> Normal:
+) -> JointNormal:
     """The prior where the columns themselves must carry the response's level, which is near `centre`."""
     stacked = np.vstack([image, means])
     lengths = np.linalg.norm(stacked, axis=0)
@@ -131,7 +133,7 @@ def without_intercept(
     constant = np.linalg.lstsq(stacked / lengths, 1.0 * ones, rcond=_NEGLIGIBLE)[0]
     if len(means) > len(image) or np.linalg.norm(stacked / lengths @ constant - ones) > 1e-9:
         size = float(np.hypot(unit, centre))
-        return Normal(np.zeros(len(means)), slopes(stacked, terms, WIDTH * size, second * size))
+        return JointNormal(np.zeros(len(means)), slopes(stacked, terms, WIDTH * size, second * size))
     # Some columns add up to 1, as a factor coded in full does. That is a model with an intercept, which stands
     # in for one of them: coefficients = constant * (intercept at the means - means @ others) + others.
     others = np.delete(np.arange(len(means)), np.argmax(abs(constant)))
@@ -139,4 +141,4 @@ def without_intercept(
     root = slopes(image[:, others], [terms[j] for j in others.tolist()], WIDTH * unit, second * unit)
     spread = -np.outer(constant, means[others] @ root)
     spread[others] += root
-    return Normal(constant * centre, np.column_stack([constant * np.hypot(WIDTH, second) * unit, spread]))
+    return JointNormal(constant * centre, np.column_stack([constant * np.hypot(WIDTH, second) * unit, spread]))

@@ -16,9 +16,9 @@ from pmglm.links import LOG
 from pmglm.numerics.moments import covariance_root, moments
 from pmglm.priors import Prior
 from pmglm.priors.choices import EVERY_COEFFICIENT, Choices
-from pmglm.spec.default_normal import WIDTH, Normal, second_width, slopes, variables_by_column, without_intercept
+from pmglm.spec.default_normal import WIDTH, JointNormal, second_width, slopes, variables_by_column, without_intercept
 from pmglm.spec.intercepts import Intercept
-from pmglm.spec.records import Part
+from pmglm.spec.specification import Part
 from pmglm.terms import Block, Site, Variable, safe
 from pmglm.terms.base import Shrinkage
 
@@ -93,7 +93,7 @@ def formula_part(
         image, variables = covariance_root(rows.x, columns, means, weights), variables_by_column(layout.spans)
         terms = [variables[j] for j in columns]
         if layout.intercept or has_cutpoints:
-            normal = Normal(np.zeros(len(columns)), slopes(image, terms, WIDTH * unit, second * unit))
+            normal = JointNormal(np.zeros(len(columns)), slopes(image, terms, WIDTH * unit, second * unit))
         else:
             normal = without_intercept(image, means[columns], terms, centre, unit, second)
         marginals, joint = normal.marginals(left, [columns[k] for k in left])

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ import xarray as xr
 
 from pmglm.errors import PmglmError
 from pmglm.families import Family
-from pmglm.inference.diagnosis import Diagnosis, Run
-from pmglm.inference.options import Options
+from pmglm.inference.diagnosis.report import Diagnosis, Run
+from pmglm.inference.sampling.options import Options
 from pmglm.spec import Spec
 from pmglm.storage import specs
 
@@ -28,7 +28,7 @@ def write(path: str | os.PathLike[str], tree: xr.DataTree, spec: Spec, run: Run,
     description, groups = specs.encode(spec)
     diagnosis = {key: getattr(run.diagnosis, key) for key in ("divergences", "method", "remarks")}
     header = {"format": FORMAT, "version": version("pmglm"), **description}
-    header |= {"options": asdict(options), "diagnosis": diagnosis, "latents": list(run.latents)}
+    header |= {"options": asdict(replace(options, pymc={})), "diagnosis": diagnosis, "latents": list(run.latents)}
     groups["diagnosis"] = xr.Dataset({name: ("element", getattr(run.diagnosis, name)) for name in _MIXING})
     groups |= {name: node.to_dataset() for name, node in tree.children.items()}
     checked = {

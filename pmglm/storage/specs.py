@@ -14,7 +14,7 @@ from pmglm.priors import LKJ, JointPrior, Prior
 from pmglm.spec import Spec
 from pmglm.spec.build import specify_design
 from pmglm.spec.default_normal import Joint
-from pmglm.storage import tables
+from pmglm.storage import columns
 from pmglm.terms.registry import SHRINKAGES
 
 _JOINT: dict[str, type[JointPrior]] = {"LKJ": LKJ} | {kind.__name__: kind for kind in SHRINKAGES}
@@ -36,9 +36,9 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
         "learnt_by_priors": dict(spec.learnt),
     }
     groups = {
-        "table": tables.encode_columns(design.table, design.schema),
-        "index": tables.encode_index(design.matrices.index),
-        "dropped": tables.encode_index(design.dropped),
+        "table": columns.encode_columns(design.table, design.schema),
+        "index": columns.encode_index(design.matrices.index),
+        "dropped": columns.encode_index(design.dropped),
         "joint": xr.Dataset(
             {f"part_{k}": (f"cell_{k}", part.joint.mixing.ravel()) for k, part in enumerate(spec.parts) if part.joint}
         ),
@@ -58,17 +58,17 @@ def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | N
     if family.name != saved["name"]:
         raise PmglmError(f"This fit has the {saved['name']} family, not {family.name}.")
     schema = Schema.from_dict(description["schema"])
-    table = tables.decode_columns(tree["table"].to_dataset(), schema, tables.decode_index(tree["index"].to_dataset()))
-    dropped = tables.decode_index(tree["dropped"].to_dataset())
+    table = columns.decode_columns(tree["table"].to_dataset(), schema, columns.decode_index(tree["index"].to_dataset()))
+    dropped = columns.decode_index(tree["dropped"].to_dataset())
     design = Design.restored(schema, table, dropped, description["missing_counts"])
     priors = {key: _prior(**prior) for key, prior in description["priors"].items()}
     spec = specify_design(design, family, priors, description["learnt_by_priors"])
     parts = []
     for k, part in enumerate(spec.parts):
-        if columns := tuple(description["joint"].get(part.name, ())):
-            centre = np.array([priors[part.labels[j]].values["mu"] for j in columns])
-            mixing = tree["joint"].dataset[f"part_{k}"].values.reshape(len(columns), len(columns))
-            part = replace(part, joint=Joint(columns, centre, mixing))
+        if mixed := tuple(description["joint"].get(part.name, ())):
+            centre = np.array([priors[part.labels[j]].values["mu"] for j in mixed])
+            mixing = tree["joint"].dataset[f"part_{k}"].values.reshape(len(mixed), len(mixed))
+            part = replace(part, joint=Joint(mixed, centre, mixing))
         if part.intercept:
             part = replace(part, intercept=replace(part.intercept, prior_at_means=part.name in description["at_means"]))
         parts.append(part)

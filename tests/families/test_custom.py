@@ -80,7 +80,7 @@ def test_it_pickles_saves_and_is_a_pymc_model(fit, data, tmp_path):
     assert model.to_pymc()["y"].owner.op.name == "gumbel"
 
 
-def test_with_trials_and_walls_it_matches_the_built_in_family():
+def test_with_trials_and_constraints_it_matches_the_built_in_family():
     arguments = {**CASES["binomial"](), "link": "identity"}
     theirs, ours = pmglm.Model(**arguments), pmglm.Model(**{**arguments, "family": OwnBinomial})
     np.testing.assert_allclose(ours.mle().coef, theirs.mle().coef, rtol=1e-5)

@@ -76,13 +76,13 @@ def test_weights_multiply_and_a_weight_of_zero_leaves_nothing(name):
         assert not kernel_outputs(family, etas, data, 0.0).any()
 
 
-@pytest.mark.parametrize(("name", "link"), [pair for pair in EVERY if family_of(*pair).walls])
-def test_nothing_lies_beyond_a_wall(name, link):
+@pytest.mark.parametrize(("name", "link"), [pair for pair in EVERY if family_of(*pair).constraints])
+def test_nothing_lies_beyond_a_constraint(name, link):
     family, etas, data = points(name, link, False)
-    for wall in family.walls:
-        (key, weight), moved = wall.weights[0], etas.copy()
+    for constraint in family.constraints:
+        (key, weight), moved = constraint.weights[0], etas.copy()
         k = [parameter.name for parameter in family.parameters].index(key)
-        moved[k] -= (wall.slack(at_of(family, etas, data)) + 0.01) / weight
+        moved[k] -= (constraint.slack(at_of(family, etas, data)) + 0.01) / weight
         assert (kernel_outputs(family, moved, data)[0] == -np.inf).all()
 
 

@@ -6,8 +6,8 @@ import pytest
 
 import pmglm
 from pmglm import LKJ, Horseshoe, Prior
-from pmglm.inference.mode import find_mode
-from pmglm.inference.target import Target
+from pmglm.inference.coordinates.target import Target
+from pmglm.inference.modes.mode import find_mode
 from tests.families.cases import CASES
 
 pytestmark = [pytest.mark.usefixtures("uncompiled"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
@@ -62,7 +62,7 @@ def coordinates(model, graph):
     """The default route's density, points near its mode, and the map from its coordinates to PyMC's."""
     target = Target(model._spec)
     mode = find_mode(target, 1)
-    program, cells = target.program(mode.guides)
+    program, cells = target.program(mode.approximations)
     named = {hyper.variable.name: found for hyper, found in cells.hypers.items()} | dict(cells.variables)
     density = program.finish(np.arange(program.cells))
     free = [graph.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs) for rv in graph.free_RVs]
@@ -118,7 +118,7 @@ def test_every_familys_likelihood_is_its_own(family):
     np.testing.assert_allclose(found, spec.family.log_density(spec.at(etas, spec.data)), rtol=1e-7)
 
 
-def test_no_mass_lies_beyond_a_wall():
+def test_no_mass_lies_beyond_a_constraint():
     graph = pmglm.Model(**CASES["poisson"](rows=30), link="sqrt").to_pymc()
     density = graph.compile_logp()
     rng = np.random.default_rng(0)

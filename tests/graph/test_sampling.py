@@ -12,7 +12,7 @@ import xarray as xr
 
 import pmglm
 from pmglm.graph import compiling
-from pmglm.inference import explicit, joint
+from pmglm.inference.sampling import explicit, explicit_model
 from tests.families.cases import CASES
 
 ROUTES = {"u": "bernoulli", "e": "negative_binomial", "z": "zero_inflated_poisson"}
@@ -81,7 +81,7 @@ def test_progress_is_shown_and_ctrl_c_is_raised(monkeypatch):
 
     monkeypatch.setattr("sys.stderr", shown := io.StringIO())
     shown.isatty = lambda: True
-    monkeypatch.setattr(joint.Joint, "report", interrupt)
+    monkeypatch.setattr(explicit_model.Joint, "report", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model_of("z").fit(random_seed=1)
     assert "Sampling" in shown.getvalue()

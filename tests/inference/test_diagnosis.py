@@ -10,10 +10,10 @@ import xarray as xr
 from scipy.signal import lfilter
 
 import pmglm
-from pmglm.inference import settings
-from pmglm.inference.mixing import mixing
-from pmglm.inference.options import Options
-from pmglm.inference.sampling import sample
+from pmglm.inference.diagnosis.mixing import mixing
+from pmglm.inference.sampling import settings
+from pmglm.inference.sampling.fused import sample_fused
+from pmglm.inference.sampling.options import Options
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +58,8 @@ def test_a_short_run_says_so(snoring):
 
 def test_a_poor_run_is_repeated_with_safer_settings(snoring):
     reckless = settings.Setting("reckless", 50, 0.01, least_share=0.2)
-    assert sample(snoring._spec, Options(), [reckless]).diagnosis.problems
-    diagnosis = sample(snoring._spec, Options(), [reckless, settings.CAREFUL]).diagnosis
+    assert sample_fused(snoring._spec, Options(), [reckless]).diagnosis.problems
+    diagnosis = sample_fused(snoring._spec, Options(), [reckless, settings.CAREFUL]).diagnosis
     assert diagnosis.method.startswith(settings.CAREFUL.name)
     assert not diagnosis.problems
 

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import pmglm
 from pmglm import Prior
-from pmglm.inference import settings
+from pmglm.inference.sampling import settings
 
 pytestmark = pytest.mark.filterwarnings("ignore:The data are separated")
 NORMAL = {"coefficients": Prior("Normal", mu=0, sigma=5)}

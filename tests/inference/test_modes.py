@@ -7,10 +7,11 @@ from scipy import optimize, special, stats
 
 import pmglm
 from pmglm import Prior
-from pmglm.inference import sampling, search, starts, weighing
-from pmglm.inference.mode import find_mode
-from pmglm.inference.options import Options
-from pmglm.inference.target import Target
+from pmglm.inference.coordinates.target import Target
+from pmglm.inference.modes import search, starts, weighing
+from pmglm.inference.modes.mode import find_mode
+from pmglm.inference.sampling import fused
+from pmglm.inference.sampling.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*prior:pmglm.PmglmWarning")  # most conflict with the data, by design
 FLAT = Prior("Flat")
@@ -82,13 +83,13 @@ def test_the_pilot_of_the_explicit_route_keeps_to_one_mode_and_warns():
     y = np.concatenate([np.linspace(-3.2, -2.8, 10), np.linspace(2.8, 3.2, 10)])
     priors = {"nu": Prior("Gamma", alpha=500, beta=500), "sigma": Prior("Gamma", alpha=100, beta=300)}
     spec = pmglm.Model("y ~ 1", {"y": y}, "student_t", priors=priors)._spec
-    run = sampling.sample(spec, Options.checked(40, 1, 100, 1, None, 0, False), one_mode=True)
+    run = fused.sample_fused(spec, Options.checked(40, 1, 100, 1, None, 0, False), one_mode=True)
     assert abs(np.sign(run.values["beta"]).mean()) == 1
     assert any("modes, which differ most in Intercept" in text for text in run.diagnosis.remarks)
 
 
 def test_modes_that_cannot_be_weighed_are_reported(monkeypatch):
-    monkeypatch.setattr(sampling, "_MOST_SHARE_ERROR", 0.0)
+    monkeypatch.setattr(fused, "_MOST_SHARE_ERROR", 0.0)
     model = pmglm.Model(
         "y ~ x", {"x": [0, 1], "y": [90, 165]}, "poisson", priors={"x": Prior("Cauchy", alpha=0, beta=1e-3)}
     )

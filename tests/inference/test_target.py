@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 
 from pmglm import Horseshoe, Prior
-from pmglm.inference import walls
-from pmglm.inference.frames import Frame
-from pmglm.inference.mode import find_mode
-from pmglm.inference.rows import reduced_rows
-from pmglm.inference.target import Target
+from pmglm.inference.coordinates import constraints
+from pmglm.inference.coordinates.target import Target
+from pmglm.inference.coordinates.whitening import Whitening
+from pmglm.inference.density.reduction import reduced_rows
+from pmglm.inference.modes.mode import find_mode
 from pmglm.spec import specify
 
 
@@ -22,7 +22,7 @@ def table(rows, seed=0):
 
 
 MODELS = {
-    "walls": ("b ~ z + x", {"family": "bernoulli", "link": "identity"}),
+    "constraints": ("b ~ z + x", {"family": "bernoulli", "link": "identity"}),
     "cutpoints": ("w ~ x + (1 | g)", {"family": "ordinal"}),
     "coded factor": ("k ~ x + C(h) + offset(log(t))", {"family": "negative_binomial", "weights": "w"}),
     "correlated and crossed": ("y ~ x + (1 + x + z | g) + (1 | h)", {"family": "gaussian"}),
@@ -39,9 +39,9 @@ def test_the_gradient_is_that_of_the_density(name):
     target, rng = Target(specify(formula, table(150), **options)), np.random.default_rng(0)
     mode = find_mode(target, cores=1)
     centre, root = mode.peak.point, mode.peak.root
-    frame = Frame(centre, root, walls.near(target, centre, root), rng.uniform(0.7, 1.3, (2, target.head)))
-    density = target.density(mode.guides, frame)
-    point = frame.origin + 0.5 * rng.standard_normal(density.size)
+    whitening = Whitening(centre, root, constraints.near(target, centre, root), rng.uniform(0.7, 1.3, (2, target.head)))
+    density = target.density(mode.approximations, whitening)
+    point = whitening.origin + 0.5 * rng.standard_normal(density.size)
     differences = [(density(point + step)[0] - density(point - step)[0]) / 2e-5 for step in 1e-5 * np.eye(density.size)]
     np.testing.assert_allclose(density(point)[1], differences, rtol=1e-5, atol=1e-6)
 
@@ -81,7 +81,7 @@ def test_identical_rows_are_merged():
 def test_threads_do_not_change_a_digit():
     target = Target(specify("k ~ x + z + t + x:z + (1 | h)", table(150_000), "poisson"))
     mode = find_mode(target, cores=2)
-    density = target.density(mode.guides)
+    density = target.density(mode.approximations)
     assert target.likelihood.tiles.shards > 1
     alone = density(mode.peak.point)
     shared = density.on_threads(3)(mode.peak.point)

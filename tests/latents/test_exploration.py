@@ -177,7 +177,7 @@ def test_new_rows_are_conditional_on_the_responses_that_they_have():
     np.testing.assert_allclose(result.latent(data=new.drop(columns="y"))["mean"], 1)
 
 
-def test_new_rows_beyond_a_wall_get_no_answer():
+def test_new_rows_beyond_a_constraint_get_no_answer():
     result, _ = fitted("negative_binomial", link="identity")
     with pytest.warns(pmglm.PmglmWarning, match="row 1 outside the valid range"):
         table = result.latent(data={"x": [1.0, -50.0], "f": ["b", "b"], "y": [1, 1]})

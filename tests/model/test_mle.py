@@ -143,7 +143,7 @@ def test_a_parameter_at_the_end_of_its_range(family, name, end):
     assert pmglm.lrt(poisson, wider).p_value == pytest.approx(1, abs=1e-3)
 
 
-def test_a_maximum_on_a_wall():
+def test_a_maximum_on_a_constraint():
     mle = Model("prop(c, n) ~ x", {"c": [0, 1, 9], "n": [50, 20, 20], "x": [0, 1, 2]}, "binomial", "identity").mle()
     slopes = np.linspace(0.01, 0.49, 100_001)
     profile = stats.binom.logpmf(1, 20, slopes) + stats.binom.logpmf(9, 20, 2 * slopes)

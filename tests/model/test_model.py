@@ -103,7 +103,7 @@ def test_a_linear_probability_model_starts_from_every_seed():
 
 
 @pytest.mark.parametrize("formula", ["y ~ 0 + x", "y ~ x + offset(o)"])
-def test_it_starts_where_the_mean_alone_is_outside_the_walls(formula):
+def test_it_starts_where_the_mean_alone_is_outside_the_constraints(formula):
     x = np.linspace(0.1, 1, 200)
     data = {"y": np.random.default_rng(0).random(200) < 0.8 * x, "x": x, "o": -2 * x}
     model = Model(formula, data, "bernoulli", "identity")

@@ -103,7 +103,7 @@ def test_the_prior_predictive_is_inside_the_support(name):
     assert np.all((model.family.support.low <= y) & (y <= model.family.support.high) & np.isfinite(y))
 
 
-def test_the_prior_of_a_linear_probability_stays_inside_its_walls():
+def test_the_prior_of_a_linear_probability_stays_inside_its_constraints():
     model = Model("prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial", "identity")
     p = model.prior_predictive(random_seed=0).prior.beta.values[0] @ [[1, 1], [0, 5]]
     assert 0 < p.min() < 0.02

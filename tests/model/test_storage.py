@@ -11,7 +11,7 @@ import pytest
 
 import pmglm
 from pmglm import Model, PmglmError, Prior
-from pmglm.posterior.prior import log_priors
+from pmglm.posterior.prior_draws import log_priors
 from pmglm.storage import FORMAT
 from tests.families.cases import CASES
 

@@ -41,7 +41,7 @@ def test_the_link_scale(multilevel):
     assert_allclose(y, multilevel.draws("eta", {"x": x}, 1000, "typical").mean(["chain", "draw"]))
 
 
-def test_a_curve_stops_at_a_wall(linear_probability):
+def test_a_curve_stops_at_a_constraint(linear_probability):
     with pytest.warns(PmglmWarning, match="curve stops"):
         y = curves(linear_probability.plot_effect("snoring", at={"snoring": [-5, 5]}))[0][:, 1]
     assert np.isnan(y[0])

@@ -104,7 +104,7 @@ def test_new_binomial_rows_need_trials_but_no_successes(fitted):
         fit.draws("log_likelihood", snoring.drop(columns="cases"))
 
 
-def test_rows_beyond_a_wall_are_not_passed_as_valid(linear_probability):
+def test_rows_beyond_a_constraint_are_not_passed_as_valid(linear_probability):
     new = pd.DataFrame({"snoring": [2, -3, 90], "n": 10}, index=["fine", "below", "above"])
     with pytest.warns(PmglmWarning, match="rows below, above"):
         found = linear_probability.predict(new)

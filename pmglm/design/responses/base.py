@@ -7,11 +7,11 @@ from typing import ClassVar
 import numpy as np
 
 from pmglm.arrays import Bools, Floats, Real
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.formula.expressions import numbers
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
-from pmglm.formula.tables import Values
+from pmglm.formula.table import Values
 
 type Columns = dict[str, Floats]
 type Data = Mapping[str, Real]

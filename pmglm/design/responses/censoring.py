@@ -12,7 +12,7 @@ from pmglm.formula.expressions import as_numbers, evaluate, finite, numbers, unc
 from pmglm.formula.factors import Factor
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind
-from pmglm.formula.tables import Values
+from pmglm.formula.table import Values
 
 LEFT, EXACT, RIGHT, INTERVAL = -1, 0, 1, 2
 """The codes in the column "censoring"."""

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from pmglm.arrays import Bools
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.design.responses.base import Columns, RowData
 from pmglm.design.responses.registry import KINDS
 from pmglm.errors import PmglmError
@@ -17,7 +17,7 @@ from pmglm.formula.expressions import as_numbers, evaluate, finite
 from pmglm.formula.factors import Factor, label
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
-from pmglm.formula.tables import Values
+from pmglm.formula.table import Values
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.design.records import Response
+from pmglm.design.layouts import Response
 from pmglm.design.responses.base import Columns, Data, RowData, counts
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind

@@ -1,6 +1,6 @@
 """Statistics of the data and of replicates, under each draw (Gelman, Meng and Stern 1996).
 
-Each is built from sums over observations, so that a block of rows at a time is enough.
+Each is built from sums over observations, so that a batch of rows at a time is enough.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +15,7 @@ from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
 from pmglm.posterior.checks.observations import Observations, binned, expectations, outcomes
 from pmglm.posterior.checks.residuals import normal_scores, uniform_within
-from pmglm.posterior.draws import Block
+from pmglm.posterior.draws import Batch
 
 _FAR = 3.0  # a Pearson residual beyond this is in the tails
 _CELLS = 2**22  # observations x draws held at once for a user's statistic
@@ -34,7 +34,7 @@ def built_in(observations: Observations, subgroup: bool) -> list[Statistic]:
     size, family = len(observations), observations.family
     kind, edges = family.support.kind, observations.bin_edges(int(np.clip(size // 10, 4, 10)))
     sums: dict[str, Floats] = {}
-    for more in observations.map(lambda block: _sums(observations, edges, block), "check"):
+    for more in observations.map(lambda batch: _sums(observations, edges, batch), "check"):
         for name, value in more.items():
             join = {"maximum": np.maximum, "minimum": np.minimum}.get(name, np.add)
             sums[name] = join(sums[name], value) if name in sums else value
@@ -84,10 +84,10 @@ def _shape(sums: Mapping[str, Floats], size: int, continuous: bool) -> Iterator[
     yield Statistic("maximum", sums["maximum"], "long right tail", "short right tail")
 
 
-def _sums(observations: Observations, edges: list[Floats], block: Block) -> dict[str, Floats]:
-    """The block's share of every sum. The first axis tells the data from the replicate."""
-    family, at, support = observations.family, block.at, observations.family.support
-    y, expected = observations.pair(block), expectations(family, at)
+def _sums(observations: Observations, edges: list[Floats], batch: Batch) -> dict[str, Floats]:
+    """The batch's share of every sum. The first axis tells the data from the replicate."""
+    family, at, support = observations.family, batch.at, observations.family.support
+    y, expected = observations.pair(batch), expectations(family, at)
     sums = {}
     for k, (mean, outcome) in enumerate(zip(expected, outcomes(family, y), strict=True)):
         sums[f"total {k}"] = outcome.sum(axis=1)
@@ -95,8 +95,8 @@ def _sums(observations: Observations, edges: list[Floats], block: Block) -> dict
             errors = outcome - mean * responses.units(at.data)
             variance = mean * (1 - mean) if family.categories else family.variance(at)
         else:  # a replicate's quantile residuals are standard normal, whatever the family
-            scores = normal_scores(uniform_within(*family.cdf_range(at), block.rng))
-            errors, variance = np.stack([scores, block.rng.standard_normal(at.shape)]), 1.0
+            scores = normal_scores(uniform_within(*family.cdf_range(at), batch.rng))
+            errors, variance = np.stack([scores, batch.rng.standard_normal(at.shape)]), 1.0
         sums[f"bins {k}"] = binned(mean, edges[k], [*errors, variance])
     if family.categories or support.kind is Kind.BINARY:
         return sums

@@ -7,7 +7,7 @@ import numpy as np
 from pmglm.arrays import Floats
 from pmglm.design import responses
 from pmglm.posterior.checks.observations import Observations, binned, expectations, outcomes
-from pmglm.posterior.draws import Block
+from pmglm.posterior.draws import Batch
 
 _MOST_BARS = 40
 _GRID = 256
@@ -17,8 +17,8 @@ def histogram(observations: Observations, edges: Floats) -> Floats:
     """2 x bins x draws: counts of data and replicates. A bin holds its left edge; the outer are open."""
     draws, bins = observations.posterior.size, len(edges) + 1
 
-    def one(block: Block) -> Floats:
-        cells = np.searchsorted(edges, observations.pair(block), side="right") * draws + np.arange(draws)
+    def one(batch: Batch) -> Floats:
+        cells = np.searchsorted(edges, observations.pair(batch), side="right") * draws + np.arange(draws)
         return np.stack([np.bincount(side.ravel(), minlength=bins * draws) for side in cells])
 
     return sum(observations.map(one, "histogram"), np.zeros((2, bins * draws))).reshape(2, bins, draws)
@@ -55,9 +55,9 @@ def calibration(observations: Observations, bins: int) -> list[Floats]:
     predicted, in bins of the prediction. NaN where a draw leaves a bin empty."""
     family, edges = observations.family, observations.bin_edges(bins)
 
-    def one(block: Block) -> Floats:
-        units = np.asarray(responses.units(block.at.data))
-        parts = zip(expectations(family, block.at), outcomes(family, observations.pair(block)), edges, strict=True)
+    def one(batch: Batch) -> Floats:
+        units = np.asarray(responses.units(batch.at.data))
+        parts = zip(expectations(family, batch.at), outcomes(family, observations.pair(batch)), edges, strict=True)
         return np.concatenate([binned(mean, e, [*y, mean * units, units]) for mean, y, e in parts], axis=1)
 
     sums = sum(observations.map(one, "calibration"), np.zeros(1))

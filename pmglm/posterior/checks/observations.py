@@ -11,7 +11,7 @@ from pmglm.design import Matrices, responses
 from pmglm.errors import warn
 from pmglm.families.at import At
 from pmglm.families.base import Family
-from pmglm.posterior.draws import Block, Posterior
+from pmglm.posterior.draws import Batch, Posterior
 
 MOST_OBSERVATIONS = 250_000
 """Weights that add up to more than this, and to more than 3 a row, are checked on a random sample."""
@@ -68,29 +68,29 @@ class Observations:
         return replace(self, positions=self.positions[mask])
 
     def map[T](
-        self, function: Callable[[Block], T], purpose: object = "", posterior: Posterior | None = None
+        self, function: Callable[[Batch], T], purpose: object = "", posterior: Posterior | None = None
     ) -> Iterator[T]:
         """`Posterior.map` on these observations, under their own draws or those given."""
         return (posterior or self.posterior).map(function, self.rows, (purpose, int(self.positions[0])))
 
-    def completed(self, block: Block) -> Floats:
+    def completed(self, batch: Batch) -> Floats:
         """Observations x draws. A censored value is drawn afresh from the range that it is known to lie in.
 
         Under the model these completed data are distributed as a replicate is (Gelman and others 2005).
         """
         if self.censored:
-            return self.family.latents[0].draw(block.at, block.rng)
-        return np.broadcast_to(block.at.y, block.at.shape)
+            return self.family.latents[0].draw(batch.at, batch.rng)
+        return np.broadcast_to(batch.at.y, batch.at.shape)
 
-    def pair(self, block: Block) -> Floats:
+    def pair(self, batch: Batch) -> Floats:
         """2 x observations x draws: the completed data, and a replicate made with fresh latent variables."""
-        return np.stack([self.completed(block), self.family.simulate(block.at, block.rng)])
+        return np.stack([self.completed(batch), self.family.simulate(batch.at, batch.rng)])
 
     def bin_edges(self, bins: int) -> list[Floats]:
         """For each of `expectations`, the inner edges of bins with about equal numbers of observations."""
 
-        def fitted(block: Block) -> Floats:
-            return np.mean(expectations(self.family, block.at), axis=2)
+        def fitted(batch: Batch) -> Floats:
+            return np.mean(expectations(self.family, batch.at), axis=2)
 
         means = np.concatenate(list(self.map(fitted, posterior=self.posterior.thinned(20))), axis=1)
         return [_edges(np.sort(values), bins) for values in means]

@@ -10,7 +10,7 @@ from pmglm.design import responses
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
 from pmglm.posterior.checks.observations import expectations
-from pmglm.posterior.draws import Block, Posterior
+from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.scoring import psis
 
 _EDGE = 2.0**-53  # the distance from 1 to the next probability
@@ -31,11 +31,11 @@ def pit_ranges(posterior: Posterior, leave_out: bool = False) -> Floats:
     family = posterior.spec.family
     length = psis.tail_length(posterior.size, 1.0) if leave_out else 0
 
-    def one(block: Block) -> Floats:
+    def one(batch: Batch) -> Floats:
         weights: Real = 1 / posterior.size
         if leave_out:
-            weights = np.exp(psis.loo_weights(family.compiled("log_density", block.at), length)[0])
-        return np.stack([(weights * end).sum(axis=1) for end in family.cdf_range(block.at)])
+            weights = np.exp(psis.loo_weights(family.compiled("log_density", batch.at), length)[0])
+        return np.stack([(weights * end).sum(axis=1) for end in family.cdf_range(batch.at)])
 
     return np.concatenate(list(posterior.map(one)), axis=1)
 
@@ -54,7 +54,7 @@ def fitted(posterior: Posterior) -> Floats:
     """Each row's E[y] at the typical draw; per trial if there are trials, and of the code for a category."""
     family = posterior.spec.family
     return typical(posterior).stack(
-        lambda block: family.mean(block.at) if family.categories else expectations(family, block.at)[0]
+        lambda batch: family.mean(batch.at) if family.categories else expectations(family, batch.at)[0]
     )[:, 0]
 
 
@@ -62,8 +62,8 @@ def pearson(posterior: Posterior) -> Floats:
     """(y - E[y]) / sd[y] at the typical draw; NaN where y is censored."""
     family = posterior.spec.family
 
-    def one(block: Block) -> Floats:
-        at = block.at
+    def one(batch: Batch) -> Floats:
+        at = batch.at
         if family.support.kind is Kind.UNORDERED:  # the root of the sum over categories of (y - p)^2 / p
             return np.sqrt(np.expm1(-family.log_density(at)))
         if np.isinf(variance := family.variance(at)).any():
@@ -77,8 +77,8 @@ def deviance(posterior: Posterior) -> Floats:
     """The signed root of each row's share of the deviance, at the typical draw."""
     family = posterior.spec.family
 
-    def one(block: Block) -> Floats:
-        at = block.at
+    def one(batch: Batch) -> Floats:
+        at = batch.at
         share = 2 * (family.saturated(at) - family.log_density(at)) * family.deviance_factor(at)
         sign = np.sign(responses.position(at.data) - family.mean(at))
         return np.sqrt(np.maximum(share, 0.0)) * (1.0 if family.support.kind is Kind.UNORDERED else sign)
@@ -93,8 +93,8 @@ def r_squared(posterior: Posterior) -> Floats:
     shares, unordered = weights / weights.sum(), family.support.kind is Kind.UNORDERED
     centre = 0.0 if unordered else shares @ fitted(posterior)  # taken off first, so that no digits cancel
 
-    def one(block: Block) -> Floats:
-        at, used = block.at, shares[block.positions] > 0
+    def one(batch: Batch) -> Floats:
+        at, used = batch.at, shares[batch.positions] > 0
         if unordered:
             means = family.probabilities(at)
             noise = sum(p * (1 - p) for p in means)
@@ -102,7 +102,7 @@ def r_squared(posterior: Posterior) -> Floats:
             units = responses.units(at.data)
             means, noise = [family.mean(at) / units - centre], family.variance(at) / units**2
         terms = [noise, sum(mean**2 for mean in means), *means]
-        return np.stack([shares[block.positions][used] @ np.broadcast_to(t, at.shape)[used] for t in terms])
+        return np.stack([shares[batch.positions][used] @ np.broadcast_to(t, at.shape)[used] for t in terms])
 
     noise, squares, *means = sum(posterior.map(one), np.zeros(1))
     explained = np.maximum(squares - sum(mean**2 for mean in means), 0.0)

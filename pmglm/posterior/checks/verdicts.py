@@ -13,7 +13,7 @@ from pmglm.families.base import Family
 from pmglm.links import POSITIVE
 from pmglm.posterior.checks.discrepancies import Statistic, built_in, own
 from pmglm.posterior.checks.observations import Observations
-from pmglm.tables import Results, quantiles, tails
+from pmglm.summaries import Results, quantiles, tails
 
 FALSE_ALARMS = 0.1
 """The most often that a right model may fail any check in a table. The rows and their tails share it."""

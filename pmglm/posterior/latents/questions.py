@@ -7,10 +7,10 @@ from pmglm.arrays import Floats, Ints
 from pmglm.design import responses
 from pmglm.families.latents import BinaryThreshold, Latent, Threshold
 from pmglm.posterior.checks import residuals
-from pmglm.posterior.draws import Block, Posterior
+from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.latents.recovery import Recovered
 from pmglm.spec import Spec
-from pmglm.tables import Results, tails
+from pmglm.summaries import Results, tails
 
 _MOST_OBSERVATIONS = 5000  # in a QQ plot
 
@@ -22,7 +22,7 @@ def units(spec: Spec) -> Floats:
 
 def mean_eta(posterior: Posterior) -> Floats:
     """Each row's main linear predictor, at its posterior mean."""
-    return np.concatenate(list(residuals.typical(posterior).map(lambda block: block.at["mu"].eta[:, 0])))
+    return np.concatenate(list(residuals.typical(posterior).map(lambda batch: batch.at["mu"].eta[:, 0])))
 
 
 def r_squared(latent: Threshold, posterior: Posterior) -> Floats:
@@ -30,9 +30,9 @@ def r_squared(latent: Threshold, posterior: Posterior) -> Floats:
     shares = units(posterior.spec) / units(posterior.spec).sum()
     centre = shares @ mean_eta(posterior)  # taken off first, so that no digits cancel
 
-    def one(block: Block) -> Floats:
-        eta = block.at["mu"].eta - centre
-        return np.stack([shares[block.positions] @ eta, shares[block.positions] @ eta**2])
+    def one(batch: Batch) -> Floats:
+        eta = batch.at["mu"].eta - centre
+        return np.stack([shares[batch.positions] @ eta, shares[batch.positions] @ eta**2])
 
     first, second = sum(posterior.map(one), np.zeros(1))
     explained = np.maximum(second - first**2, 0.0)
@@ -51,8 +51,8 @@ def ordered_residuals(latent: Threshold, posterior: Posterior) -> Floats:
     kept = posterior.rng("latent residuals").binomial(counts.astype(np.int64), share)
     y, positions = np.repeat(y, kept), np.repeat(positions, kept)
 
-    def one(block: Block) -> Floats:
-        return single.draw(block.at.given(y=y[block.positions, None]), block.rng) - block.at["mu"].eta
+    def one(batch: Batch) -> Floats:
+        return single.draw(batch.at.given(y=y[batch.positions, None]), batch.rng) - batch.at["mu"].eta
 
     return np.sort(posterior.stack(one, spec.rows.take(positions), "latent residuals"), axis=0)
 
@@ -76,13 +76,13 @@ def structural_zeros(z: Recovered, codes: Ints, index: pd.Index, prob: float) ->
     spec, ends = z.posterior.spec, tails(prob)
     zeros = (spec.weights * (spec.data["y"] == 0)).astype(np.int64)
 
-    def one(block: Block) -> tuple[Ints, Floats, Floats]:
-        used = zeros[block.positions] > 0
-        weights, structural = zeros[block.positions][used, None], 1 - z.latent.mean(block.at)[used]
-        counts = 1 - z.draw(block)[used]
+    def one(batch: Batch) -> tuple[Ints, Floats, Floats]:
+        used = zeros[batch.positions] > 0
+        weights, structural = zeros[batch.positions][used, None], 1 - z.latent.mean(batch.at)[used]
+        counts = 1 - z.draw(batch)[used]
         if (weights > 1).any():
-            counts += block.rng.binomial(weights - 1, structural)
-        return codes[block.positions][used], counts, weights[:, 0] * structural.mean(axis=1)
+            counts += batch.rng.binomial(weights - 1, structural)
+        return codes[batch.positions][used], counts, weights[:, 0] * structural.mean(axis=1)
 
     totals, means = (np.zeros((len(index), z.posterior.size), np.min_scalar_type(zeros.sum())), np.zeros(len(index)))
     for groups, counts, expected in z.map(one):

@@ -1,4 +1,4 @@
-"""A latent variable's draws and summaries, a block of rows at a time."""
+"""A latent variable's draws and summaries, a batch of rows at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,9 +10,9 @@ from pmglm.arrays import Floats, Real
 from pmglm.design import Matrices
 from pmglm.families.at import At
 from pmglm.families.latents import Indicator, Latent
-from pmglm.posterior.draws import Block, Posterior
-from pmglm.posterior.scenario import beyond_walls, warn_of_walls
-from pmglm.tables import Results, quantiles, tails
+from pmglm.posterior.draws import Batch, Posterior
+from pmglm.posterior.scenario import beyond_constraints, warn_of_constraints
+from pmglm.summaries import Results, quantiles, tails
 
 PURPOSE = "latent"
 """One purpose for all of a family's latents, so that their separate draws are one joint draw."""
@@ -27,51 +27,51 @@ class Recovered:
     rows: Matrices | None = None  # None for the fitted rows
     sampled: Mapping[str, np.ndarray] = field(default_factory=dict)  # chains x draws x rows, before thinning
 
-    def _sampled(self, name: str, block: Block) -> Floats:
+    def _sampled(self, name: str, batch: Batch) -> Floats:
         values = self.sampled[name]
         chains, draws, _ = values.shape
         chosen = np.arange(self.posterior.size) * (chains * draws) // self.posterior.size
-        return values[(*np.divmod(chosen, draws), block.positions)].T.astype(float)
+        return values[(*np.divmod(chosen, draws), batch.positions)].T.astype(float)
 
-    def draw(self, block: Block) -> Floats:
+    def draw(self, batch: Batch) -> Floats:
         """Rows x draws: the sampler's own if it had them, and otherwise from the exact conditional."""
         if self.latent.name in self.sampled:
-            return self._sampled(self.latent.name, block)
-        known = {name: self._sampled(name, block) for name in self.sampled}
-        return self._valid(self.latent.draw(block.at.given(**known), block.rng), block.at)
+            return self._sampled(self.latent.name, batch)
+        known = {name: self._sampled(name, batch) for name in self.sampled}
+        return self._valid(self.latent.draw(batch.at.given(**known), batch.rng), batch.at)
 
     def _valid(self, values: Floats, at: At) -> Floats:
         """NaN where a link has taken a row out of its parameter's range."""
         family = self.posterior.spec.family
-        return np.where(beyond_walls(family, at), np.nan, values) if family.walls else values
+        return np.where(beyond_constraints(family, at), np.nan, values) if family.constraints else values
 
     def draws(self) -> Floats:
         return self.posterior.stack(self.draw, self.rows, PURPOSE)
 
-    def map[T](self, function: Callable[[Block], T]) -> Iterator[T]:
+    def map[T](self, function: Callable[[Batch], T]) -> Iterator[T]:
         return self.posterior.map(function, self.rows, PURPOSE)
 
     def table(self, prob: float, residual: bool = False) -> pd.DataFrame:
         """A row for each row: the latent's summary or, with `residual`, that of the latent less eta."""
         ends, spec = tails(prob), self.posterior.spec
 
-        def one(block: Block) -> dict[str, Floats]:
-            at = block.at
+        def one(batch: Batch) -> dict[str, Floats]:
+            at = batch.at
             if isinstance(self.latent, Indicator):
                 return _of_indicator(self._valid(self.latent.mean(at), at), ends)
             shift = at["mu"].eta if residual else None
-            columns = _summary(self.latent, at, self.draw(block), ends, shift)
+            columns = _summary(self.latent, at, self.draw(batch), ends, shift)
             for side, (latent, given) in self.latent.sides(at).items():
-                found = _summary(latent, given, latent.draw(given, block.rng), ends, shift)
+                found = _summary(latent, given, latent.draw(given, batch.rng), ends, shift)
                 columns |= {f"{side}_{name}": values for name, values in found.items()}
             return columns
 
-        blocks, index = list(self.map(one)), (spec.rows if self.rows is None else self.rows).index
-        names = blocks[0] if blocks else ("mean", "sd", "lower", "upper")
-        table = Results({n: np.concatenate([[], *(b[n] for b in blocks)]) for n in names}, index)
+        batches, index = list(self.map(one)), (spec.rows if self.rows is None else self.rows).index
+        names = batches[0] if batches else ("mean", "sd", "lower", "upper")
+        table = Results({n: np.concatenate([[], *(b[n] for b in batches)]) for n in names}, index)
         if (invalid := table["upper"].isna().to_numpy()).any():
             table.loc[invalid] = np.nan
-            warn_of_walls(spec.family, index[invalid], "Their latent variables are NaN.")
+            warn_of_constraints(spec.family, index[invalid], "Their latent variables are NaN.")
         return table
 
 

@@ -12,7 +12,7 @@ from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import responses
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.formula.factors import label
-from pmglm.formula.tables import Table
+from pmglm.formula.table import Table
 from pmglm.numerics.cores import in_parallel
 from pmglm.numerics.distinct import distinct
 from pmglm.posterior.draws import Posterior
@@ -50,7 +50,7 @@ def checked_values(spec: Spec, name: str, values: Any) -> list[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Cohort:
     """The rows to average over, in order of the cell of `by` that each is in."""
 
     posterior: Posterior
@@ -61,7 +61,7 @@ class Sample:
     groups: Groups
 
     @classmethod
-    def of(cls, posterior: Posterior, data: Any, by: Sequence[str], groups: Groups, given: Mapping) -> "Sample":
+    def of(cls, posterior: Posterior, data: Any, by: Sequence[str], groups: Groups, given: Mapping) -> "Cohort":
         """From the user's table, or else the fitted rows. The columns `given` are yet to be set, and may be absent."""
         require_choice("groups", groups, GROUPS)
         spec = posterior.spec
@@ -86,10 +86,10 @@ class Sample:
         merged, first = np.bincount(which, weights)[order], first[order]
         return cls(posterior, frame.iloc[first], merged, cells[first], names, groups)
 
-    def take(self, positions: Ints, weights: Floats) -> "Sample":
+    def take(self, positions: Ints, weights: Floats) -> "Cohort":
         return replace(self, frame=self.frame.iloc[positions], weights=weights, cells=self.cells[positions])
 
-    def setting(self, values: Mapping[str, Any]) -> "Sample":
+    def setting(self, values: Mapping[str, Any]) -> "Cohort":
         """The same with some columns set, each to one value or to an array."""
         return replace(self, frame=_set(self.frame, values))
 
@@ -102,7 +102,7 @@ class Sample:
     def average(
         self, function: Callable[[Slab], list[Floats]] = Slab.means, scenario: Scenario | None = None
     ) -> tuple[Floats, Bools]:
-        """Cells x categories x draws: the weighted mean of E[y] or another function; and the rows beyond a wall."""
+        """Cells x categories x draws: the weighted mean of E[y] or another function; and the rows out of range."""
         scenario, count = scenario or self.scenario(), len(self.names)
         shares = self.weights / np.bincount(self.cells, self.weights)[self.cells]
 

@@ -15,11 +15,11 @@ from pmglm.formula.bases import quantiles, tabulate
 from pmglm.formula.expressions import FACTOR_FUNCTIONS
 from pmglm.formula.factors import label
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.predictions.averages import Sample, require_predictor
+from pmglm.posterior.predictions.averages import Cohort, require_predictor
 from pmglm.posterior.predictions.effects import checked_at, levels_of, readers
-from pmglm.posterior.scenario import Groups, Scenario, Slab, require_choice, warn_of_walls
+from pmglm.posterior.scenario import Groups, Scenario, Slab, require_choice, warn_of_constraints
 from pmglm.spec import Spec
-from pmglm.tables import summarise
+from pmglm.summaries import summarise
 
 GRID = 60
 """Points along a curve."""
@@ -70,7 +70,7 @@ def _subsets(spec: Spec, by: str | None) -> Iterator[tuple[str, np.ndarray, dict
         yield from ((f"{value:.3g}", used, {by: value}) for value in held)
 
 
-def _stratified(sample: Sample) -> Sample:
+def _stratified(sample: Cohort) -> Cohort:
     """`ROWS` rows that stand for all: the middle one of each equally heavy stratum of the prediction."""
     if len(sample.frame) <= ROWS:
         return sample
@@ -83,8 +83,8 @@ def _stratified(sample: Sample) -> Sample:
     return sample.take(order[chosen], counts.astype(float))
 
 
-def _curve(sample: Sample, variable: str, grid: list[Any], link: bool) -> tuple[Floats, pd.Index]:
-    """Points x categories x draws, NaN where a wall is crossed; and the values at which that is so."""
+def _curve(sample: Cohort, variable: str, grid: list[Any], link: bool) -> tuple[Floats, pd.Index]:
+    """Points x categories x draws, NaN where a constraint is crossed; and the values at which that is so."""
     count, family = len(sample.frame), sample.posterior.spec.family
     cells: Ints = np.arange(len(grid)).repeat(count)
     spread = sample.take(np.tile(np.arange(count), len(grid)), np.tile(sample.weights, len(grid)))
@@ -165,9 +165,9 @@ def effect_curves(
         if not (levels or span) and spec.design.schema.columns[variable].group and groups == "own":
             grid = np.unique(table[variable][rows]).tolist()  # any other value would be a new group
         given = {variable: grid[len(grid) // 2]} | fixed | setting
-        sample = Sample.of(posterior.thinned(DRAWS), table[rows], [], groups, given).setting(given)
+        sample = Cohort.of(posterior.thinned(DRAWS), table[rows], [], groups, given).setting(given)
         draws, crossed = _curve(_stratified(sample), variable, grid, link)
-        warn_of_walls(family, crossed[:1].map(lambda v: f"with {variable} = {v}"), "The curve stops there.")
+        warn_of_constraints(family, crossed[:1].map(lambda v: f"with {variable} = {v}"), "The curve stops there.")
         for k, category in enumerate(categories or [""]):
             y = (spec.data["y"] == k) * 1.0 if family.categories else spec.data["y"]
             with np.errstate(all="ignore"):

@@ -14,14 +14,14 @@ from pmglm.formula.algebra import column_names
 from pmglm.formula.factors import label
 from pmglm.formula.syntax import Node
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.predictions.averages import Sample, checked_values, require_predictor
+from pmglm.posterior.predictions.averages import Cohort, checked_values, require_predictor
 from pmglm.posterior.predictions.prediction import CATEGORY
 from pmglm.posterior.predictions.slopes import Slopes
-from pmglm.posterior.scenario import Groups, require_choice, warn_of_walls
+from pmglm.posterior.scenario import Groups, require_choice, warn_of_constraints
 from pmglm.spec import Spec
-from pmglm.tables import summarise, tails
+from pmglm.summaries import summarise, tails
 
-type Contrast = tuple[str, Floats, Bools]  # its name; cells x categories x draws; the rows beyond a wall
+type Contrast = tuple[str, Floats, Bools]  # its name; cells x categories x draws; the rows beyond a constraint
 
 
 def levels_of(spec: Spec, name: str) -> list[Any]:
@@ -45,12 +45,12 @@ def _reference_first(spec: Spec, name: str, levels: list[Any]) -> list[Any]:
     return sorted(levels, key=lambda level: [label(level)] != chosen[:1])
 
 
-def _slope(sample: Sample, name: str) -> Contrast:
+def _slope(sample: Cohort, name: str) -> Contrast:
     scenario = sample.scenario()
     return "slope", *sample.average(Slopes.of(scenario, sample.frame, name), scenario)
 
 
-def _step(sample: Sample, name: str, change: float, ratio: bool) -> Contrast:
+def _step(sample: Cohort, name: str, change: float, ratio: bool) -> Contrast:
     """As for a slope, every row stays in its groups, even if the column is a grouping factor too."""
     scenario = sample.scenario()
     moved = sample.setting({name: sample.numbers(name) + change}).scenario().in_groups_of(scenario)
@@ -58,7 +58,7 @@ def _step(sample: Sample, name: str, change: float, ratio: bool) -> Contrast:
     return f"{change:+g}", _change(before, after, ratio), crossed | more
 
 
-def _contrasts(sample: Sample, name: str, levels: Sequence[Any], ratio: bool) -> Iterator[Contrast]:
+def _contrasts(sample: Cohort, name: str, levels: Sequence[Any], ratio: bool) -> Iterator[Contrast]:
     """Each later level of the column against the first."""
     before, crossed = sample.setting({name: levels[0]}).average()
     for level in levels[1:]:
@@ -116,7 +116,7 @@ def effects(
     if both := [key for key in at if key in by]:
         raise PmglmError(f"{listing(both)} cannot be in both by= and at=. Keep one of them.")
     given = {key: chosen[0] for key, chosen in at.items()} | ({name: levels[0]} if levels else {})
-    whole = Sample.of(posterior, data, by, groups, given)
+    whole = Cohort.of(posterior, data, by, groups, given)
     categories: list[tuple[str, ...]] = [(category,) for category in family.categories] or [()]
     tables, keys, beyond = [], [], np.zeros(len(whole.frame), bool)
     for held in itertools.product(*at.values()):
@@ -134,7 +134,7 @@ def effects(
             keys += [(words, *held, *cell, *last) for cell in _tuples(whole.names) for last in categories]
             beyond |= crossed
     outcome = "The effect extends the model's formula to them, and is no longer one between valid predictions."
-    warn_of_walls(family, whole.frame.index[beyond], outcome)
+    warn_of_constraints(family, whole.frame.index[beyond], outcome)
     names = [*at, *by, *[CATEGORY][: len(family.categories)]]
     return _indexed(pd.concat(tables), keys, ["contrast" if name in names else name, *names])
 

@@ -14,8 +14,8 @@ from pmglm.numerics.cores import in_parallel
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.population import shifted
 from pmglm.posterior.predictions import predictive
-from pmglm.posterior.scenario import Scenario, Slab, beyond_walls, warn_of_walls
-from pmglm.tables import Results, tails
+from pmglm.posterior.scenario import Scenario, Slab, beyond_constraints, warn_of_constraints
+from pmglm.summaries import Results, tails
 from pmglm.terms import ROW
 
 SLABS = 64
@@ -39,7 +39,7 @@ def _mean_and_interval(draws: Floats, ends: tuple[float, float]) -> list[Floats]
 
 
 def _predict_rows(scenario: Scenario, ends: tuple[float, float]) -> Floats:
-    """Statistics x categories x rows. Rows beyond a wall are NaN."""
+    """Statistics x categories x rows. Rows beyond a constraint are NaN."""
     family = scenario.posterior.spec.family
     searched = not family.categories and family.support.kind is not Kind.BINARY
     found = np.empty((3 if family.categories else 5, len(family.categories) or 1, len(scenario)))
@@ -98,8 +98,8 @@ def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
 
     runs = list(scenario.slices(SLABS if len(scenario) > 4096 else SLABS // 4))
     found = np.concatenate(list(in_parallel(run, runs)), axis=1).T[which]
-    if family.walls:
-        warn_of_walls(family, index[np.isnan(found[:, 0])], "Their predictions are NaN.")
+    if family.constraints:
+        warn_of_constraints(family, index[np.isnan(found[:, 0])], "Their predictions are NaN.")
     return Results(found, index=index, columns=columns)
 
 
@@ -107,7 +107,7 @@ def _simulated(slab: Slab, rng: np.random.Generator) -> Floats:
     """A new response. Where groups are averaged over, each comes from a group of its own."""
     family = slab.posterior.spec.family
     at = shifted(slab.at, {name: sd * rng.standard_normal(slab.at.shape) for name, sd in slab.spreads.items()})
-    beyond = beyond_walls(family, at)
+    beyond = beyond_constraints(family, at)
     if not beyond.any():
         return family.simulate(at, rng)
     found, inside = np.full(at.shape, np.nan), np.broadcast_to(~beyond, at.shape)
@@ -129,9 +129,11 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
     categories = {"mean": family.categories, "eta": family.categories[1:] if main != ["mu"] else ()}.get(quantity, ())
     width, count = len(categories) or 1, len(scenario)
     found = posterior.room_for(width * count).reshape(width, count, posterior.size)
-    # The predictors of a family whose walls involve only constants, as cutpoints are, never cross them.
-    walled = quantity != "eta" and any(name in main for wall in family.walls for name, _ in wall.weights)
-    if quantity == "response" and family.support.discrete and not walled:
+    # The predictors of a family whose constraints involve only constants, as cutpoints are, never cross them.
+    constrained = quantity != "eta" and any(
+        name in main for constraint in family.constraints for name, _ in constraint.weights
+    )
+    if quantity == "response" and family.support.discrete and not constrained:
         found = found.view(np.int64)
     beyond = np.zeros(count, bool)
 
@@ -140,13 +142,13 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
         slab = scenario.slab(positions)
         for array, values in zip(found, function(slab, positions.start), strict=True):
             array[positions] = values
-            if walled:
+            if constrained:
                 if quantity != "response":
                     array[positions][slab.beyond()] = np.nan
                 beyond[positions] = np.isnan(array[positions]).any(axis=1)
 
     deque(in_parallel(fill, list(scenario.slices())), maxlen=0)
-    warn_of_walls(family, scenario.rows.index[beyond], "Those draws are NaN.")
+    warn_of_constraints(family, scenario.rows.index[beyond], "Those draws are NaN.")
     array = labelled(posterior, quantity, found if categories else found[0], scenario.rows.index)
     if quantity == "response" and family.categories:
         return array.assign_attrs(categories=list(family.categories))

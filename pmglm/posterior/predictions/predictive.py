@@ -15,7 +15,7 @@ from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
 from pmglm.links import FREE_LINK, IDENTITY, LOG, LOGIT
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.scenario import beyond_walls
+from pmglm.posterior.scenario import beyond_constraints
 
 STAGES = {16: 0.6, 128: 1.6}
 """For a number of components: the largest sd among their tail probabilities, relative to the tail asked
@@ -164,7 +164,7 @@ def from_components(
         centre = Mixtures(posterior, at.map(lambda array: array.mean(axis=1, keepdims=True)))
         start = np.array([centre.quantile(p, centre.guess(p))[0] for p in ends])
     found, doubt = np.array([mixtures.quantile(p, y) for p, y in zip(ends, start, strict=True)]).swapaxes(0, 1)
-    return found, (doubt.max(axis=0) <= limit) & ~beyond_walls(mixtures.family, at).any(axis=1)
+    return found, (doubt.max(axis=0) <= limit) & ~beyond_constraints(mixtures.family, at).any(axis=1)
 
 
 def from_all_draws(posterior: Posterior, at: At, ends: tuple[float, float], start: Floats) -> Floats:

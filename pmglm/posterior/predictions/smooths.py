@@ -10,12 +10,12 @@ from pmglm.formula.expressions import numbers
 from pmglm.formula.matrices import Span
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
-from pmglm.formula.tables import Table
+from pmglm.formula.table import Table
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.predictions.curves import MOST_POINTS, Curves, Series, grid_over
 from pmglm.posterior.scenario import code_predictors
 from pmglm.spec import Part, Spec
-from pmglm.tables import summarise
+from pmglm.summaries import summarise
 from pmglm.terms import Curve
 
 

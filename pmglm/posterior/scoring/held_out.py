@@ -18,7 +18,7 @@ from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import Predictor
 from pmglm.families.at import At
 from pmglm.families.base import Family
-from pmglm.posterior.draws import Block, Posterior
+from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.population import shifted, spreads
 from pmglm.posterior.scoring.psis import log_sum_exp
 from pmglm.spec import Part, Spec
@@ -35,8 +35,8 @@ type Chosen = dict[Part, dict[int | None, Bools]]  # by part and group term, the
 def log_predictive(posterior: Posterior, positions: Ints) -> Floats:
     """log p(y | the rows that have weight), for one observation of each of the rows at these positions."""
 
-    def one(block: Block, sds: dict[str, Floats]) -> Floats:
-        return _sampled(posterior.spec.family, block.at, sds, block.rng)
+    def one(batch: Batch, sds: dict[str, Floats]) -> Floats:
+        return _sampled(posterior.spec.family, batch.at, sds, batch.rng)
 
     return _without(posterior, _levels(posterior.spec, 0), positions, one)
 
@@ -56,8 +56,8 @@ def alone(posterior: Posterior, function: Callable[[Floats], Floats]) -> tuple[I
     if not lone.any() or len(levels) not in _NODES:
         return None
 
-    def one(block: Block, sds: dict[str, Floats]) -> Floats:
-        return function(_by_quadrature(spec.family, block.at, sds))
+    def one(batch: Batch, sds: dict[str, Floats]) -> Floats:
+        return function(_by_quadrature(spec.family, batch.at, sds))
 
     return np.flatnonzero(lone), _without(posterior, levels, np.flatnonzero(lone), one)
 
@@ -72,22 +72,22 @@ def _levels(spec: Spec, weight: int) -> Chosen:
 
 
 def _without(
-    posterior: Posterior, levels: Chosen, positions: Ints, function: Callable[[Block, dict[str, Floats]], Floats]
+    posterior: Posterior, levels: Chosen, positions: Ints, function: Callable[[Batch, dict[str, Floats]], Floats]
 ) -> Floats:
-    """The function of blocks in which these levels' effects are 0, and of the sd they add to each part."""
+    """The function of batches in which these levels' effects are 0, and of the sd they add to each part."""
     values = dict(posterior.values)
     for part, terms in levels.items():
         for term in part.blocks:
             if term.lookup in terms:
                 values |= {v.name: np.where(terms[term.lookup], 0.0, values[v.name]) for v in term.variables}
 
-    def one(block: Block) -> Floats:
-        predictors = {part: _only(terms, part.predictor(block.rows)) for part, terms in levels.items()}
+    def one(batch: Batch) -> Floats:
+        predictors = {part: _only(terms, part.predictor(batch.rows)) for part, terms in levels.items()}
         sds = {part.name: spreads(posterior, part, predictor) for part, predictor in predictors.items()}
-        return function(block, {name: sd for name, sd in sds.items() if sd.any()})
+        return function(batch, {name: sd for name, sd in sds.items() if sd.any()})
 
-    blocks = replace(posterior, values=values).map(one, posterior.spec.rows.take(positions), "held out")
-    return np.concatenate(list(blocks), axis=-1)
+    batches = replace(posterior, values=values).map(one, posterior.spec.rows.take(positions), "held out")
+    return np.concatenate(list(batches), axis=-1)
 
 
 def _only(levels: dict[int | None, Bools], predictor: Predictor) -> Predictor:
@@ -113,7 +113,7 @@ def _sampled(family: Family, at: At, sds: dict[str, Floats], rng: np.random.Gene
     terms = _log_density(family, shifted(at, guided))
     if sds:
         terms -= np.logaddexp(math.log(blind.mean()), np.log1p(-blind.mean()) + log_ratio)
-    # A draw that puts the row beyond a wall gives it no distribution, so only the others count.
+    # A draw that puts the row beyond a constraint gives it no distribution, so only the others count.
     return log_sum_exp(terms) - np.log(np.maximum(_inside(family, shifted(at, population)).sum(axis=1), 1))
 
 
@@ -158,7 +158,7 @@ def _approximation(family: Family, at: At, name: str, variance: Floats) -> tuple
 
 
 def _inside(family: Family, at: At) -> Bools:
-    inside = (wall.slack(at) > 0 for wall in family.walls)
+    inside = (constraint.slack(at) > 0 for constraint in family.constraints)
     return functools.reduce(np.logical_and, inside, np.ones(at.shape, dtype=bool))
 
 

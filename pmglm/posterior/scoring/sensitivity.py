@@ -10,9 +10,9 @@ import xarray as xr
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.posterior import trees
-from pmglm.posterior.draws import Block, Posterior
-from pmglm.posterior.prior import log_priors
-from pmglm.tables import Results
+from pmglm.posterior.draws import Batch, Posterior
+from pmglm.posterior.prior_draws import log_priors
+from pmglm.summaries import Results
 
 THRESHOLD = 0.05
 _LEAST_DRAWS = 100
@@ -30,9 +30,9 @@ def sensitivity(posterior: Posterior, priors: Sequence[str] | None) -> pd.DataFr
                 + did_you_mean(str(name), densities)
             )
 
-    def log_likelihood(block: Block) -> Floats:
-        weights = spec.weights[block.positions]
-        return weights[weights > 0] @ spec.family.compiled("log_density", block.at)[weights > 0]
+    def log_likelihood(batch: Batch) -> Floats:
+        weights = spec.weights[batch.positions]
+        return weights[weights > 0] @ spec.family.compiled("log_density", batch.at)[weights > 0]
 
     labels = spec.summary_labels
     zero = np.zeros(posterior.size)

@@ -10,12 +10,13 @@ import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.errors import PmglmError, PmglmWarning
-from pmglm.inference.options import Options, whole
-from pmglm.inference.sampling import is_good_enough, sample
+from pmglm.inference.sampling.choice import sample
+from pmglm.inference.sampling.options import Options, whole
+from pmglm.inference.sampling.retries import is_good_enough
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.scoring import psis
 from pmglm.posterior.scoring.held_out import alone, log_predictive
-from pmglm.tables import Results
+from pmglm.summaries import Results
 
 _FOLDS = 10
 _FOLD_DRAWS = 500  # in a chain. A mean of densities needs fewer draws than an interval does

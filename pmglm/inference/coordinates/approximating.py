@@ -1,0 +1,142 @@
+"""Approximations for the blocks' parameterisation, from the likelihood's curvature at a point."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg, sparse
+
+from pmglm.arrays import Floats, Ints, Real
+from pmglm.inference.coordinates.centring import Approximation, Wide
+from pmglm.inference.coordinates.target import Target
+from pmglm.priors.prior import centre_and_spread
+from pmglm.spec import Part
+from pmglm.spec.default_normal import WIDTH
+from pmglm.terms import LevelBlock
+from pmglm.terms.blocks import Centring
+
+type Approximations = Mapping[LevelBlock, Approximation]
+
+_MOST_SOLVED = 2000  # the largest block whose levels' joint response to earlier coefficients is worked out
+
+
+def first_approximations(target: Target, point: Floats) -> Approximations:
+    """Approximations for the starting point, where every block's z is 0."""
+    blank = {
+        block: _blank(target, block, _prior_normal(target, part, block) if isinstance(block, Wide) else None)
+        for part, blocks in target.blocks.items()
+        for block in blocks
+    }
+    return approximations_at(target, blank, point) if blank else {}
+
+
+def _blank(target: Target, block: LevelBlock, basis: tuple[Floats, Floats] | None = None) -> Approximation:
+    """No information, under which the block is not centred at all."""
+    size, information = block.levels * block.width, np.zeros((block.levels, block.width, block.width))
+    return Approximation(information, np.zeros(size), sparse.csr_array((size, target.likelihood.size)), basis=basis)
+
+
+def approximations_at(target: Target, current: Approximations, point: Floats) -> Approximations:
+    """Approximations that put z = 0 at the coefficients which this point has under the current approximations."""
+    program, cells = target.program(current)
+    values = program.finish(np.arange(program.cells)).report(point)
+    hypers = {block: [values[cells.hypers[hyper]] for hyper in block.hypers] for block in current}
+    found: dict[LevelBlock, Approximation] = {}
+    for part in target.blocks:
+        # Where levels trade off against each other, an approximation by levels cannot follow the dispersion.
+        follows = part.parameter.main and not any(block.centring is Centring.COUPLED for block in target.blocks[part])
+        power = target.dispersion_power * follows
+        for block, approximation in _eliminated(target, part, values[cells.coefficients], hypers).items():
+            found[block] = replace(approximation, power=power, reference=values[cells.coefficients[target.dispersion]])
+    return found
+
+
+def _eliminated(
+    target: Target, part: Part, coefficients: Floats, hypers: Mapping[LevelBlock, Sequence[Real]]
+) -> Approximations:
+    """A part's approximations, last block first. Each has what is left once later ones are integrated out."""
+    likelihood = target.likelihood
+    found: dict[LevelBlock, Approximation] = {}
+    start = likelihood.spans[part.name].start
+    information = likelihood.information(part, coefficients)
+    earlier = np.ones(information.shape[0])
+    for block in reversed(target.blocks[part]):
+        own = likelihood.positions(part, block) - start
+        earlier[own] = 0
+        rows = information[own.ravel()]
+        if isinstance(block, Wide):
+            found[block] = _wide(target, part, block, rows[:, own[:, 0]].toarray(), coefficients[own[:, 0] + start])
+            continue
+        if block.centring is Centring.NONE:
+            found[block] = _blank(target, block)
+            continue
+        within, prior = _diagonal_blocks(information, own), _prior_precision(block, hypers[block])
+        cross = sparse.csr_array(rows @ sparse.diags_array(earlier))
+        cross.eliminate_zeros()
+        response = _joint_response(rows[:, own.ravel()], prior, within, cross)
+        if block is not target.blocks[part][0]:
+            information = sparse.csr_array(information - cross.T @ response)
+        cross = sparse.csr_array(_block_diagonal(within + prior) @ response)[
+            np.arange(own.size).reshape(own.shape).T.ravel()
+        ]
+        cross = sparse.csr_array((cross.data, cross.indices + start, cross.indptr), (own.size, likelihood.size))
+        shift = np.einsum("lij,lj->il", within + prior, coefficients[own + start]).ravel() + cross @ coefficients
+        found[block] = Approximation(within, shift, cross)
+    return found
+
+
+def _diagonal_blocks(matrix: sparse.csr_array, own: Ints) -> Floats:
+    rows, columns = np.broadcast_arrays(own[:, :, None], own[:, None, :])
+    sizes, axes = np.linalg.eigh(matrix[rows.ravel(), columns.ravel()].reshape(rows.shape))
+    blocks = (axes * np.maximum(sizes, 0)[:, None, :]) @ axes.mT
+    return blocks * (
+        1 + 1e-12 * np.eye(own.shape[1])
+    )  # positive definite, even with columns that differ only by rounding
+
+
+def _block_diagonal(blocks: Floats) -> sparse.csr_array:
+    return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
+
+
+def _joint_response(own: sparse.csr_array, prior: Floats, within: Floats, cross: sparse.csr_array) -> sparse.csr_array:
+    """How far the block's mode falls as each earlier coefficient rises. Crossed terms couple its levels."""
+    used = np.unique(cross.indices)
+    if own.nnz <= within.size or max(own.shape[0], len(used)) > _MOST_SOLVED:
+        return _block_diagonal(np.linalg.inv(within + prior)) @ cross
+    response = np.linalg.solve((own + _block_diagonal(prior)).toarray(), cross[:, used].toarray())
+    starts = np.arange(len(response) + 1) * len(used)
+    return sparse.csr_array((response.ravel(), np.tile(used, len(response)), starts), cross.shape)
+
+
+def _prior_precision(block: LevelBlock, hypers: Sequence[Real]) -> Floats:
+    factor = np.zeros((block.levels, block.width, block.width))
+    for i, row in enumerate(block.factor(hypers, block.data)):
+        for j, entry in enumerate(row):
+            factor[:, i, j] = entry
+    inverse = np.linalg.inv(factor)
+    return inverse.mT @ inverse
+
+
+def _prior_normal(target: Target, part: Part, block: Wide) -> tuple[Floats, Floats]:
+    """A root of the covariance, and the mean, of a normal that stands in for the columns' priors."""
+    columns = list(block.columns)
+    means, sds = np.zeros(len(part.labels)), WIDTH * part.default.unit / part.spreads
+    for j in columns:
+        if (prior := part.priors[j]) and prior.proper:
+            means[j], sds[j] = centre_and_spread(prior)
+    root = np.diag(sds)
+    if part.joint:
+        root = linalg.solve_triangular(part.joint.over(list(range(len(sds))))[0], root)
+    if part.intercept:
+        root[0] -= target.to_prior(part)[columns] @ root[columns]
+        means[0] -= target.to_prior(part) @ means
+    return root[np.ix_(columns, columns)], means[columns]
+
+
+def _wide(target: Target, part: Part, block: Wide, information: Floats, coefficients: Floats) -> Approximation:
+    root, mean = _prior_normal(target, part, block)
+    sizes, axes = np.linalg.eigh(root.T @ information @ root)
+    sizes = np.where(sizes > 1e-13 * sizes[-1], sizes, 0.0)
+    shift = (sizes + 1) * np.linalg.solve(root @ axes, coefficients - mean) * (sizes > 0)
+    nothing = sparse.csr_array((len(mean), target.likelihood.size))
+    return Approximation(sizes[:, None, None], shift, nothing, basis=(root @ axes, mean))

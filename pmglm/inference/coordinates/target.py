@@ -1,0 +1,217 @@
+"""The log posterior, or the log-likelihood alone, as a program over free coordinates."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmglm.arrays import Floats, Ints
+from pmglm.compiler.density import Density
+from pmglm.compiler.program import Map, Program
+from pmglm.geometry.start import starting_coefficients
+from pmglm.inference.coordinates.centring import Approximation, Wide, add_block
+from pmglm.inference.coordinates.whitening import Whitening
+from pmglm.inference.density.likelihood import Likelihood
+from pmglm.inference.density.stages import Freed, prior_stage, stacked
+from pmglm.links import IDENTITY, REAL, Link, intersect
+from pmglm.priors import Prior
+from pmglm.spec import Part, Spec
+from pmglm.terms import Block, Hyper, LevelBlock
+
+_DENSE_BLOCKS = 64  # small blocks are whitened with the head while they add no more coordinates than this
+_WIDE_FROM = 0.25  # coefficients per row
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One scalar among the coordinates."""
+
+    label: str
+    freed: Freed
+    start: float
+    step: float  # about one posterior sd
+    size: float = 1.0  # a substantial change
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Where a program holds what."""
+
+    point: Ints  # x
+    coefficients: Ints  # the likelihood's vector
+    hypers: Mapping[Hyper, Ints]
+    variables: Mapping[str, Ints]  # those of the specification, by name
+
+
+class Target:
+    """The coordinates of a specification, and programs over them.
+
+    The head of x has the hyperparameters, the coefficients with priors of their own, and the z of small
+    blocks. The tail has what is too long to whiten jointly: large blocks' z, and a horseshoe's local scales.
+    """
+
+    def __init__(self, spec: Spec, priors: bool = True) -> None:
+        self.spec, self.priors = spec, priors
+        self.likelihood = Likelihood(spec)
+        self.slots: list[Slot] = []
+        self.where: dict[Hyper | Block | tuple[Part, int], Ints] = {}
+        wide = _wide(spec) if priors else []
+        self.dispersion, self.dispersion_power = self._dispersion() if wide or spec.blocks else (0, 0.0)
+        wide = wide if self.dispersion_power else []
+        # Each block is conditioned on those before it: columns first, and then groups by their number.
+        self.blocks: dict[Part, list[LevelBlock]] = {}
+        for part in spec.parts:
+            own = [block for block in part.blocks if isinstance(block, LevelBlock)]
+            ordered = sorted(own, key=lambda block: 0 if block.columns else block.levels)
+            if blocks := [*(wide if part is spec.parts[0] else []), *ordered]:
+                self.blocks[part] = blocks
+        hypers = [(block, hyper) for block in spec.blocks for hyper in block.hypers]
+        for _, hyper in hypers:
+            if hyper.variable.dim is None:
+                self._add_hyper(hyper)
+        for part in sorted(spec.parts, key=lambda part: not part.constant):
+            start = starting_coefficients(spec, part, priors)
+            if part.intercept and not part.constant:
+                start[0] += part.intercept.toward(self.likelihood.centres[part.name]) @ start
+            for j, prior in enumerate(part.priors):
+                if prior is not None and not (wide and part is spec.parts[0]):
+                    self._add_column(part, j, prior, start[j])
+        self.head = self.named = len(self.slots)
+        for block in sorted([*wide, *spec.blocks], key=lambda block: block.levels * block.width):
+            self.where[block] = self._add(Slot("", Freed(), 0.0, 1.0), block.levels * block.width)
+            self.head = len(self.slots) if len(self.slots) <= self.named + _DENSE_BLOCKS else self.head
+        for block, hyper in hypers:
+            if hyper.variable.dim is not None:
+                self._add_hyper(hyper, block.levels)
+        self.start = np.array([slot.start for slot in self.slots])
+        self.sizes = np.array([slot.size for slot in self.slots[: self.head]])
+        self.steps = np.array([slot.step for slot in self.slots[: self.head]])
+
+    def _dispersion(self) -> tuple[int, float]:
+        """Where the coefficient is that can take the response's variance to 0, and the precision's power of it."""
+        if dispersion := self.spec.family.dispersion:
+            part = self.spec.part(dispersion.parameter)
+            if part.constant or part.intercept:
+                return self.likelihood.spans[part.name].start, dispersion.power
+        return 0, 0.0
+
+    def _add(self, slot: Slot, count: int = 1) -> Ints:
+        self.slots += [slot] * count
+        return np.arange(len(self.slots) - count, len(self.slots))
+
+    def _freed(self, link: Link, prior: Prior) -> Freed:
+        return Freed(link, link.bounds(intersect(prior.support, link.values)) if self.priors else REAL)
+
+    def _add_hyper(self, hyper: Hyper, count: int = 1) -> None:
+        freed = self._freed(hyper.link, hyper.prior)
+        start = freed.start(float(hyper.link.forward(hyper.start)), 0.5)
+        self.where[hyper] = self._add(Slot(hyper.variable.name, freed, start, 0.3), count)
+
+    def _add_column(self, part: Part, j: int, prior: Prior, start: float) -> None:
+        freed = self._freed(part.parameter.link if part.constant else IDENTITY, prior)
+        size = part.default.unit / part.spreads[j]
+        start = freed.start(start, 0.01 * size)
+        step, size = (size / np.sqrt(1 + self.spec.weights.sum()), size) if freed.bounds == REAL else (0.1, 1.0)
+        self.where[part, j] = self._add(Slot(part.labels[j], freed, start, step, size))
+
+    def program(
+        self,
+        approximations: Mapping[LevelBlock, Approximation],
+        whitening: Whitening | None = None,
+        barrier: float = 0.0,
+    ) -> tuple[Program, Cells]:
+        """The log density over x, or over a whitening's z. `barrier` weighs a barrier at the family's constraints."""
+        program = Program(len(self.slots))
+        point = np.arange(program.size) if whitening is None else whitening.add_to(program)
+        etas, values = self._free(program, point)
+        coefficients = np.zeros(self.likelihood.size, dtype=np.int64)
+        variables: dict[str, Ints] = {}
+        priors: list[tuple[Prior, Ints]] = []
+        hypers = {hyper: values[self.where[hyper]] for block in self.spec.blocks for hyper in block.hypers}
+        for hyper, cells in hypers.items():
+            priors.append((hyper.prior, cells))
+            variables[hyper.variable.name] = cells
+        for key, slots in self.where.items():
+            if isinstance(key, tuple):
+                coefficients[self.likelihood.spans[key[0].name][key[1]]] = etas[slots[0]]
+        for part, blocks in reversed(self.blocks.items()):  # the main part last, since it reads the dispersion
+            for block in blocks:
+                own, z = [hypers[hyper] for hyper in block.hypers], point[self.where[block]]
+                outputs = add_block(
+                    program, block, approximations[block], own, z, coefficients, coefficients[self.dispersion]
+                )
+                coefficients[self.likelihood.positions(part, block)] = outputs[: block.width].T
+                variables |= {v.name: cells for v, cells in zip(block.variables, outputs, strict=False)}
+                variables |= {v.name: outputs[block.width + k, :1] for k, v in enumerate(block.derived)}
+        program.rows(self.likelihood.tiles, program.gather(coefficients), barrier=barrier)
+        for part in self.spec.parts:
+            reported, under_prior = self._reported(program, part, coefficients, values)
+            variables[part.variable.name] = reported[list(part.shown)]
+            priors += [(prior, under_prior[j : j + 1]) for j, prior in enumerate(part.priors) if prior is not None]
+        if self.priors:
+            _add_priors(program, priors)
+        return program, Cells(point, coefficients, hypers, {v.name: variables[v.name] for v in self.spec.variables})
+
+    def _free(self, program: Program, point: Ints) -> tuple[Ints, Ints]:
+        """For each slot, the cell of its value on the link's scale, and on its own."""
+        etas, values, kinds = point.copy(), point.copy(), defaultdict(list)
+        for k, slot in enumerate(self.slots):
+            if slot.freed != Freed():
+                kinds[slot.freed].append(k)
+        for freed, chosen in kinds.items():
+            data = {"low": freed.bounds[0], "high": freed.bounds[1], "jacobian": float(self.priors)}
+            etas[chosen], values[chosen] = program.map(freed.stage, [point[chosen]], data)
+        return etas, values
+
+    def _reported(self, program: Program, part: Part, coefficients: Ints, values: Ints) -> tuple[Ints, Ints]:
+        """By column, the cell of the coefficient as it is reported, and of the quantity that its prior is on."""
+
+        def columns(of: Part) -> Ints:
+            return coefficients[self.likelihood.spans[of.name][: len(of.labels)]]
+
+        reported = values[self.where[part, 0]] if part.constant else columns(part)
+        under_prior = reported.copy()
+        if intercept := part.intercept:
+            cells = np.append(reported[0], columns(self.spec.part(intercept.source)))
+            to_reported = -intercept.toward(self.likelihood.centres[intercept.source])
+            (reported[0],) = program.combine(cells, np.append(1.0, to_reported))
+            (under_prior[0],) = program.combine(cells, np.append(1.0, self.to_prior(part)))
+        if (joint := part.joint) and self.priors:
+            own = program.gather(reported[list(joint.columns)])[:-2]
+            under_prior[list(joint.columns)] = program.dense(
+                joint.mixing, own, joint.centre - joint.mixing @ joint.centre
+            )
+        return reported, under_prior
+
+    def to_prior(self, part: Part) -> Floats:
+        """The weights on a formula's coefficients that move its intercept from the centre to where its prior is."""
+        assert part.intercept is not None
+        return part.intercept.to_prior - part.intercept.toward(self.likelihood.centres[part.intercept.source])
+
+    def density(
+        self,
+        approximations: Mapping[LevelBlock, Approximation],
+        whitening: Whitening | None = None,
+        barrier: float = 0.0,
+    ) -> Density:
+        """The density that reports the specification's variables, in order, and then the head of x."""
+        program, cells = self.program(approximations, whitening, barrier)
+        return program.finish(np.concatenate([*cells.variables.values(), cells.point[: self.head]]))
+
+
+def _wide(spec: Spec) -> list[Wide]:
+    main = spec.parts[0]
+    priors = {j: prior for j, prior in enumerate(main.priors) if prior is not None}
+    many = len(priors) >= _WIDE_FROM * spec.weights.sum() > 0
+    free = not spec.family.constraints and all(prior.support == REAL for prior in priors.values())
+    return [Wide(hypers=(), columns=tuple(priors))] if many and free else []
+
+
+def _add_priors(program: Program, priors: list[tuple[Prior, Ints]]) -> None:
+    kinds: dict[Map, list[tuple[Prior, int]]] = defaultdict(list)
+    for prior, cells in priors:
+        if prior.proper:
+            kinds[prior_stage(prior)] += [(prior, cell) for cell in cells]
+    for stage, pairs in kinds.items():
+        program.map(stage, [np.array([cell for _, cell in pairs])], stacked([prior for prior, _ in pairs]))

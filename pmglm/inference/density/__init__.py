@@ -1,0 +1,1 @@
+"""The log-likelihood and the priors, as stages of a compiled program."""

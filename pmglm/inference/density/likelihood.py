@@ -1,0 +1,129 @@
+"""The fused likelihood: one vector of coefficients, and the tiles of rows that it multiplies.
+
+The vector holds, part by part, a coefficient for each column and then each group effect's levels.
+Columns are centred where an intercept can take up the shift, so here intercepts are at the centre.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from pmglm.arrays import Floats, Ints, Real
+from pmglm.compiler.tiles import Sum, Tiles
+from pmglm.design import Predictor
+from pmglm.geometry.curvature import row_curvature
+from pmglm.inference.density.reduction import reduced_rows
+from pmglm.links import REAL
+from pmglm.spec import Part, Spec
+from pmglm.terms import Block, Lookup
+
+_CODED_FROM = 12  # a factor with this many columns is quicker to look up than to multiply
+
+
+class Likelihood:
+    """A specification's rows, ready for the machine."""
+
+    def __init__(self, spec: Spec, centred: bool = True) -> None:
+        self.spec, self.rows = spec, reduced_rows(spec)
+        self.predictors = {part.name: item for part, item in zip(spec.parts, self.rows.predictors, strict=True)}
+        self.spans: dict[str, range] = {}
+        self.size = 0
+        for part in spec.parts:
+            effects = sum(block.levels * block.width for block in part.blocks if not block.columns)
+            self.spans[part.name] = range(self.size, self.size + len(part.labels) + effects)
+            self.size = self.spans[part.name].stop
+        self._coded = {part.name: dict(self._factors(part)) for part in spec.parts}
+        self.centres = {part.name: self._centre(part) * centred for part in spec.parts}
+        self.kernel = spec.family.likelihood_kernel(tuple(self.rows.data))
+        sums = [self._sum(part) for part in spec.parts]
+        data = {**self.rows.data, "weight": self.rows.weights, "barrier": 0.0}
+        self.tiles = Tiles(len(self.rows), sums, self.kernel, data)
+
+    def positions(self, part: Part, block: Block) -> Ints:
+        """Where a block's coefficients are in the vector: levels x width."""
+        start = self.spans[part.name].start
+        if block.columns:
+            return start + np.array(block.columns)[:, None]
+        earlier = part.blocks[: part.blocks.index(block)]
+        start += len(part.labels) + sum(b.levels * b.width for b in earlier if not b.columns)
+        return start + np.arange(block.width * block.levels).reshape(block.width, block.levels).T
+
+    def _factors(self, part: Part) -> Iterator[tuple[range, tuple[Ints, Floats]]]:
+        """The wide terms with at most one entry on a row: which column that is, and its value."""
+        x = self.predictors[part.name].x
+        for term in () if part.constant else self.spec.layout(part).spans:
+            block = x[:, term.start : term.stop]
+            if block.shape[1] >= _CODED_FROM and np.count_nonzero(block[:256]) <= min(256, len(x)):
+                codes, values, entries = np.zeros(len(x), dtype=np.intp), np.zeros(len(x)), np.zeros(len(x))
+                for j, column in enumerate(block.T):
+                    filled = np.flatnonzero(column)
+                    codes[filled], values[filled] = j, column[filled]
+                    entries[filled] += 1
+                if entries.max() <= 1:
+                    yield range(term.start, term.stop), (codes, values)
+
+    def _centre(self, part: Part) -> Floats:
+        takers = self.spec.intercepts_of(part)
+        if not takers or any(getattr(other.priors[0], "support", REAL) != REAL for other in takers):
+            return np.zeros(len(part.labels))  # a bounded intercept has to be sampled as it is reported
+        centre = part.means.copy()
+        for columns in [*self._coded[part.name], *([range(1)] if part in takers else [])]:
+            centre[columns] = 0.0
+        return centre
+
+    def _shift(self, part: Part) -> Real:
+        """What a column's centre multiplies: the intercept's column, which a QR factor turns into something else."""
+        first = self.predictors[part.name].x[:, :1]
+        return first[:, 0] if part.intercept and (first != 1).any() else 1.0
+
+    def _grouped(self, part: Part) -> Iterator[tuple[int, Ints, Floats]]:
+        for block in part.blocks:
+            if block.lookup is not None:
+                rows = self.predictors[part.name].lookups[block.lookup]
+                for first, effect in zip(self.positions(part, block)[0], block.effects, strict=True):
+                    yield int(first), rows.codes, rows.x[:, effect]
+
+    def _sum(self, part: Part) -> Sum:
+        predictor, start, shift = self.predictors[part.name], self.spans[part.name].start, self._shift(part)
+        zero, one = self.size, self.size + 1
+        ones = (part.constant or part.intercept is not None) and np.ndim(shift) == 0
+        elsewhere = {j for columns in self._coded[part.name] for j in columns} | ({0} if ones else set())
+        centres = self.centres[part.name]
+        dense = [(start + j, x, centres[j] * shift) for j, x in enumerate(predictor.x.T) if j not in elsewhere]
+        if predictor.offset is not None:
+            dense.append((one, predictor.offset, 0.0))
+        coded = [(start + columns.start, *entries) for columns, entries in self._coded[part.name].items()]
+        return Sum(start if ones else zero, dense, [*coded, *self._grouped(part)])
+
+    # ---- the same model as matrices, for the few times that more than a gradient is needed
+
+    def matrix(self, part: Part) -> tuple[Floats, sparse.csr_array]:
+        """The part's centred columns, and its group effects' columns."""
+        x, count = self.predictors[part.name].x, len(self.rows)
+        first, shape = (self.spans[part.name].start + x.shape[1], (count, len(self.spans[part.name]) - x.shape[1]))
+        effects = sparse.csr_array(shape)
+        for start, codes, values in self._grouped(part):
+            effects += sparse.csr_array((values, codes + (start - first), np.arange(count + 1)), shape=shape)
+        return x - np.multiply.outer(self._shift(part), self.centres[part.name]), effects
+
+    def etas(self, coefficients: Floats) -> list[Floats]:
+        """Each part's linear predictor."""
+        return [self._eta(part, self.predictors[part.name], coefficients) for part in self.spec.parts]
+
+    def _eta(self, part: Part, predictor: Predictor, coefficients: Floats) -> Floats:
+        own = coefficients[self.spans[part.name].start :][: len(part.labels)]
+
+        def effects(block: Block, rows: Lookup) -> list[Floats]:
+            return [by_level[rows.codes] for by_level in coefficients[self.positions(part, block).T]]
+
+        return part.eta(predictor, own, effects) - self._shift(part) * (self.centres[part.name] @ own)
+
+    def information(self, part: Part, coefficients: Floats) -> sparse.csr_array:
+        """Minus the Hessian by the part's own coefficients, with any row's negative curvature left out."""
+        curvature = row_curvature(self.spec, part, self.etas(coefficients), self.rows.data, self.rows.weights)[:, None]
+        x, effects = self.matrix(part)
+        weighted = x * curvature
+        cross = effects.T @ weighted
+        blocks = [[x.T @ weighted, cross.T], [cross, effects.T @ effects.multiply(curvature)]]
+        return sparse.block_array([[sparse.csr_array(item) for item in row] for row in blocks], format="csr")

@@ -1,0 +1,66 @@
+"""The elementwise stages of the log posterior: priors, and the changes of variable that free parameters."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmglm.arrays import Real
+from pmglm.compiler.program import Map, traced
+from pmglm.compiler.tensors import tensor_kernel
+from pmglm.geometry.ranges import Range, inside
+from pmglm.links import IDENTITY, LOG, REAL, Interval, Link
+from pmglm.priors import Prior, from_pymc
+from pmglm.priors.common import COMMON
+
+
+@dataclass(frozen=True)
+class Freed:
+    """A bounded parameter as a function of a free one: x -> eta, inside `bounds` -> value, through `link`."""
+
+    link: Link = IDENTITY  # identity, log or logit
+    bounds: Interval = REAL
+
+    @property
+    def stage(self) -> Map:
+        """From x to eta and the value. Its term is the log Jacobian times the data column "jacobian"."""
+        return traced(_free, (self.link, *map(math.isfinite, self.bounds)), 1, ("low", "high", "jacobian"))
+
+    def start(self, eta: float, step: float) -> float:
+        """The x for this eta or, if that is out of bounds, for one about `step` inside them."""
+        return float(Range.of(self.bounds).to_line(inside(eta, self.bounds, step)))
+
+
+def _free(option: tuple[Link, bool, bool], inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    (link, has_low, has_high), (x,) = option, inputs
+    eta, jacobian = Range(data["low"] if has_low else None, data["high"] if has_high else None).from_line(x)
+    if link != IDENTITY:
+        jacobian = jacobian + link.log(eta) + (0.0 if link == LOG else link.log1m(eta))
+    return [eta, link.inverse(eta)], data["jacobian"] * jacobian
+
+
+def _common(name: str, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    return [], COMMON[name].log_density(inputs[0], **data)
+
+
+@functools.cache
+def _from_pymc(name: str, arguments: tuple[str, ...]) -> Map:
+    def graph(inputs: Sequence[Real], data: Mapping[str, Real]) -> Real:
+        import pymc as pm
+
+        return pm.logp(from_pymc.find(name).dist(**data), inputs[0])
+
+    return Map(tensor_kernel(f"prior {name}", graph, 1, arguments), 0)
+
+
+def prior_stage(prior: Prior) -> Map:
+    """The stage whose term is the log density of any prior with this name and these arguments."""
+    arguments = tuple(sorted(prior.values))
+    return traced(_common, prior.name, 1, arguments) if prior.common else _from_pymc(prior.name, arguments)
+
+
+def stacked(priors: Sequence[Prior]) -> dict[str, Real]:
+    """The arguments of priors that share a stage, as its data columns."""
+    return {key: np.array([prior.values[key] for prior in priors]) for key in priors[0].values}

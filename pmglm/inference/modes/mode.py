@@ -1,0 +1,105 @@
+"""A mode of a target and its curvature there, from which sampling takes its coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmglm.arrays import Floats
+from pmglm.errors import PmglmError
+from pmglm.inference.modes.climb import Objective, Peak, climb, summit
+from pmglm.inference.coordinates.approximating import Approximations, first_approximations, approximations_at
+from pmglm.inference.coordinates.target import Target
+from pmglm.links import IDENTITY
+from pmglm.terms.blocks import Centring
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    peak: Peak
+    approximations: Approximations
+
+
+def find_mode(
+    target: Target, cores: int, precise: bool = False, start: Mode | None = None, tethered: Sequence[int] = ()
+) -> Mode:
+    """The mode uphill of a rough one, or else of the target's own start. If `precise`, to many digits.
+
+    The `tethered` coordinates are kept near the target's start.
+    """
+    if start is None:
+        point, root = target.start, np.diag(target.steps)
+        approximations = first_approximations(target, point)
+    else:
+        point, root, approximations = start.peak.point, start.peak.root, start.approximations
+    density = target.density(approximations)
+    if not np.isfinite(density(point)[0]):
+        raise PmglmError(
+            "No starting values were found at which every row is possible and every prior has mass. Add an intercept, "
+            "widen bounded priors, check the size of the offset, or use the family's default link."
+        )
+    barrier = 0.0
+    if target.spec.family.constraints:
+        point, root, barrier = _approach_constraints(target, approximations, point, root, precise)
+    if approximations:
+        point, approximations = _settle_approximations(target, approximations, point, root, barrier, cores, tethered)
+    if approximations or barrier:
+        density = target.density(approximations, barrier=barrier)
+    peak = summit(
+        _tether(target, density.on_threads(cores), tethered), point, root, 1e-10 if precise else 1e-2, precise
+    )
+    return Mode(peak, approximations)
+
+
+def _tether(target: Target, density: Objective, tethered: Sequence[int]) -> Objective:
+    """The density times a normal in these coordinates, about as narrow as the rows could make their posterior."""
+    if not tethered:
+        return density
+    precisions = np.zeros(len(target.start))
+    precisions[list(tethered)] = target.steps[list(tethered)] ** -2.0
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        (height, slope), gap = density(point), point - target.start
+        return height - precisions @ gap**2 / 2, slope - precisions * gap
+
+    return objective
+
+
+def _approach_constraints(
+    target: Target, approximations: Approximations, point: Floats, root: Floats, precise: bool
+) -> tuple[Floats, Floats, float]:
+    """Lower a barrier at the constraints until it costs about what a typical draw lies below the mode, or nothing."""
+    barrier = 0.1 * target.spec.parts[0].default.unit * max(1.0, target.likelihood.rows.weights.mean() / 1e3)
+    least = 1e-20 * barrier
+    density, before = target.density(approximations), -np.inf
+    while True:
+        peak = summit(target.density(approximations, barrier=barrier), point, root)
+        point, root = peak.point, peak.root
+        height = density(point)[0]
+        if barrier < least or height - before < (1e-7 if precise else target.head):
+            return point, root, barrier
+        before, barrier = height, barrier / (100 if precise else 10)
+
+
+def _settle_approximations(
+    target: Target, approximations: Approximations, point: Floats, root: Floats, barrier: float, cores: int, tethered: Sequence[int]
+) -> tuple[Floats, Approximations]:
+    """Find the mode, and the approximations at the mode, by turns. With the Jacobian it is Laplace's marginal mode."""
+    strides = np.where([slot.freed.link == IDENTITY for slot in target.slots], np.inf, 3.0)  # or an sd may underflow
+    for _ in range(8):
+        density = _tether(target, target.density(approximations, barrier=barrier).on_threads(cores), tethered)
+        before = density(point)[0]
+        peak = climb(density, point, root, 1e-3, steps=100, strides=strides)
+        point, approximations = reapproximated(target, approximations, peak.point)
+        if peak.height - before < 0.2:
+            break
+    return point, approximations
+
+
+def reapproximated(target: Target, approximations: Approximations, point: Floats) -> tuple[Floats, Approximations]:
+    """The same parameters, under approximations that are taken at them."""
+    moved = point.copy()
+    for block in approximations:
+        if block.centring is not Centring.NONE:
+            moved[target.where[block]] = 0.0
+    return moved, approximations_at(target, approximations, point)

@@ -1,0 +1,24 @@
+"""Which sampler serves a model."""
+
+from pmglm.errors import PmglmError
+from pmglm.inference.diagnosis.report import Run
+from pmglm.inference.sampling.fused import sample_fused
+from pmglm.inference.sampling.options import Options
+from pmglm.spec import Spec
+
+
+def sample(spec: Spec, options: Options, explicit: bool = False) -> Run:
+    """Draws from the posterior, with the latent variables if they are `explicit`. PyMC is imported only if needed."""
+    if options.sampler == "fused" and not spec.compiled:
+        raise PmglmError("The model has a term with no compiled form. Leave out sampler=, or pass sampler='pymc'.")
+    if options.sampler == "pymc" or not spec.compiled:
+        from pmglm.inference.sampling.through_pymc import sample_through_pymc
+
+        return sample_through_pymc(spec, options, explicit)
+    if options.pymc:
+        raise PmglmError(f"fit() takes no argument {next(iter(options.pymc))!r}. PyMC's own need sampler='pymc'.")
+    if explicit:
+        from pmglm.inference.sampling.explicit import sample_explicit
+
+        return sample_explicit(spec, options)
+    return sample_fused(spec, options)

@@ -1,0 +1,69 @@
+"""Draws by `pm.sample` on the model's PyMC graph, which serves terms that have no compiled form."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from pmglm.compiler.tensors import require_linker
+from pmglm.graph import to_pymc
+from pmglm.inference.diagnosis.report import Run, by_variable
+from pmglm.inference.sampling.nuts import STATISTICS
+from pmglm.inference.sampling.options import Options
+from pmglm.inference.sampling.progress import Progress
+from pmglm.inference.sampling.retries import Trace, until_sound
+from pmglm.inference.sampling.settings import CAREFUL, PLAIN, SAFEST, Setting, chosen
+from pmglm.spec import Spec
+
+
+def sample_through_pymc(spec: Spec, options: Options, explicit: bool) -> Run:
+    """The first run that is sound, or else the last. With any setting of the user's, there is one run."""
+    require_linker()
+    graph, seeds = to_pymc(spec, explicit), np.random.default_rng(options.seed)
+    latents = [latent.name for latent in spec.family.latents if explicit and latent.name in graph.named_vars]
+    ladder = chosen(options) or [replace(PLAIN, tune=CAREFUL.tune), CAREFUL, SAFEST][: 1 if options.pymc else None]
+
+    def run(setting: Setting, draws: int) -> Trace:
+        ours = {"tune": setting.tune, "chains": options.chains, "cores": min(options.cores, options.chains)}
+        ours |= {} if {"step", "nuts"} & options.pymc.keys() else {"target_accept": setting.target_accept}
+        with _quiet():
+            idata = pm.sample(
+                draws * setting.thin,
+                model=graph,
+                random_seed=int(seeds.integers(2**31)),
+                progressbar=Progress(options.progressbar).shown,
+                **{"compute_convergence_checks": False, **ours, **options.pymc},
+            )
+        return trace_of(spec, idata, latents, setting.thin)
+
+    named = [replace(rung, name=f"PyMC's {rung.name}") for rung in ladder]
+    trace, diagnosis = until_sound(spec, run, named, options, Progress(shown=False))
+    return Run(by_variable(spec, trace.cells), trace.statistics, diagnosis, trace.others)
+
+
+def trace_of(spec: Spec, idata: xr.DataTree, latents: list[str], thin: int = 1) -> Trace:
+    """One in every `thin` of the draws that PyMC returned. One has diverged if any since the last did."""
+    posterior, stats, kept = idata["posterior"].dataset, idata["sample_stats"].dataset, np.s_[:, thin - 1 :: thin]
+    cells = np.concatenate([np.atleast_3d(posterior[v.name].values[kept]) for v in spec.variables], axis=2)
+    names = {ours: ours for ours in STATISTICS.values()} | STATISTICS  # PyMC's own NUTS uses ours, and nutpie its own
+    statistics = {ours: stats[theirs].values[kept] for theirs, ours in names.items() if theirs in stats}
+    never = np.zeros(cells.shape[:2], bool)
+    diverging = stats["diverging"].values.reshape(*never.shape, -1).any(axis=2) if "diverging" in stats else never
+    statistics = {"reached_max_treedepth": never, **statistics, "diverging": diverging}
+    return Trace(cells, statistics, {name: posterior[name].values[kept] for name in latents})
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """PyMC logs what it does, and the diagnosis says all that matters of it."""
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,83 @@
+"""Draws from the prior, and the prior's density at any draws."""
+
+import numpy as np
+
+from pmglm.arrays import Floats
+from pmglm.errors import PmglmError
+from pmglm.inference.sampling.choice import sample
+from pmglm.inference.sampling.options import Options
+from pmglm.links import REAL, Interval
+from pmglm.numerics.cores import available_cores
+from pmglm.posterior.draws import Posterior
+from pmglm.priors import Prior
+from pmglm.spec import Part, Spec
+from pmglm.terms import Block
+
+
+def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
+    """One chain of draws. They are independent, unless the family has constraints, inside which NUTS finds them."""
+    for part in spec.parts:
+        for label, prior in zip(part.labels, part.priors, strict=True):
+            if prior is not None and not prior.proper:
+                raise PmglmError(f"The prior on {label}, {prior!r}, is improper, so nothing can be drawn from it.")
+    if spec.family.constraints:
+        options = Options(draws, chains=1, cores=available_cores(), seed=seed)
+        return Posterior(spec, sample(spec.reweighted(0 * spec.weights), options).values, seed)
+    rng = np.random.default_rng(seed)
+    values: dict[str, Floats] = {}
+    quantities = {part: np.zeros((len(part.labels), draws)) for part in spec.parts}
+    for part, columns in quantities.items():
+        for j, prior in enumerate(part.priors):
+            if prior is not None:
+                columns[j] = _within(prior, part.parameter.domain if part.constant else REAL, draws, rng)
+        for block in part.blocks:
+            coefficients = _block(block, draws, rng, values)
+            if block.columns:
+                columns[list(block.columns)] = coefficients[0].T
+    values |= {part.variable.name: found[list(part.shown)].T for part, found in spec.from_priors(quantities).items()}
+    return Posterior(
+        spec, {v.name: values[v.name].reshape((1, draws, -1) if v.dim else (1, draws)) for v in spec.variables}, seed
+    )
+
+
+def _within(prior: Prior, domain: Interval, size: int | tuple[int, int], rng: np.random.Generator) -> Floats:
+    """Draws from a prior cut down to the parameter's domain."""
+    wanted, kept = int(np.prod(size)), np.zeros(0)
+    for _ in range(200):
+        more = prior.draw(wanted, rng)
+        kept = np.concatenate([kept, more[(domain[0] <= more) & (more <= domain[1])]])
+        if len(kept) >= wanted:
+            return kept[:wanted].reshape(size)
+    raise PmglmError(f"The prior {prior!r} has almost no mass in {domain}, where its parameter lies. Choose another.")
+
+
+def _block(block: Block, draws: int, rng: np.random.Generator, values: dict[str, Floats]) -> list[Floats]:
+    """Draws x levels for each of the block's coefficients. Its variables are added to `values`."""
+    hypers = [_within(h.prior, h.link.values, (draws, len(h.variable.labels)), rng) for h in block.hypers]
+    coefficients = block.coefficients(hypers, list(rng.standard_normal((block.width, draws, block.levels))))
+    variables = [*(hyper.variable for hyper in block.hypers), *block.derived, *block.variables]
+    values |= {
+        v.name: x for v, x in zip(variables, [*hypers, *block.derive(hypers, block.data), *coefficients], strict=False)
+    }
+    return coefficients
+
+
+def log_priors(posterior: Posterior) -> dict[str, Floats]:
+    """By label, the log density of each top-level prior at every draw, up to a constant.
+
+    These are the priors that a user chooses, so the ones to vary in a check of sensitivity. The
+    distribution of group effects, given their sd, is part of the model and is left out.
+    """
+    found = {}
+    for part in posterior.spec.parts:
+        quantities = posterior.spec.under_priors(part, lambda of: _as_reported(posterior, of))
+        for label, prior, values in zip(part.labels, part.priors, quantities, strict=True):
+            if prior is not None:
+                found[label] = prior.log_density(values)
+    for block in posterior.spec.blocks:
+        found |= block.log_priors(posterior)
+    return found
+
+
+def _as_reported(posterior: Posterior, part: Part) -> Floats:
+    return posterior.flat(part.variable) if part.constant else posterior.coefficients(part)
