@@ -1,3 +1,5 @@
+import warnings
+
 import matplotlib
 import pytest
 
@@ -10,3 +12,19 @@ def close_figures():
     import matplotlib.pyplot as plt
 
     plt.close("all")
+
+
+@pytest.fixture
+def uncompiled():
+    """PyTensor runs graphs in Python, which for a few evaluations is far quicker than compiling them."""
+    import pytensor
+
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        yield
+
+
+@pytest.fixture
+def no_warnings():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", append=True)
+        yield

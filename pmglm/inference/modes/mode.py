@@ -7,9 +7,9 @@ import numpy as np
 
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
-from pmglm.inference.modes.climb import Objective, Peak, climb, summit
-from pmglm.inference.coordinates.approximating import Approximations, first_approximations, approximations_at
+from pmglm.inference.coordinates.approximating import Approximations, approximations_at, first_approximations
 from pmglm.inference.coordinates.target import Target
+from pmglm.inference.modes.climb import Objective, Peak, climb, summit
 from pmglm.links import IDENTITY
 from pmglm.terms.blocks import Centring
 
@@ -82,7 +82,13 @@ def _approach_constraints(
 
 
 def _settle_approximations(
-    target: Target, approximations: Approximations, point: Floats, root: Floats, barrier: float, cores: int, tethered: Sequence[int]
+    target: Target,
+    approximations: Approximations,
+    point: Floats,
+    root: Floats,
+    barrier: float,
+    cores: int,
+    tethered: Sequence[int],
 ) -> tuple[Floats, Approximations]:
     """Find the mode, and the approximations at the mode, by turns. With the Jacobian it is Laplace's marginal mode."""
     strides = np.where([slot.freed.link == IDENTITY for slot in target.slots], np.inf, 3.0)  # or an sd may underflow

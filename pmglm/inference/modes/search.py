@@ -45,8 +45,8 @@ class _ModeSearch:
             if np.isfinite(target.density(first.approximations)(nudged)[0]):
                 first = find_mode(target, cores, start=Mode(replace(first.peak, point=nudged), first.approximations))
         if not precise and (slopes := _dispersion_slopes(target)):
-            # Approximations do not follow these slopes, so a climb can fall into the funnel where a block fits some rows
-            # exactly and their variance is 0. It holds no mass.
+            # Approximations do not follow these slopes, so a climb can fall into the funnel where a block fits some
+            # rows exactly and their variance is 0. It holds no mass.
             level = find_mode(target, cores, tethered=slopes)
             first = level if level.peak.log_mass > first.peak.log_mass + _CLEARLY * first.peak.settled else first
         self._add(self._with_best_levels(first))

@@ -28,7 +28,11 @@ def sample_through_pymc(spec: Spec, options: Options, explicit: bool) -> Run:
     ladder = chosen(options) or [replace(PLAIN, tune=CAREFUL.tune), CAREFUL, SAFEST][: 1 if options.pymc else None]
 
     def run(setting: Setting, draws: int) -> Trace:
-        ours = {"tune": setting.tune, "chains": options.chains, "cores": min(options.cores, options.chains)}
+        ours: dict[str, float] = {
+            "tune": setting.tune,
+            "chains": options.chains,
+            "cores": min(options.cores, options.chains),
+        }
         ours |= {} if {"step", "nuts"} & options.pymc.keys() else {"target_accept": setting.target_accept}
         with _quiet():
             idata = pm.sample(

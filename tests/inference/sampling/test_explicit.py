@@ -12,7 +12,7 @@ import xarray as xr
 
 import pmglm
 from pmglm.graph import compiling
-from pmglm.inference.sampling import explicit, explicit_model
+from pmglm.inference.sampling import explicit_model, retries
 from tests.families.cases import CASES
 
 ROUTES = {"u": "bernoulli", "e": "negative_binomial", "z": "zero_inflated_poisson"}
@@ -69,10 +69,10 @@ def test_other_data_and_formulas_compile_nothing_and_a_seed_fixes_the_draws(name
 
 @quietly
 def test_a_poor_run_is_repeated_only_under_default_settings(monkeypatch):
-    verdicts = iter([False, True, False])
-    monkeypatch.setattr(explicit, "is_good_enough", lambda diagnosis: next(verdicts))
-    assert "thinned" in model_of("z").fit(30, 2, random_seed=1, progressbar=False).diagnosis.method
-    assert "thinned" not in model_of("z").fit(**SHORT, random_seed=1).diagnosis.method
+    verdicts = iter([False, True])
+    monkeypatch.setattr(retries, "is_good_enough", lambda *_: next(verdicts))
+    assert "one draw in" in model_of("z").fit(30, 2, random_seed=1, progressbar=False).diagnosis.method
+    assert "one draw in" not in model_of("z").fit(**SHORT, random_seed=1).diagnosis.method
 
 
 def test_progress_is_shown_and_ctrl_c_is_raised(monkeypatch):
@@ -81,7 +81,7 @@ def test_progress_is_shown_and_ctrl_c_is_raised(monkeypatch):
 
     monkeypatch.setattr("sys.stderr", shown := io.StringIO())
     shown.isatty = lambda: True
-    monkeypatch.setattr(explicit_model.Joint, "report", interrupt)
+    monkeypatch.setattr(explicit_model.ExplicitModel, "report", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model_of("z").fit(random_seed=1)
     assert "Sampling" in shown.getvalue()

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from pmglm import PmglmError, PmglmWarning, Prior
-from tests.checking.helpers import case, fitted, tallied
 from tests.families.cases import CASES
+from tests.posterior.checks.helpers import case, fitted, tallied
+
+pytestmark = pytest.mark.usefixtures("no_warnings")
 
 
 @pytest.fixture

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 import pmglm
-from tests.checking.helpers import case, fitted
 from tests.families.cases import CASES
+from tests.posterior.checks.helpers import case, fitted
+
+pytestmark = pytest.mark.usefixtures("no_warnings")
 
 STRUCTURES = {
     "groups": ("zero_inflated_poisson", {"formula": "y ~ x + (1 + x|g)", "formulas": {"pi": "~ (1|g)"}}),

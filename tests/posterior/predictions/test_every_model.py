@@ -10,7 +10,7 @@ MODELS = CASES | {
     "ordinal groups": lambda: CASES["ordinal"]() | {"formula": "y ~ x + f + (1 | g)"},
     "scale groups": lambda: CASES["lognormal"]() | {"formulas": {"sigma": "~ x + (1 | g)"}},
     "smooth": lambda: CASES["gamma"]() | {"formula": "y ~ s(x) + f"},
-    "horseshoe": lambda: CASES["bernoulli"]() | {"priors": {"f": pmglm.priors.Horseshoe()}},
+    "horseshoe": lambda: CASES["bernoulli"]() | {"priors": {"f": pmglm.Horseshoe()}},
 }
 
 

@@ -5,8 +5,10 @@ import pytest
 
 import pmglm
 from pmglm import PmglmError
-from tests.checking.helpers import case, fitted, tallied
 from tests.families.cases import CASES
+from tests.posterior.checks.helpers import case, fitted, tallied
+
+pytestmark = pytest.mark.usefixtures("no_warnings")
 
 COUNTS = ("poisson", "negative_binomial", "zero_inflated_poisson")
 POSITIVE = ("gaussian", "gamma", "lognormal")

@@ -6,8 +6,10 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 from pmglm import PmglmError
-from tests.checking.helpers import case, fitted, tallied
 from tests.families.cases import CASES
+from tests.posterior.checks.helpers import case, fitted, tallied
+
+pytestmark = pytest.mark.usefixtures("no_warnings")
 
 PEERS = {
     "gaussian": ("y", sm.families.Gaussian()),

@@ -35,7 +35,7 @@ def test_codes_point_at_the_levels_that_occur(data):
     (term,), (rows,) = design.schema.layouts[MAIN].lookups, design.matrices.predictors[MAIN].lookups
     names = table.a + ":" + table.g.astype(str)
     assert_array_equal(np.array(term.levels)[rows.codes], names)
-    assert (len(term.levels), term.variables) == (names.nunique(), ("a", "g"))
+    assert (len(term.levels), term.factor) == (names.nunique(), "a:g")
     assert_array_equal(rows.x, np.column_stack([np.ones(len(table)), np.log(table.w)]))
 
 

@@ -5,8 +5,10 @@ from scipy import stats
 
 import pmglm
 from pmglm import PmglmError
-from tests.checking.helpers import case, fitted, tallied
 from tests.families.cases import CASES
+from tests.posterior.checks.helpers import case, fitted, tallied
+
+pytestmark = pytest.mark.usefixtures("no_warnings")
 
 
 def observed(ax):

@@ -6,8 +6,10 @@ from scipy import stats
 import pmglm
 from pmglm import PmglmError, PmglmWarning
 from pmglm.posterior.checks import discrepancies, observations
-from tests.checking.helpers import case, faults, fitted, tallied
 from tests.families.cases import CASES
+from tests.posterior.checks.helpers import case, faults, fitted, tallied
+
+pytestmark = pytest.mark.usefixtures("no_warnings")
 
 
 def alarms(name, repeats, rows=200, **changes):

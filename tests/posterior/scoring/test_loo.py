@@ -12,8 +12,10 @@ from pmglm import PmglmError, PmglmWarning, Prior
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.scoring import psis
 from pmglm.posterior.scoring.held_out import log_predictive
-from tests.checking.helpers import case, fitted, tallied
 from tests.families.cases import CASES
+from tests.posterior.checks.helpers import case, fitted, tallied
+
+pytestmark = pytest.mark.usefixtures("no_warnings")
 
 
 @pytest.mark.parametrize(("draws", "efficiency"), [(4000, 1.0), (1000, 0.3), (100, 1.0), (30, 1.4)])

@@ -1,0 +1,1 @@
+from tests.posterior.predictions.fixtures import counts, fitted, linear_probability, multilevel, table  # noqa: F401
