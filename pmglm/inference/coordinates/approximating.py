@@ -1,4 +1,20 @@
-"""Approximations for the blocks' parameterisation, from the likelihood's curvature at a point."""
+"""The Gaussian approximation of each block given the coefficients before it, which partial centring needs.
+
+Near a point (a0, b0), let H be the likelihood's information about a block b and the coefficients a before it, and let
+P be the block's prior precision. Then b's mode given a is
+
+    b0 - K (a - a0),    K = (H_bb + P)^-1 H_ba,
+
+and with b integrated out, the information that is left about a is the Schur complement H_aa - H_ab K. Taking the
+blocks last first so writes the joint normal as a chain of conditionals. It is the blocked Cholesky factorisation of
+a mixed model's equations (Bates, Mächler, Bolker and Walker 2015, "Fitting linear mixed-effects models using lme4").
+
+`centring.py` puts z = 0 at (I + P)^-1 (h - C a), where I is the part of H_bb within levels. That is the mode above if
+
+    C = (I + P) K,    h = (I + P) b0 + C a0.
+
+Without this, an intercept and the mean of its groups' effects would lie along a ridge that no diagonal scaling mends.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -37,13 +53,13 @@ def _blank(target: Target, block: LevelBlock, basis: tuple[Floats, Floats] | Non
 
 
 def approximations_at(target: Target, current: Approximations, point: Floats) -> Approximations:
-    """Approximations that put z = 0 at the coefficients which this point has under the current approximations."""
+    """New approximations, which put z = 0 at the coefficients that this point has under the current ones."""
     program, cells = target.program(current)
     values = program.finish(np.arange(program.cells)).report(point)
     hypers = {block: [values[cells.hypers[hyper]] for hyper in block.hypers] for block in current}
     found: dict[LevelBlock, Approximation] = {}
     for part in target.blocks:
-        # Where levels trade off against each other, an approximation by levels cannot follow the dispersion.
+        # The information scales with the dispersion, but not level by level if levels trade off against each other.
         follows = part.parameter.main and not any(block.centring is Centring.COUPLED for block in target.blocks[part])
         power = target.dispersion_power * follows
         for block, approximation in _eliminated(target, part, values[cells.coefficients], hypers).items():
@@ -71,27 +87,26 @@ def _eliminated(
             found[block] = _blank(target, block)
             continue
         within, prior = _diagonal_blocks(information, own), _prior_precision(block, hypers[block])
-        cross = sparse.csr_array(rows @ sparse.diags_array(earlier))
-        cross.eliminate_zeros()
-        response = _joint_response(rows[:, own.ravel()], prior, within, cross)
+        between = sparse.csr_array(rows @ sparse.diags_array(earlier))  # H_ba
+        between.eliminate_zeros()
+        response = _joint_response(rows[:, own.ravel()], prior, within, between)  # K
         if block is not target.blocks[part][0]:
-            information = sparse.csr_array(information - cross.T @ response)
-        cross = sparse.csr_array(_block_diagonal(within + prior) @ response)[
-            np.arange(own.size).reshape(own.shape).T.ravel()
-        ]
-        cross = sparse.csr_array((cross.data, cross.indices + start, cross.indptr), (own.size, likelihood.size))
+            information = sparse.csr_array(information - between.T @ response)  # the Schur complement
+        by_effect = np.arange(own.size).reshape(own.shape).T.ravel()
+        in_part = sparse.csr_array(_block_diagonal(within + prior) @ response)[by_effect]  # C, over this part alone
+        cross = sparse.csr_array((in_part.data, in_part.indices + start, in_part.indptr), (own.size, likelihood.size))
         shift = np.einsum("lij,lj->il", within + prior, coefficients[own + start]).ravel() + cross @ coefficients
         found[block] = Approximation(within, shift, cross)
     return found
 
 
 def _diagonal_blocks(matrix: sparse.csr_array, own: Ints) -> Floats:
+    """I: each level's own information, less any negative curvature of a likelihood that is not log-concave."""
     rows, columns = np.broadcast_arrays(own[:, :, None], own[:, None, :])
     sizes, axes = np.linalg.eigh(matrix[rows.ravel(), columns.ravel()].reshape(rows.shape))
     blocks = (axes * np.maximum(sizes, 0)[:, None, :]) @ axes.mT
-    return blocks * (
-        1 + 1e-12 * np.eye(own.shape[1])
-    )  # positive definite, even with columns that differ only by rounding
+    ridge = 1e-12 * np.eye(own.shape[1])  # positive definite, even with columns that differ only by rounding
+    return blocks * (1 + ridge)
 
 
 def _block_diagonal(blocks: Floats) -> sparse.csr_array:
@@ -99,7 +114,10 @@ def _block_diagonal(blocks: Floats) -> sparse.csr_array:
 
 
 def _joint_response(own: sparse.csr_array, prior: Floats, within: Floats, cross: sparse.csr_array) -> sparse.csr_array:
-    """How far the block's mode falls as each earlier coefficient rises. Crossed terms couple its levels."""
+    """K, from H_bb, P, I and H_ba: how far the block's mode falls as each earlier coefficient rises.
+
+    Integrating out a crossed term couples the levels. Where none has, or they are too many, I stands in for H_bb.
+    """
     used = np.unique(cross.indices)
     if own.nnz <= within.size or max(own.shape[0], len(used)) > _MOST_SOLVED:
         return _block_diagonal(np.linalg.inv(within + prior)) @ cross
@@ -109,6 +127,7 @@ def _joint_response(own: sparse.csr_array, prior: Floats, within: Floats, cross:
 
 
 def _prior_precision(block: LevelBlock, hypers: Sequence[Real]) -> Floats:
+    """P = (LL')^-1 for each level."""
     factor = np.zeros((block.levels, block.width, block.width))
     for i, row in enumerate(block.factor(hypers, block.data)):
         for j, entry in enumerate(row):
@@ -134,6 +153,7 @@ def _prior_normal(target: Target, part: Part, block: Wide) -> tuple[Floats, Floa
 
 
 def _wide(target: Target, part: Part, block: Wide, information: Floats, coefficients: Floats) -> Approximation:
+    """With a prior of Normal(m, SS') and S'HS = QDQ', the coordinates b of m + SQb have P = 1 and a diagonal I = D."""
     root, mean = _prior_normal(target, part, block)
     sizes, axes = np.linalg.eigh(root.T @ information @ root)
     sizes = np.where(sizes > 1e-13 * sizes[-1], sizes, 0.0)

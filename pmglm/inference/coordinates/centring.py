@@ -1,7 +1,7 @@
 """Partial centring as a stage of the program. `geometry/centring.py` has the mathematics.
 
 There, a level's likelihood is roughly exp(r'b - b'Ib / 2). Here r = h - C (the coefficients before the block), so that
-each block is centred on its mean given those.
+each block is centred on its mean given those. `approximating.py` finds I, h and C.
 """
 
 from collections.abc import Mapping, Sequence

@@ -39,14 +39,17 @@ def limits(target: Target) -> Limits:
 
 
 def near(target: Target, centre: Floats, root: Floats, fences: Limits | None = None) -> Floats | None:
-    """The constraints that the posterior can come near, and any fences however far, as `Whitening.constraints`."""
+    """The constraints that the posterior can come near, and any fences however far, as `Whitening.constraints`.
+
+    With x = centre + root @ z, a'x + b > 0 is w'z < 1 for w = -root'a / (a'centre + b), which is 1 / |w| sds away.
+    """
 
     def in_whitening(matrix: Floats, constant: Floats) -> Floats:
         return -(matrix @ root) / (matrix @ centre[: target.head] + constant)[:, None]
 
     constraints = in_whitening(*limits(target))
     closeness = np.linalg.norm(constraints, axis=1)
-    # By one constraint the posterior is far from normal, and its curvature understates how far it reaches to others.
+    # Near one constraint the posterior is far from normal, and its curvature understates its reach towards others.
     constraints = constraints[(closeness > 0.1 / _OUT_OF_REACH) & np.any(closeness > 1 / _OUT_OF_REACH)]
     if fences is not None:
         constraints = np.vstack([constraints, in_whitening(*fences)])
@@ -54,7 +57,7 @@ def near(target: Target, centre: Floats, root: Floats, fences: Limits | None = N
 
 
 def past_limit(target: Target, approximations: Approximations, whitening: Whitening) -> Callable[[Floats], bool] | None:
-    """For a family with constraints, the test of whether a whitening's z puts some row beyond one."""
+    """For a family with constraints, a test of whether a point in whitened coordinates puts some row beyond one."""
     spec, likelihood = target.spec, target.likelihood
     if not spec.family.constraints:
         return None

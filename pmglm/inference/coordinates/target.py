@@ -121,7 +121,7 @@ class Target:
         whitening: Whitening | None = None,
         barrier: float = 0.0,
     ) -> tuple[Program, Cells]:
-        """The log density over x, or over a whitening's z. `barrier` weighs a barrier at the family's constraints."""
+        """The log density over x, or over z if whitened. `barrier` weighs a log barrier at the family's constraints."""
         program = Program(len(self.slots))
         point = np.arange(program.size) if whitening is None else whitening.add_to(program)
         etas, values = self._free(program, point)

@@ -1,6 +1,6 @@
 """The coordinates that NUTS moves in, in which the posterior is as near a standard normal as is cheap.
 
-Each step is a change of variables with its Jacobian, so a poor whitening costs time and not accuracy.
+Each step is a change of variables with its Jacobian, so a poor choice costs time and not accuracy.
 """
 
 import math
@@ -15,7 +15,7 @@ from pmglm.compiler.program import Program, traced
 from pmglm.numerics import ops
 
 _REACH = 3.0  # skew is judged this many sds out
-_SKEWED = 0.12  # a whitening is left straight if no axis has to stretch by more than this fraction
+_SKEWED = 0.12  # no axis is bent unless one has to stretch by more than this fraction
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Whitening:
 
 
 def _bend(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
-    """A smooth curve through 0 whose slope goes from `below` to `above`."""
+    """below z + (above - below) (softplus(z) - log 2): a curve through 0 whose slope goes from one to the other."""
     (z,), change = inputs, data["above"] - data["below"]
     return [data["below"] * z + change * (ops.softplus(z) - math.log(2))], ops.log(
         data["below"] + change * ops.sigmoid(z)
@@ -58,6 +58,7 @@ def _squeeze(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple
 
     A point's reach is the fraction of the way from 0 to the constraints at which it lies. Each point moves
     along its ray from reach r to reach erf(r sqrt(pi) / 2), which leaves points near 0 where they are.
+    In d dimensions, with g that function of r, the Jacobian is g'(r) (g(r) / r)^(d - 1): along the ray, and across it.
     The inputs are a coordinate and the reach; the term is that coordinate's share of the log Jacobian.
     """
     z, reach = inputs
@@ -67,7 +68,7 @@ def _squeeze(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple
 
 
 def find_bends(density: Density, whitening: Whitening, axes: int) -> Floats | None:
-    """Bends for the first axes of an unbent whitening's density, which make it fall as a normal does, 3 sds out."""
+    """Bends for the first axes of a whitened density, which make it fall as a normal does, 3 sds out."""
     origin, distances = whitening.origin, np.ones((2, len(whitening.root)))
     top = density(origin)[0]
     for k in range(axes):

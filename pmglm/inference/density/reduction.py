@@ -57,12 +57,15 @@ def _take(spec: Spec, positions: slice | Ints, weights: Floats) -> ReducedRows:
 
 
 def _triangle(rows: ReducedRows) -> ReducedRows:
-    """As many rows as columns, with the same total weight and, at any coefficients, the same sum of squares."""
+    """As many rows as columns, with the same total weight and, at any coefficients, the same sum of squares.
+
+    If sqrt(W) [X y] = QR, then |sqrt(W) (y - Xb)| = |R (-b, 1)|, so the rows of R stand in for the table's.
+    """
     main, *others = rows.predictors
     y = rows.data["y"] if main.offset is None else rows.data["y"] - main.offset
     step = max(2048, 4 * main.x.shape[1])
-    blocks = (slice(start, start + step) for start in range(0, len(rows), step))
-    weighted = (np.column_stack([main.x[b], y[b]]) * np.sqrt(rows.weights[b])[:, None] for b in blocks)
+    batches = (slice(start, start + step) for start in range(0, len(rows), step))
+    weighted = (np.column_stack([main.x[b], y[b]]) * np.sqrt(rows.weights[b])[:, None] for b in batches)
     factor = triangular_factor(weighted, main.x.shape[1] + 1)
     weight = rows.weights.sum() / len(factor)
     factor /= np.sqrt(weight)

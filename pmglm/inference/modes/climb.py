@@ -25,7 +25,7 @@ class Peak:
 
     @property
     def log_mass(self) -> float:
-        """Laplace's approximation, less a constant."""
+        """Laplace's approximation, log p(mode) - log det(curvature) / 2, less a constant."""
         return self.height + float(np.linalg.slogdet(self.root)[1])
 
 
@@ -40,6 +40,7 @@ def climb(
 ) -> Peak:
     """L-BFGS with backtracking, preconditioned by `root`, until a step promises less than the tolerance.
 
+    The direction is from the two-loop recursion (Nocedal and Wright 2006, "Numerical Optimization", algorithm 7.4).
     No step moves a coordinate by more than its entry in `strides`. It stops early at a point where `until` holds.
     """
     head, history = len(root), deque[tuple[Floats, Floats, float]](maxlen=12)
@@ -84,7 +85,7 @@ def curvature(objective: Objective, point: Floats, root: Floats, central: bool =
     rows = np.zeros((head, head))
     for k in range(head):
         step = np.zeros(len(point))
-        for size in (1e-3, -1e-3, 1e-5, -1e-5, 1e-7, -1e-7):  # the later ones are for a point by a constraint
+        for size in (1e-3, -1e-3, 1e-5, -1e-5, 1e-7, -1e-7):  # the later ones are for a point near a constraint
             step[:head] = size * root[:, k]
             ahead, behind = objective(point + step), objective(point - step) if central else (0.0, here)
             if np.isfinite(ahead[0] + behind[0]):
@@ -117,7 +118,10 @@ def summit(objective: Objective, point: Floats, root: Floats, tolerance: float =
 
 
 def holding(root: Floats, held: Sequence[int]) -> Floats:
-    """A root of the covariance given the held coordinates. A climb that it preconditions leaves them as they are."""
+    """A root of the covariance given the held coordinates. A climb that it preconditions leaves them as they are.
+
+    With x = root @ z, holding them confines z to the null space of their rows: root (1 - QQ'), where Q spans the rows.
+    """
     basis = np.linalg.qr(root[list(held)].T)[0]
     given = root - root @ basis @ basis.T
     given[list(held)] = 0.0

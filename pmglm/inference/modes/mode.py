@@ -68,7 +68,10 @@ def _tether(target: Target, density: Objective, tethered: Sequence[int]) -> Obje
 def _approach_constraints(
     target: Target, approximations: Approximations, point: Floats, root: Floats, precise: bool
 ) -> tuple[Floats, Floats, float]:
-    """Lower a barrier at the constraints until it costs about what a typical draw lies below the mode, or nothing."""
+    """Climb under a log barrier at the constraints that is lowered by steps, as an interior-point method does.
+
+    It stops once the barrier costs about what a typical draw lies below the mode or, if `precise`, next to nothing.
+    """
     barrier = 0.1 * target.spec.parts[0].default.unit * max(1.0, target.likelihood.rows.weights.mean() / 1e3)
     least = 1e-20 * barrier
     density, before = target.density(approximations), -np.inf
@@ -90,7 +93,11 @@ def _settle_approximations(
     cores: int,
     tethered: Sequence[int],
 ) -> tuple[Floats, Approximations]:
-    """Find the mode, and the approximations at the mode, by turns. With the Jacobian it is Laplace's marginal mode."""
+    """Find the mode, and the blocks' Gaussian approximations at the mode, by turns.
+
+    The joint density of effects and their sd has no maximum, since it grows as both go to 0. But partial centring's
+    Jacobian, 1 / det R, makes the density at z = 0 Laplace's approximation with the effects integrated out, which has.
+    """
     strides = np.where([slot.freed.link == IDENTITY for slot in target.slots], np.inf, 3.0)  # or an sd may underflow
     for _ in range(8):
         density = _tether(target, target.density(approximations, barrier=barrier).on_threads(cores), tethered)
@@ -103,7 +110,7 @@ def _settle_approximations(
 
 
 def reapproximated(target: Target, approximations: Approximations, point: Floats) -> tuple[Floats, Approximations]:
-    """The same parameters, under approximations that are taken at them."""
+    """The point with the same parameters under approximations that are taken there, and those approximations."""
     moved = point.copy()
     for block in approximations:
         if block.centring is not Centring.NONE:

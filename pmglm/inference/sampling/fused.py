@@ -47,7 +47,7 @@ def _first_sound(
     chains: "_Chains", options: Options, ladder: list[Setting] | None, progress: Progress
 ) -> tuple[Trace, Diagnosis]:
     target = chains.target
-    if chains.whitening.constraints is not None:  # a mode by a constraint says little of where the mass is
+    if chains.whitening.constraints is not None:  # a mode near a constraint says little of where the mass is
         for _ in range(2):
             pilot = chains.run(options.chains, Progress(shown=False), settings.PILOT, 100)
             chains.refit(pilot, ess=25 * options.chains)
@@ -114,7 +114,7 @@ def _split_remarks(target: Target, mode: Mode) -> list[str]:
 
 
 class _Chains:
-    """Runs of NUTS around one mode and inside any fences, in a whitening that each run can improve."""
+    """Runs of NUTS around one mode and inside any fences, in whitened coordinates that each run can improve."""
 
     def __init__(
         self,
@@ -167,7 +167,7 @@ class _Chains:
         return Trace(cells[:, :, : -self.target.head], statistics, others)
 
     def mass(self, trace: Trace) -> weighing.Mass:
-        """The mass inside the fences, from a run in the present whitening."""
+        """The mass inside the fences, from a run in the present coordinates."""
         mass = weighing.bridge(self.density, trace.others["points"], self.seeds)
         return replace(mass, log=mass.log + np.linalg.slogdet(self.whitening.root)[1])  # which the density leaves out
 
