@@ -13,6 +13,7 @@ from pmglm.display import Displayed, Report, model_report
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
 from pmglm.families import Family
 from pmglm.fit import Fit
+from pmglm.formula.table import Table
 from pmglm.inference.sampling.choice import sample
 from pmglm.inference.sampling.options import Options, as_seed, whole
 from pmglm.mle import MLE
@@ -94,6 +95,11 @@ class Model(Displayed):
             "latent": latent,
             "missing": missing,
         }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        design = replace(self._spec.design, source=Table(self._arguments["data"]))  # a pickled design leaves it out
+        self._spec = replace(self._spec, design=design)
 
     @property
     def formula(self) -> str:

@@ -31,6 +31,8 @@ class Design:
     dropped: pd.Index  # the rows dropped for missing values
     missing_counts: Mapping[str, int]  # by column, for those that had any
     _columns: Mapping[str, Values] = field(repr=False)
+    source: Table | None = field(default=None, repr=False)  # the whole table, which no file or pickle holds
+    kept: Bools | None = field(default=None, repr=False)  # which of its rows are used; None for all
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -48,6 +50,9 @@ class Design:
         """The design whose `table` this was. Nothing is learnt again."""
         index, columns = schema.read(table)
         return cls(schema, schema.code(index, columns), dropped, missing_counts, columns)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "source": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -88,7 +93,7 @@ def build(
     scope = Scope(values, index, {}, fitting=True)
     layouts, matrices = plan.run(scope)
     schema = Schema(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan)
-    return Design(schema, matrices, dropped, counts, values)
+    return Design(schema, matrices, dropped, counts, values, table.snapshot(), kept)
 
 
 def _survey(plan: Plan) -> tuple[dict[str, set[str]], dict[str, set[str]]]:

@@ -1,5 +1,6 @@
 """Reading the user's table: each column becomes numbers, booleans or a factor. The table is not changed."""
 
+import copy
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -22,6 +23,7 @@ class Table:
     """A pandas or Polars frame, or a dict of arrays, behind one face."""
 
     def __init__(self, data: Any) -> None:
+        self._borrowed = isinstance(data, Mapping)  # its arrays are the user's own
         if isinstance(data, Mapping):
             data = _from_mapping(data)
         if isinstance(data, pd.DataFrame):
@@ -36,6 +38,19 @@ class Table:
         self._names = [str(label) for label in labels]
         self.labels = dict(zip(self._names, labels, strict=True))  # by the name that a formula uses
 
+    def snapshot(self) -> "Table":
+        """The table as it is now. pandas and Polars share the memory until either side is changed."""
+        if isinstance(self._data, pd.DataFrame):
+            return Table(self._data.copy(deep=self._borrowed))
+        return Table(copy.copy(self._data))
+
+    def column(self, name: str) -> pd.Series:
+        """A column as it was given."""
+        self.require([name])
+        if len(self.labels) < len(self._names) and self._names.count(name) > 1:
+            raise PmglmError(f"The data have more than one column named {name!r}. Rename or drop the others.")
+        return self._series(name)
+
     def require(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self.labels:
@@ -43,9 +58,7 @@ class Table:
 
     def read(self, name: str, *, as_factor: bool = False) -> tuple[Values, Bools]:
         """A copy of a column, and where it is missing. `as_factor` makes levels of numbers."""
-        if len(self.labels) < len(self._names) and self._names.count(name) > 1:
-            raise PmglmError(f"The data have more than one column named {name!r}. Rename or drop the others.")
-        values, missing = _convert(name, self._series(name), as_factor)
+        values, missing = _convert(name, self.column(name), as_factor)
         return values, values.codes < 0 if isinstance(values, Factor) else missing
 
     def frame(self) -> pd.DataFrame:

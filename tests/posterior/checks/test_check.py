@@ -152,7 +152,7 @@ def test_the_seed_governs_and_other_calls_change_nothing():
     [
         ({"statistic": "meen"}, "Did you mean 'mean'"),
         ({"statistic": np.sort}, "must return one number"),
-        ({"by": "g"}, r"pass the column itself: data\['g'\]"),
+        ({"by": "gg"}, "no column 'gg'"),
         ({"by": [1, 2]}, "120 fitted rows"),
         ({"by": ["f", "x"]}, "a column's name"),
         ({"by": pd.Series([1.0] * 119 + [np.nan])}, "missing on row 119"),
