@@ -24,5 +24,5 @@ def plot(table: pd.DataFrame, ax: "Axes | None") -> "Axes":
     notes = (f"\n({note})" if note else "" for note in table["diag_elpd"])
     ax.set_yticks(y, [plain(name) + note for name, note in zip(table.index, notes, strict=True)])
     ax.set(xlabel="elpd minus the best model's (higher is better)", ylabel="Model", ylim=(len(y) - 0.5, -0.5))
-    ax.legend(frameon=False, fontsize="small", ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    style.legend(ax, place="top")
     return ax

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pmglm.errors import PmglmError
 from pmglm.formula.factors import label as level_name
+from pmglm.plots import style
 from pmglm.plots.style import DATA, REFERENCE, axes, panels, plain
 from pmglm.posterior.predictions.curves import Curves, Series
 
@@ -68,14 +69,8 @@ def _finish(ax: "Axes", curves: Curves, prob: float, beside: bool = False) -> No
     """Label the axes, and put the legend inside them or, where the curves leave no room, beside them."""
     ax.set(xlabel=plain(curves.variable), ylabel=plain(curves.quantity))
     entries = sorted(zip(*ax.get_legend_handles_labels(), strict=True), key=lambda e: e[0].get_gid() != _CURVE)
-    legend = ax.legend(
-        *zip(*entries, strict=True),
-        title=f"mean, {100 * prob:g}% interval",
-        fontsize="small",
-        title_fontsize="small",
-        loc="upper left" if beside else "best",
-        bbox_to_anchor=(1, 1) if beside else None,
-    )
+    title = f"mean, {100 * prob:g}% interval"
+    legend = style.legend(ax, *zip(*entries, strict=True), title=title, place="beside" if beside else "best")
     for handle, (artist, _) in zip(legend.legend_handles, entries, strict=True):
         if handle is not None and (artist.get_gid() or "").startswith("pmglm data"):
             handle.set(edgecolor=DATA, facecolor=DATA if len(artist.get_facecolor()) else "none", alpha=1)  # type: ignore[attr-defined]

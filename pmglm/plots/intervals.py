@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.errors import PmglmError
-from pmglm.plots.style import MODEL, REFERENCE, axes, panels, plain
+from pmglm.plots.style import MODEL, REFERENCE, axes, legend, panels, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,7 +66,7 @@ def plot_forest(table: pd.DataFrame, quantity: str, prob: float, ax: "Axes | Non
         quantity = "ratio" if ratios else "coefficient"
     ax.set(xlabel=f"{quantity} ({words})", ylabel="term")
     if label or earlier:
-        ax.legend(fontsize="small")
+        legend(ax)
     return ax
 
 

@@ -104,21 +104,13 @@ def plot(
             _multiplier(picture, len(order) if by is None else None)
     title = f"Posterior {picture.centre}s and {100 * prob:g}% intervals"
     some = f"; {shown.sum():,} of {len(order):,} {what}" * bool(shown.sum() < len(order))
-    _legend(ax, title + some)
+    style.legend(ax, title=title + some, place="top")
     return ax
 
 
 def eta(posterior: Posterior) -> pd.Series:
     """The main linear predictor, to plot against."""
     return pd.Series(questions.mean_eta(posterior), name="Linear predictor eta")
-
-
-def _legend(ax: "Axes", title: str) -> None:
-    """Above the axes, where it hides no point."""
-    options: dict[str, Any] = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
-    ax.legend(
-        title=title, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, columnspacing=1, handletextpad=0.4, **options
-    )
 
 
 def _places(by: pd.Series, rng: np.random.Generator, ax: "Axes") -> Floats:
@@ -172,7 +164,7 @@ def _indicator(picture: _Picture) -> None:
     picture.intervals(True, "Given the zero")
     own = picture.posterior.map(lambda block: picture.latent.mean(block.at.unobserved()).mean(axis=1))
     picture.marks(True, np.concatenate(list(own)), "_", "Before seeing it (pi)", REFERENCE)
-    picture.ax.set(ylim=(-0.03, 1.03), ylabel=f"Pr(z = 1 | {picture.response} = 0)")
+    picture.ax.set(ylim=(-0.03, 1.03), yticks=np.linspace(0, 1, 6), ylabel=f"Pr(z = 1 | {picture.response} = 0)")
 
 
 def _true_value(picture: _Picture) -> None:
@@ -231,5 +223,5 @@ def plot_quantiles(latent: Threshold, ordered: Floats, prob: float, ax: "Axes | 
     ax.set(xlabel=f"Quantile of the {latent.noise.title} noise", ylabel="Latent residual u - eta, sorted")
     if not latent.has_mean:
         ax.set(xscale="symlog", yscale="symlog")
-    ax.legend(frameon=False, fontsize="small", loc="upper left")
+    style.legend(ax, place="upper left")
     return ax

@@ -41,7 +41,7 @@ def plot(observations: Observations, kind: str | None, prob: float, ax: "Axes | 
     draw = {f.__name__: f for f in (rootogram, bars, density, ecdf, calibration, loo_pit)}[kind or suited[0]]
     ax = style.axes(ax)
     draw(observations, prob, ax)
-    ax.legend(frameon=False, fontsize="small", loc="upper left" if draw is calibration else "best")
+    style.legend(ax, place="upper left" if draw is calibration else "best")
     return ax
 
 

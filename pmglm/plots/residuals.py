@@ -31,7 +31,7 @@ def plot(
     right.set_xlabel(xlabel)
     for panel in (left, right):
         panel.set_ylabel(f"{kind.capitalize()} residual")
-        panel.legend(frameon=False, fontsize="small", loc="upper left", ncols=1 if panel is left else 2)
+        style.legend(panel, place="upper left" if panel is left else "top")
     return [left, right]
 
 

@@ -1,12 +1,19 @@
 """What all pictures share. Pyplot is imported on the first picture."""
 
-from typing import TYPE_CHECKING, Any
+import itertools
+import textwrap
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.legend import Legend
 
 MODEL, DATA, REFERENCE = "C0", "black", "0.45"
 """Colours for what the model says, for what was observed, and for approximation lines."""
+
+_OURS = "pmglm figure"
 
 
 def plain(text: object) -> str:
@@ -24,7 +31,48 @@ def panels(rows: int, columns: int, size: tuple[float, float], **options: Any) -
     """The axes of a new figure, row by row."""
     import matplotlib.pyplot as plt
 
-    grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False, **options)[1]
+    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False, **options)
+    figure.set_gid(_OURS)
     for ax in grid.flat:
         ax.spines[["top", "right"]].set_visible(False)
     return list(grid.flat)
+
+
+def legend(
+    ax: "Axes", *entries: Any, title: str = "", place: Literal["best", "upper left", "top", "beside"] = "best"
+) -> "Legend":
+    """A legend that is small enough for its axes, so that it keeps off the other panels of a user's grid.
+
+    At the "top" the y axis is lengthened, so that it hides nothing. It goes "beside" the axes only in a figure
+    of ours, whose layout leaves room, and otherwise at the top. `entries` are handles and labels, if not the axes' own.
+    """
+    handles, labels = entries or ax.get_legend_handles_labels()
+    look: dict[str, Any] = {"edgecolor": "none", "framealpha": 0.6, "columnspacing": 1, "handletextpad": 0.4}
+
+    def made(size: str, letters: int, **options: Any) -> "Legend":
+        heading, *texts = (textwrap.fill(text, letters, break_long_words=False) for text in (title, *labels))
+        return ax.legend(handles, texts, title=heading, fontsize=size, title_fontsize=size, **look, **options)
+
+    if place == "beside" and ax.figure.get_gid() == _OURS:
+        return made("small", 80, loc="upper left", bbox_to_anchor=(1, 1))
+    on_top, room = place in ("top", "beside"), ax.get_window_extent()
+    columns = range(min(max(len(labels), 1), 5), 0, -1) if on_top else (1, 2)
+    shapes = [(size, 80) for size in ("small", "x-small", "xx-small")] + [("xx-small", 40), ("xx-small", 25)]
+    tried = []
+    for (size, letters), count in itertools.product(shapes, columns):
+        box = made(size, letters, ncols=count, loc="upper center").get_window_extent()
+        wide, high = box.width / room.width, box.height / room.height
+        tried.append((max(wide / 0.96, high / 0.45), size, letters, count, high))
+        if tried[-1][0] <= 1:
+            break
+    _, size, letters, count, high = min(tried)
+    if on_top:
+        _make_room(ax, min(high + 0.03, 0.5))
+    return made(size, letters, ncols=count, loc="upper center" if on_top else place)
+
+
+def _make_room(ax: "Axes", share: float) -> None:
+    """Lengthen the y axis, on its own scale, until this share of it is empty at the top."""
+    scale = ax.yaxis.get_transform()
+    bottom, top = scale.transform(np.array(ax.get_ylim()))
+    ax.set_ylim(top=scale.inverted().transform(np.array([bottom + (top - bottom) / (1 - share)]))[0], auto=None)
