@@ -29,7 +29,7 @@ class MLE:
     """The maximum-likelihood fit of a model. Get one from `Model.mle()`.
 
     Standard errors come from the observed information, with every parameter, a dispersion too, estimated
-    by maximum likelihood. They are NaN where the estimate is at the edge of its range.
+    by maximum likelihood. They are NaN where the estimate is at the edge of its range, and 0 where it is fixed.
     """
 
     def __init__(self, spec: Spec) -> None:
@@ -60,13 +60,13 @@ class MLE:
 
     @property
     def aic(self) -> float:
-        """-2 loglik + 2 k, where k counts every parameter."""
-        return 2 * (len(self._labels) - self.loglik)
+        """-2 loglik + 2 k, where k counts every parameter that is not fixed."""
+        return 2 * (len(self._spec.free_labels) - self.loglik)
 
     @property
     def df_resid(self) -> int:
-        """The rows, by their weights, less the coefficients and cutpoints."""
-        used = sum(len(part.labels) for part in self._spec.parts if not part.constant or part.parameter.cutpoint)
+        """The rows, by their weights, less the coefficients and cutpoints that are not fixed."""
+        used = sum(len(part.free) for part in self._spec.parts if not part.constant or part.parameter.cutpoint)
         return int(self._counted.sum()) - used
 
     @property
@@ -118,9 +118,9 @@ class MLE:
         coef, se = self.coef, self.se
         reach = special.ndtri(tails(prob)[1])
         table = Results({"coef": coef, "se": se, "lower": coef - reach * se, "upper": coef + reach * se})
-        table["z"] = coef / se
+        table["z"] = (coef / se).drop(list(self._spec.fixed))
         for part in self._spec.parts:
-            if part.constant:
+            if part.constant and part.free:
                 eta, link = self._maximum.etas[part.name][0], part.parameter.link
                 spread = reach * se[part.name] * 2e-6 / (link.inverse(eta + 1e-6) - link.inverse(eta - 1e-6) or np.nan)
                 ends = Linked(eta + np.array([-spread, spread]), link).value

@@ -21,6 +21,7 @@ from pmglm.numerics import ops
 from pmglm.posterior import influence, trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.prior_draws import prior_draws
+from pmglm.priors import Fixed
 from pmglm.spec import specify
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Model(Displayed):
         A formula for any other parameter, as in `{"pi": "~ x"}`.
     priors
         A `Prior` by label, by term, or for all other `"coefficients"`. It applies to the coefficient as
-        reported. Print the model to see the defaults.
+        reported. A number fixes the parameter. Print the model to see the defaults.
     weights
         A column of frequency weights.
     latent
@@ -114,7 +115,7 @@ class Model(Displayed):
     @property
     def priors(self) -> dict[str, Any]:
         """Every prior by its key, defaults included. A default intercept's is at the predictors' means."""
-        return self._spec.priors
+        return {key: prior.value if isinstance(prior, Fixed) else prior for key, prior in self._spec.priors.items()}
 
     def _report(self) -> Report:
         return model_report(self._spec, self._arguments["latent"] == "explicit")

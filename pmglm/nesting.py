@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from pmglm.errors import PmglmError
+from pmglm.errors import PmglmError, listing
 from pmglm.model import Model
 from pmglm.spec import Part, Spec
 
@@ -27,7 +27,8 @@ class LikelihoodRatioTest:
 def lrt(smaller: Model, larger: Model) -> LikelihoodRatioTest:
     """Test a model against a larger one that contains it; the order of the two does not matter.
 
-    Nesting is judged by what the columns span, not by their names. Where the smaller family is the larger
+    Nesting is judged by what the columns span, not by their names; a model that fixes a parameter lies inside
+    the one that leaves it free. Where the smaller family is the larger
     one at the end of a parameter's range, as the Poisson is the negative binomial with infinite `m`, the
     statistic is referred to an even mixture of chi-squared distributions with df - 1 and df degrees.
     """
@@ -50,7 +51,7 @@ def lrt(smaller: Model, larger: Model) -> LikelihoodRatioTest:
 
 
 def _size(spec: Spec) -> int:
-    return sum(len(part.labels) for part in spec.parts)
+    return sum(len(part.free) for part in spec.parts)
 
 
 def _not_nested(reason: str) -> PmglmError:
@@ -66,6 +67,8 @@ def _boundary(small: Spec, large: Spec) -> bool:
         if simpler == small.family.name:
             if not large.part(name).constant:
                 raise _not_nested(f"in the {simpler} family, the coefficients of the formula for {name} mean nothing")
+            if large.part(name).fixed:
+                raise _not_nested(f"{name} is fixed, so it cannot reach the {simpler} family")
             return True
     raise _not_nested(f"the {small.family.name} family is not the {large.family.name} with one parameter at its limit")
 
@@ -73,12 +76,15 @@ def _boundary(small: Spec, large: Spec) -> bool:
 def _require_spanned(small: Spec, inner: Part, large: Spec, outer: Part) -> None:
     """Refuse unless the outer part can give every predictor that the inner part can."""
     own, other = inner.predictor(small.rows), outer.predictor(large.rows)
-    offsets = [np.zeros(len(own.x)) if offset is None else offset for offset in (own.offset, other.offset)]
-    wanted, names = np.column_stack([own.x, offsets[0] - offsets[1]]), [*inner.labels, "the offset"]
-    basis = other.x / outer.spreads
-    if large.intercepts_of(outer):
+    offsets = inner.eta(own, inner.fixed_coefficients), outer.eta(other, outer.fixed_coefficients)
+    fixed = listing(dict.fromkeys(part.labels[j] for part in (inner, outer) for j in part.fixed))
+    wanted = np.column_stack([own.x[:, inner.free], offsets[0] - offsets[1]])
+    names = [*(inner.labels[j] for j in inner.free), fixed if inner.fixed or outer.fixed else "the offset"]
+    basis = other.x[:, outer.free] / outer.spreads[outer.free]
+    if (takers := large.intercepts_of(outer)) and not any(0 in part.fixed for part in takers):
         basis = np.column_stack([np.ones(len(basis)), basis - basis.mean(axis=0)])
     left = wanted - basis @ np.linalg.lstsq(basis, wanted, rcond=1e-12)[0]
     allowed = 1e-6 * wanted.std(axis=0) + 1e-10 * abs(wanted).max(axis=0)
+    allowed[-1] += 1e-12 * abs(offsets[0]).max()
     for k in np.flatnonzero(np.sqrt(np.mean(left**2, axis=0)) > allowed):
         raise _not_nested(f"the larger one cannot reproduce {names[k]} of the other")

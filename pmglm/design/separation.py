@@ -29,6 +29,30 @@ def separated_columns(x: Floats, sign: Ints) -> list[int]:
     return space.undetermined() if separated else []
 
 
+def separated_among_categories(x: Floats, codes: Ints, count: int, coefficients: Ints) -> Ints:
+    """Those of the coefficients of a multinomial logit, each a row (category, column), that can run off to infinity.
+
+    Directions d, one for each of `count` categories, separate if x @ (d[own] - d[other]) >= 0 for each row's own
+    category and every other (Albert and Anderson 1984). So each row stands for `count - 1` rows of a binary problem.
+    That is large, and a sample of the rows first rules out the coefficients that it bounds by itself.
+    """
+
+    def contrasts(rows: Ints) -> Floats:
+        category, column = coefficients.T
+        own = codes[rows, None, None]
+        others = (own + np.arange(1, count)[:, None]) % count
+        signs = (own == category).astype(np.int8) - (others == category)
+        return (signs * x[np.ix_(rows, column)][:, None]).reshape(-1, len(coefficients))
+
+    if len(coefficients) and (sample := spread_rows(len(x), x.shape[1])) is not None:
+        few = contrasts(np.arange(len(x))[sample])
+        coefficients = coefficients[_set_aside(few, np.ones(len(few)))[1].undetermined()]
+    if not len(coefficients):
+        return coefficients
+    every = contrasts(np.flatnonzero(x[:, np.unique(coefficients[:, 1])].any(axis=1)))
+    return coefficients[separated_columns(every, np.ones(len(every), dtype=int))]
+
+
 def _set_aside(x: Floats, sign: Floats) -> tuple[bool, RowSpace]:
     """Whether any rows can be fitted perfectly, and the row space of those that cannot.
 

@@ -9,6 +9,7 @@ from pmglm.display.report import Report, Section
 from pmglm.errors import listing
 from pmglm.families.base import Kind
 from pmglm.links import IDENTITY, REAL, intersect
+from pmglm.priors.fixed import stated
 from pmglm.spec import Part, Spec
 
 
@@ -63,8 +64,8 @@ def _priors(spec: Spec, part: Part) -> Iterator[list[str]]:
             note = " *"
         elif intersect(prior.support, domain) != prior.support:
             note = f", cut to ({domain[0]:g}, {domain[1]:g})"
-        yield [label, f"~ {prior!r}{note}"]
-    yield from ([label, f"~ {text}"] for block in part.blocks for label, text in block.described())
+        yield [label, stated(prior) + note]
+    yield from ([label, text] for block in part.blocks for label, text in block.described())
 
 
 def _outcomes(spec: Spec) -> list[list[str]]:

@@ -10,10 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pmglm.arrays import Floats, Real
+from pmglm.arrays import Bools, Floats, Real
 from pmglm.compiler.kernel import Kernel
 from pmglm.design import responses
 from pmglm.design.layouts import Response
+from pmglm.design.separation import separated_columns
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.defaults import Default, Sample
@@ -332,6 +333,19 @@ class Family(ABC):
         """By parameter, each row's preference: +1 or -1 if its likelihood keeps rising as eta goes to plus
         or minus infinity, 0 if not, and NaN if the row says nothing of that parameter."""
         return {}
+
+    def separated(
+        self, data: Mapping[str, Floats], used: Bools, formulas: Mapping[str, tuple[Floats, list[int]]]
+    ) -> dict[str, list[int]]:
+        """By parameter, the columns along which the `used` rows' likelihood rises for ever, so that only priors bound
+        them. `formulas` gives each parameter's matrix, and those of its columns whose coefficients are free to move."""
+        found, escapes = {}, self.escapes(data)
+        for name, (x, columns) in formulas.items():
+            if name in escapes and columns:
+                x, rows = x if len(columns) == x.shape[1] else x[:, columns], used & ~np.isnan(escapes[name])
+                x, sign = (x, escapes[name]) if rows.all() else (x[rows], escapes[name][rows])
+                found[name] = [columns[j] for j in separated_columns(x, sign.astype(int))]
+        return found
 
     def saturated(self, at: At) -> Real:
         """Each row's greatest log density over `mu`, here by golden-section search."""

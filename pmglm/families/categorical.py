@@ -5,8 +5,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from pmglm.arrays import Floats, Real
+import numpy as np
+
+from pmglm.arrays import Bools, Floats, Real
 from pmglm.design.layouts import Response
+from pmglm.design.separation import separated_among_categories
 from pmglm.families.at import At
 from pmglm.families.base import Kind, Parameter, Support
 from pmglm.families.categories import Categories
@@ -67,3 +70,14 @@ class Categorical(Categories):
 
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         return {p.name: 2.0 * (data["y"] == code) - 1 for code, p in enumerate(self.parameters, 1)}
+
+    def separated(
+        self, data: Mapping[str, Floats], used: Bools, formulas: Mapping[str, tuple[Floats, list[int]]]
+    ) -> dict[str, list[int]]:
+        """All categories at once, since the reference, or a set of several, may lie apart from the rest."""
+        names = dict(enumerate((parameter.name for parameter in self.parameters), 1))
+        free = np.array([(code, j) for code, name in names.items() for j in formulas[name][1]], dtype=int)
+        x, codes = formulas[names[1]][0], data["y"].astype(int)
+        x, codes = (x, codes) if used.all() else (x[used], codes[used])
+        found = separated_among_categories(x, codes, len(self.levels), free.reshape(-1, 2))
+        return {name: found[found[:, 0] == code, 1].tolist() for code, name in names.items()}

@@ -25,7 +25,10 @@ def summary(posterior: Posterior, diagnosis: Diagnosis, labels: list[str], prob:
     """The columns of `Fit.summary` for any labels."""
     table = summarise(np.array([posterior.by_label[label] for label in labels]), labels, prob)
     rows = pd.Index(diagnosis.labels).get_indexer(labels)
-    return table.assign(**{name: getattr(diagnosis, name)[rows] for name in ("ess_bulk", "ess_tail", "r_hat")})
+    for label in posterior.spec.fixed.keys() & labels:  # their rows are -1
+        table.loc[label, ["mean", "sd"]] = posterior.spec.fixed[label], 0.0
+    columns = {name: np.append(getattr(diagnosis, name), np.nan) for name in ("ess_bulk", "ess_tail", "r_hat")}
+    return table.assign(**{name: column[rows] for name, column in columns.items()})
 
 
 def ratios(posterior: Posterior, prob: float) -> pd.DataFrame:

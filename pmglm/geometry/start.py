@@ -21,11 +21,12 @@ def limits(part: Part) -> Interval:
 def starting_coefficients(spec: Spec, part: Part, priors: bool = True) -> Floats:
     """By column, as reported: slopes of 0 and a typical level, moved inside the `priors` and the link's limits."""
     if part.constant:
-        return np.array([part.default.centre])
+        return part.fixed_coefficients if part.fixed else np.array([part.default.centre])
     sizes = part.default.unit / part.spreads
     supports = [prior.support if priors and isinstance(prior, Prior) else REAL for prior in part.priors]
     found = np.array([inside(0.0, *pair) for pair in zip(supports, 0.01 * sizes, strict=True)])
-    if part.intercept:
+    found[list(part.fixed)] = list(part.fixed.values())
+    if part.intercept and 0 not in part.fixed:
         found[0] = inside(part.default.centre - part.intercept.to_means @ found, supports[0], 0.01 * sizes[0])
     return found if limits(part) == REAL else _feasible(spec, part, found, supports)
 
@@ -38,7 +39,7 @@ def _feasible(spec: Spec, part: Part, start: Floats, supports: list[Interval]) -
         return start
     sizes = part.default.unit / part.spreads
     x = part.predictor(spec.rows).x[used] / part.spreads
-    free = np.array([prior is not None for prior in part.priors])
+    free = np.array([prior is not None and j not in part.fixed for j, prior in enumerate(part.priors)])
     rows, room = [], []
     for sign, constraint, ends in zip((-1, 1), (low, high), np.transpose(supports), strict=True):
         bounded = np.isfinite(ends) & free

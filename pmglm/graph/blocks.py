@@ -11,9 +11,10 @@ from pmglm.arrays import Floats, Real
 from pmglm.families.laws import FreeLaw, Parents, add_free
 from pmglm.geometry.centring import centre_and_scale
 from pmglm.geometry.ranges import Range, inside
-from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, is_users
+from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, given_value, is_users
 from pmglm.links import intersect
 from pmglm.numerics.triangles import Triangle
+from pmglm.priors import Fixed
 from pmglm.terms import Block, Hyper, LevelBlock, Variable
 from pmglm.terms.blocks import Centring
 
@@ -48,6 +49,9 @@ class _Effects(FreeLaw):
 
 def _add_hyper(hyper: Hyper, variable: Variable, numbers: Numbers, **parents: Real) -> Real:
     domain = hyper.link.values
+    if isinstance(hyper.prior, Fixed):
+        value = parents.get("shift", 0.0) + parents.get("stretch", 1.0) * given_value(hyper.prior)
+        return pm.Deterministic(variable.name, value)
     if is_users(hyper.prior):
         return add_users_scalar(variable, hyper.prior, domain)
     bounds = intersect(hyper.prior.support, domain)

@@ -127,7 +127,7 @@ def add_coefficients(
     The parent "sd" holds the prior sds of those under a horseshoe, in order. The parent "others" is what the
     part's remaining columns add to the predictor at their means.
     """
-    priors: list[Prior | None] = [part.priors[j] for j in columns]
+    priors = [part.priors[j] for j in columns]
     free = np.array([prior is not None and prior.support == REAL for prior in priors])
     intercept = part.intercept if columns[0] == 0 and free[0] else None  # it is sampled at the means
     start, centred = guess.coefficients[columns], intercept is not None
@@ -153,6 +153,7 @@ def _groups(spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: N
     kinds: dict[object, list[int]] = defaultdict(list)
     for k, j in enumerate(columns):
         prior = part.priors[j]
+        assert prior is None or isinstance(prior, Prior)
         kinds[prior and (prior.name, *sorted(prior.values), *np.isfinite(prior.support))].append(k)
     groups = []
     for kind, positions in kinds.items():
@@ -161,7 +162,7 @@ def _groups(spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: N
             information = numbers(column_information(spec, part, guess, chosen))
             groups.append(_Group("Normal", where, {}, Range.of(REAL), information))
             continue
-        priors = [prior for j in chosen if (prior := part.priors[j])]
+        priors = [prior for j in chosen if isinstance(prior := part.priors[j], Prior)]
         arguments = {key: numbers(np.array([float(p.values[key]) for p in priors])) for key in priors[0].values}
         ends = (numbers(end) if np.isfinite(end[0]) else None for end in np.transpose([p.support for p in priors]))
         groups.append(_Group(priors[0].name, where, arguments, Range(*ends)))

@@ -15,10 +15,9 @@ from pmglm.geometry.ranges import Range, inside
 from pmglm.graph.blocks import add_block, add_factor
 from pmglm.graph.coefficients import add_coefficients, column_information
 from pmglm.graph.guesses import Guess
-from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, is_users
+from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, given_value, is_users
 from pmglm.links import IDENTITY, REAL, intersect
-from pmglm.numerics import ops
-from pmglm.priors import from_pymc
+from pmglm.priors import Prior, from_pymc
 from pmglm.spec import Part, Spec
 from pmglm.spec.intercepts import Intercept
 from pmglm.terms import Block, LevelBlock, Lookup, Variable
@@ -55,10 +54,10 @@ class Parts:
     def _constant(self, part: Part) -> Real:
         (prior,), parameter, guess = part.priors, part.parameter, self.guesses[part.name]
         start = float(parameter.link.inverse(guess.coefficients[0]))
-        if ops.is_tensor(prior) or (is_users(prior) and not part.intercept):
+        if given_value(prior) is not None or (is_users(prior) and not part.intercept):
             self._constants[part.name] = add_users_scalar(part.variable, prior, parameter.domain), start
             return self._constants[part.name][0]
-        assert prior is not None
+        assert isinstance(prior, Prior)
         bounds, parents, offset = intersect(prior.support, parameter.domain), {}, 0.0
         if below := self._below(part):
             parents["floor"], lowest = self._constants[below]
@@ -137,11 +136,11 @@ class Parts:
         numbering = itertools.count(1)
         for columns in chosen.values():
             prior: Real = part.priors[columns[0]]
-            if not ops.is_tensor(prior):
+            if (value := given_value(prior)) is None:
                 variable = _subset(part, columns, str(next(numbering)))
                 yield (columns, from_pymc.find(prior.name)(variable.name, **prior.values, dims=dim_of(variable)))
             else:
-                yield columns, pt.broadcast_to(prior.astype(float), (len(columns),))
+                yield columns, pt.broadcast_to(value, (len(columns),))
 
 
 def _subset(part: Part, columns: list[int], suffix: str) -> Variable:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -13,7 +14,7 @@ from pmglm.families.laws import FreeLaw, Parents, add_free
 from pmglm.geometry.ranges import Range
 from pmglm.links import Interval, intersect
 from pmglm.numerics import ops
-from pmglm.priors import Prior, from_pymc
+from pmglm.priors import Fixed, Prior, from_pymc
 from pmglm.terms import Variable
 
 type Numbers = Callable[[Any], Real]
@@ -108,15 +109,22 @@ def add_scalar(
     return add_free(variable.name, law, {**arguments, **parents}, dim_of(variable))
 
 
+def given_value(prior: Any) -> Real | None:
+    """The parameter itself, where the user gave a number or a variable in place of its prior."""
+    if isinstance(prior, Fixed):
+        return pt.as_tensor(np.float64(prior.value))
+    return prior.astype(float) if ops.is_tensor(prior) else None
+
+
 def is_users(prior: Any) -> bool:
-    """Whether a prior is, or rests on, a variable of the user's own model."""
-    return ops.is_tensor(prior) or (prior is not None and prior.symbolic)
+    """Whether a prior is a fixed value, or is or rests on a variable of the user's own model."""
+    return isinstance(prior, Fixed) or ops.is_tensor(prior) or (prior is not None and prior.symbolic)
 
 
 def add_users_scalar(variable: Variable, prior: Any, domain: Interval) -> Real:
     """Add a parameter that is the user's own variable, or whose prior has one as an argument."""
-    if ops.is_tensor(prior):
-        return pm.Deterministic(variable.name, prior.astype(float))
+    if (value := given_value(prior)) is not None:
+        return pm.Deterministic(variable.name, value)
     if intersect(prior.support, domain) == prior.support:
         return from_pymc.find(prior.name)(variable.name, **prior.values)
     ends = Range.of(domain)  # the mass that is left varies with the arguments, so it must be divided out

@@ -9,7 +9,7 @@ from pmglm.inference.sampling.options import Options
 from pmglm.links import REAL, Interval
 from pmglm.numerics.cores import available_cores
 from pmglm.posterior.draws import Posterior
-from pmglm.priors import Prior
+from pmglm.priors import Fixed, Prior
 from pmglm.spec import Part, Spec
 from pmglm.terms import Block
 
@@ -40,7 +40,7 @@ def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
     )
 
 
-def _within(prior: Prior, domain: Interval, size: int | tuple[int, int], rng: np.random.Generator) -> Floats:
+def _within(prior: Prior | Fixed, domain: Interval, size: int | tuple[int, int], rng: np.random.Generator) -> Floats:
     """Draws from a prior cut down to the parameter's domain."""
     wanted, kept = int(np.prod(size)), np.zeros(0)
     for _ in range(200):
@@ -76,7 +76,7 @@ def log_priors(posterior: Posterior) -> dict[str, Floats]:
                 found[label] = prior.log_density(values)
     for block in posterior.spec.blocks:
         found |= block.log_priors(posterior)
-    return found
+    return {label: density for label, density in found.items() if label not in posterior.spec.fixed}
 
 
 def _as_reported(posterior: Posterior, part: Part) -> Floats:

@@ -1,6 +1,7 @@
 """Priors, as plain data."""
 
+from pmglm.priors.fixed import Fixed
 from pmglm.priors.joint import LKJ, JointPrior
 from pmglm.priors.prior import Prior
 
-__all__ = ["LKJ", "JointPrior", "Prior"]
+__all__ = ["LKJ", "Fixed", "JointPrior", "Prior"]

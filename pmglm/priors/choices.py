@@ -1,11 +1,13 @@
 """The user's `priors=`, looked up by key."""
 
 from collections.abc import Callable, Mapping
+from numbers import Real as Number
 from typing import Any
 
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.links import REAL, Interval, intersect
 from pmglm.numerics import ops
+from pmglm.priors.fixed import Fixed
 from pmglm.priors.joint import LKJ, JointPrior
 from pmglm.priors.prior import Prior
 
@@ -19,18 +21,26 @@ class Choices:
         self.learnt = dict(learnt or {})
         if not isinstance(priors, Mapping | None):
             raise PmglmError("priors= must be a dict, as in priors={'x': pmglm.Prior('Normal', mu=0, sigma=1)}.")
-        self._given = dict(priors or {})
+        self._given = {key: _fixed_if_number(prior) for key, prior in (priors or {}).items()}
         self._valid: dict[str, None] = {}
         self.chosen: dict[str, Any] = {}  # the priors that were found, by the first key that was asked for
         for key, prior in self._given.items():
-            if not isinstance(prior, Prior | JointPrior) and not ops.is_tensor(prior):
+            if not isinstance(prior, Prior | JointPrior | Fixed) and not ops.is_tensor(prior):
                 raise PmglmError(
                     f"The prior for {key!r} must be a pmglm.Prior, as in pmglm.Prior('Normal', mu=0, sigma=1), "
-                    f"not {prior!r}."
+                    f"or one number, which fixes the parameter; not {prior!r}."
                 )
 
     def __contains__(self, key: str) -> bool:
         return key in self._given
+
+    def fixed(self, *keys: str, domain: Interval = REAL) -> float | None:
+        """The value, if what `find` would give is a number."""
+        key = next((key for key in keys if key in self._given), "")
+        if not isinstance(prior := self._given.get(key), Fixed):
+            return None
+        _check(key, prior, None, domain)
+        return prior.value
 
     def learn(self, key: str, compute: Callable[[], Any]) -> Any:
         """What `compute` gives, as plain JSON data that is saved with the fit, so that later rules cannot change it."""
@@ -60,9 +70,19 @@ class Choices:
                 )
 
 
+def _fixed_if_number(prior: Any) -> Any:
+    return Fixed(float(prior)) if isinstance(prior, Number) and not isinstance(prior, bool) else prior
+
+
 def _check(key: str, prior: Any, also: type | None, domain: Interval) -> None:
-    if also is LKJ and not isinstance(prior, LKJ):
-        raise PmglmError(f"The prior for {key!r} must be a pmglm.LKJ, not {prior!r}.")
+    if isinstance(prior, Fixed) and not domain[0] < prior.value < domain[1]:
+        at_end = prior.value in domain and domain[0] == 0
+        raise PmglmError(
+            f"{key!r} cannot be fixed at {prior.value:g}: it lies strictly between {domain[0]:g} and {domain[1]:g}."
+            + " At that end the model is a simpler one, so leave out the term or choose the simpler family." * at_end
+        )
+    if also is LKJ and not isinstance(prior, LKJ | Fixed):
+        raise PmglmError(f"The prior for {key!r} must be a pmglm.LKJ or a number, not {prior!r}.")
     if isinstance(prior, JointPrior) and not (also and isinstance(prior, also)):
         raise PmglmError(f"{type(prior).__name__} is a prior for {prior.suits}, not for {key!r}. Use a pmglm.Prior.")
     if isinstance(prior, Prior):

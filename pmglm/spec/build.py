@@ -17,7 +17,16 @@ from pmglm.families.base import Family
 from pmglm.numerics.cores import serial_blas
 from pmglm.priors import Prior
 from pmglm.priors.choices import Choices
-from pmglm.spec.parts import Evidence, constant_part, formula_part, typical_offset
+from pmglm.spec.parts import (
+    Evidence,
+    around_fixed_cutpoints,
+    constant_part,
+    fixed_columns,
+    formula_part,
+    plain_columns,
+    typical_offset,
+    with_fixed,
+)
 from pmglm.spec.specification import Spec
 
 
@@ -64,35 +73,42 @@ def specify_design(
     if not sample.weights.any():
         units = f"{responses.unit(data)}s"
         raise PmglmError(f"No row has any {units}, so there is nothing to fit to {rows.response.name!r}.")
-    main, known = rows.predictors[MAIN], _known(family, design, sample.weights)
-    defaults = family.defaults(replace(sample, offset=0.0 if main.offset is None else main.offset, known=known))
-    choices, parts, escapes = Choices(priors, learnt), [], family.escapes(data)
+    choices, parts = Choices(priors, learnt), []
+    main, known = rows.predictors[MAIN], _known(family, design, choices, sample.weights)
+    given = with_fixed(main, fixed_columns(family.parameters[0], choices, layouts[MAIN])).offset
+    defaults = family.defaults(replace(sample, offset=0.0 if given is None else given, known=known))
+    keys = {p: key for p in family.parameters if (key := MAIN if p.main else p.name) in layouts}
+    plain = {p.name: (rows.predictors[key].x, plain_columns(p, choices, layouts[key])) for p, key in keys.items()}
+    separated = family.separated(data, sample.weights > 0, plain)
     for parameter in family.parameters:
-        key, default = MAIN if parameter.main else parameter.name, defaults[parameter.name]
-        if key in layouts:
-            evidence = Evidence(
-                sample.weights, family.events(parameter.name, data, weights), escapes.get(parameter.name)
-            )
+        name, default = parameter.name, defaults[parameter.name]
+        if parameter in keys:
+            key = keys[parameter]
+            evidence = Evidence(sample.weights, family.events(name, data, weights), separated.get(name, []))
             arguments = (layouts[key], rows.predictors[key], evidence, _has_cutpoints(family))
             parts.append(formula_part(parameter, default, choices, *arguments))
         else:
             offset = typical_offset(family.parameters[0], main, sample.weights)
             parts.append(constant_part(parameter, default, choices, parts[0], offset))
     choices.refuse_unknown()
-    spec = Spec(design, family, tuple(parts), data, weights, choices.chosen, choices.learnt)
+    spec = Spec(design, family, tuple(around_fixed_cutpoints(parts)), data, weights, choices.chosen, choices.learnt)
     _check_labels(spec)
     _check_proper(spec)
     return spec
 
 
-def _known(family: Family, design: Design, weights: Floats) -> dict[str, float]:
-    """The typical value of each further parameter whose level an offset gives, as in `~ 0 + offset(log(s))`."""
+def _known(family: Family, design: Design, choices: Choices, weights: Floats) -> dict[str, float]:
+    """The typical value of each further parameter whose level is fixed, or is an offset's: `~ 0 + offset(log(s))`."""
     found = {}
-    for parameter in family.parameters:
-        layout = None if parameter.main else design.schema.layouts.get(parameter.name)
-        if layout and layout.offsets and not layout.intercept:
-            offset = typical_offset(parameter, design.matrices.predictors[parameter.name], weights)
-            found[parameter.name] = float(parameter.link.inverse(offset))
+    for parameter in (parameter for parameter in family.parameters if not parameter.main):
+        layout = design.schema.layouts.get(parameter.name)
+        if layout:
+            fixed = fixed_columns(parameter, choices, layout)
+            rows = with_fixed(design.matrices.predictors[parameter.name], fixed)
+            if 0 in fixed if layout.intercept else rows.offset is not None:
+                found[parameter.name] = float(parameter.link.inverse(typical_offset(parameter, rows, weights)))
+        elif (value := choices.fixed(parameter.name, domain=parameter.domain)) is not None:
+            found[parameter.name] = value
     return found
 
 

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats
-from pmglm.design import MAIN, Layout, Predictor, separated_columns
+from pmglm.design import MAIN, Layout, Predictor
+from pmglm.errors import PmglmError
 from pmglm.families.base import Parameter
 from pmglm.families.defaults import Default
 from pmglm.links import LOG
 from pmglm.numerics.moments import covariance_root, moments
-from pmglm.priors import Prior
+from pmglm.priors import Fixed, Prior
 from pmglm.priors.choices import EVERY_COEFFICIENT, Choices
 from pmglm.spec.default_normal import WIDTH, JointNormal, second_width, slopes, variables_by_column, without_intercept
 from pmglm.spec.intercepts import Intercept
@@ -29,15 +31,7 @@ class Evidence:
 
     weights: Floats  # frequency weights times trials, so that grouped and ungrouped rows get the same priors
     events: float  # see `Family.events`
-    escapes: Floats | None  # see `Family.escapes`
-
-    def separated(self, x: Floats, columns: list[int]) -> list[int]:
-        """Those of the columns along which the likelihood rises for ever, so that only priors bound them."""
-        if self.escapes is None or not columns:
-            return []
-        x, used = x if len(columns) == x.shape[1] else x[:, columns], ~np.isnan(self.escapes) & (self.weights > 0)
-        x, sign = (x, self.escapes) if used.all() else (x[used], self.escapes[used])
-        return [columns[j] for j in separated_columns(x, sign.astype(int))]
+    separated: list[int]  # see `Family.separated`
 
 
 def typical_offset(parameter: Parameter, predictor: Predictor, weights: Floats) -> float:
@@ -46,6 +40,33 @@ def typical_offset(parameter: Parameter, predictor: Predictor, weights: Floats) 
         return 0.0
     shares = weights / weights.sum()
     return float(special.logsumexp(predictor.offset, b=shares) if parameter.link == LOG else shares @ predictor.offset)
+
+
+def _chosen(prefix: str, choices: Choices, layout: Layout) -> dict[int, Any]:
+    """By ordinary column, the user's prior, or else None."""
+    found = {}
+    for term, j in ((span.name, j) for span in layout.spans if not span.penalised for j in span.columns):
+        also = Shrinkage if j > 0 or not layout.intercept else None
+        found[j] = choices.find(prefix + layout.labels[j], prefix + term, EVERY_COEFFICIENT, also=also)
+    return found
+
+
+def fixed_columns(parameter: Parameter, choices: Choices, layout: Layout) -> dict[int, float]:
+    """The coefficients that the user has fixed."""
+    return {j: p.value for j, p in _chosen(parameter.prefix, choices, layout).items() if isinstance(p, Fixed)}
+
+
+def plain_columns(parameter: Parameter, choices: Choices, layout: Layout) -> list[int]:
+    """The columns whose coefficients are neither fixed nor a block's."""
+    return [j for j, p in _chosen(parameter.prefix, choices, layout).items() if not isinstance(p, Fixed | Shrinkage)]
+
+
+def with_fixed(rows: Predictor, fixed: dict[int, float]) -> Predictor:
+    """The rows as the default priors see them, with what the fixed coefficients add as part of the offset."""
+    if not fixed:
+        return rows
+    added = rows.x[:, list(fixed)] @ list(fixed.values())
+    return replace(rows, offset=added if rows.offset is None else rows.offset + added)
 
 
 def constant_part(parameter: Parameter, default: Default, choices: Choices, main: Part, offset: float) -> Part:
@@ -69,33 +90,52 @@ def constant_part(parameter: Parameter, default: Default, choices: Choices, main
     )
 
 
+def around_fixed_cutpoints(parts: list[Part]) -> list[Part]:
+    """The parts, with the typical values of the cutpoints moved so that they are in order with any that are fixed."""
+    fixed = [part for part in parts if part.parameter.cutpoint and part.fixed]
+    for lower, upper in pairwise(fixed):
+        if lower.fixed[0] >= upper.fixed[0]:
+            raise PmglmError(
+                f"Cutpoints must rise, but {lower.name!r} is fixed at {lower.fixed[0]:g} and {upper.name!r} at "
+                f"{upper.fixed[0]:g}. Give each its own value, lowest first."
+            )
+    typical, moves = [p.default.centre for p in fixed], [p.fixed[0] - p.default.centre for p in fixed]
+
+    def moved(default: Default) -> Default:
+        return replace(default, centre=default.centre + float(np.interp(default.centre, typical, moves)))
+
+    return [replace(p, default=moved(p.default)) if fixed and p.parameter.cutpoint else p for p in parts]
+
+
 def formula_part(
     parameter: Parameter, default: Default, choices: Choices, layout: Layout, rows: Predictor, evidence: Evidence,
     has_cutpoints: bool,
 ) -> Part:  # fmt: skip
     """A parameter that follows a formula."""
     prefix, unit, weights = parameter.prefix, default.unit, evidence.weights
-    centre = 0.0 if has_cutpoints else default.centre - typical_offset(parameter, rows, weights)
+    fixed = fixed_columns(parameter, choices, layout)
+    level = 0.0 if has_cutpoints else default.centre - typical_offset(parameter, with_fixed(rows, fixed), weights)
     labels = tuple(prefix + label for label in layout.labels)
     means, spreads = moments(rows.x, weights)
+    centre = level + (0.0 if has_cutpoints else float(means[list(fixed)] @ list(fixed.values())))
     site = Site(
         prefix, unit, weights, choices, labels, spreads, lookups=tuple(zip(layout.lookups, rows.lookups, strict=True))
     )
     given, shrunk = _given(layout, site)
     blocks = sorted([*_blocks_of_terms(layout, site), *shrunk], key=lambda block: block.lookup is not None)
-    separated = evidence.separated(rows.x, list(given))
-    second = second_width(evidence.events / max(len(given), 1), WIDTH if separated else default.reach)
+    free, separated = plain_columns(parameter, choices, layout), evidence.separated
+    second = second_width(evidence.events / max(len(free), 1), WIDTH if separated else default.reach)
     priors, joint = dict(given), None
     if layout.intercept and given[0] is None:
         priors[0] = Prior("Normal", mu=centre, sigma=math.hypot(WIDTH, second) * unit)
-    columns = [j for j in given if j or not layout.intercept]
+    columns = [j for j in free if j or not layout.intercept]
     if left := [k for k, j in enumerate(columns) if given[j] is None]:
         image, variables = covariance_root(rows.x, columns, means, weights), variables_by_column(layout.spans)
         terms = [variables[j] for j in columns]
-        if layout.intercept or has_cutpoints:
+        if (layout.intercept and 0 not in fixed) or has_cutpoints:
             normal = JointNormal(np.zeros(len(columns)), slopes(image, terms, WIDTH * unit, second * unit))
         else:
-            normal = without_intercept(image, means[columns], terms, centre, unit, second)
+            normal = without_intercept(image, means[columns], terms, level, unit, second)
         marginals, joint = normal.marginals(left, [columns[k] for k in left])
         priors |= zip([columns[k] for k in left], marginals, strict=True)
     shown = tuple(j for span in layout.spans if not span.penalised for j in span.columns)
@@ -124,9 +164,7 @@ def _given(layout: Layout, site: Site) -> tuple[dict[int, Any], list[Block]]:
     """The ordinary columns that have priors of their own, with the user's or else None; and blocks of the others."""
     given: dict[int, Any] = {}
     shrunk: dict[Shrinkage, list[int]] = {}
-    for term, j in ((span.name, j) for span in layout.spans if not span.penalised for j in span.columns):
-        also = Shrinkage if j > 0 or not layout.intercept else None
-        prior = site.choices.find(site.labels[j], site.prefix + term, EVERY_COEFFICIENT, also=also)
+    for j, prior in _chosen(site.prefix, site.choices, layout).items():
         if isinstance(prior, Shrinkage):
             shrunk.setdefault(prior, []).append(j)
         else:

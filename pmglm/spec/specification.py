@@ -13,7 +13,7 @@ from pmglm.errors import PmglmError, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default
-from pmglm.priors import Prior
+from pmglm.priors import Fixed, Prior
 from pmglm.spec.default_normal import WIDTH, Joint
 from pmglm.spec.intercepts import Intercept
 from pmglm.terms import ROW, Block, Levels, Lookup, Variable, safe
@@ -26,7 +26,9 @@ class Part:
     parameter: Parameter
     formula: str | None  # the key of its layout and its predictor; None if it is constant
     labels: tuple[str, ...]  # by column
-    priors: tuple[Prior | Any | None, ...]  # by column: None where a block gives it; in a plugin, maybe a tensor
+    priors: tuple[
+        Prior | Fixed | Any | None, ...
+    ]  # by column: None where a block gives it; in a plugin, maybe a tensor
     variable: Variable  # the coefficients of the `shown` columns or, if constant, the parameter's own value
     shown: tuple[int, ...]  # all columns but the penalised ones
     default: Default
@@ -56,6 +58,24 @@ class Part:
     def slopes(self) -> tuple[int, ...]:
         """The shown columns of a formula, but for its intercept."""
         return () if self.constant else self.shown[self.intercept is not None :]
+
+    @property
+    def fixed(self) -> dict[int, float]:
+        """By column, the values that the user has fixed, as they are reported."""
+        return {j: prior.value for j, prior in enumerate(self.priors) if isinstance(prior, Fixed)}
+
+    @property
+    def free(self) -> list[int]:
+        """The other columns."""
+        return [j for j, prior in enumerate(self.priors) if not isinstance(prior, Fixed)]
+
+    @property
+    def fixed_coefficients(self) -> Floats:
+        """By column, on the link's scale, with 0 for those that are free."""
+        found = np.zeros(len(self.labels))
+        for j, value in self.fixed.items():
+            found[j] = self.parameter.link.forward(value) if self.constant else value
+        return found
 
     def eta(
         self,
@@ -123,6 +143,17 @@ class Spec:
     def labels(self) -> tuple[str, ...]:
         """The label of every element of every variable, in order."""
         return tuple(label for variable in self.variables for label in variable.labels)
+
+    @cached_property
+    def fixed(self) -> dict[str, float]:
+        """By label, the values that the user has fixed. Every draw holds them."""
+        found = {part.labels[j]: value for part in self.parts for j, value in part.fixed.items()}
+        return found | {label: value for block in self.blocks for label, value in block.fixed.items()}
+
+    @property
+    def free_labels(self) -> tuple[str, ...]:
+        """Those of the labels that are not fixed."""
+        return tuple(label for label in self.labels if label not in self.fixed)
 
     @property
     def summary_labels(self) -> list[str]:

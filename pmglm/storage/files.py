@@ -107,7 +107,7 @@ def _run(spec: Spec, header: dict[str, Any], tree: xr.DataTree) -> Run:
     for variable in spec.variables:
         if variable.dim and tuple(posterior[variable.dim].values) != variable.coords:
             raise ValueError(f"the coordinates of {variable.name} are not those of the formula")
-    labels = spec.labels
+    labels = spec.free_labels
     bulk, tail, r_hat = (mixing[name].values.reshape(len(labels)) for name in _MIXING)
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
     return Run(

@@ -10,14 +10,14 @@ import xarray as xr
 from pmglm.design import Design, Schema
 from pmglm.errors import PmglmError
 from pmglm.families import Family, registry
-from pmglm.priors import LKJ, JointPrior, Prior
+from pmglm.priors import LKJ, Fixed, JointPrior, Prior
 from pmglm.spec import Spec
 from pmglm.spec.build import specify_design
 from pmglm.spec.default_normal import Joint
 from pmglm.storage import columns
 from pmglm.terms.registry import SHRINKAGES
 
-_JOINT: dict[str, type[JointPrior]] = {"LKJ": LKJ} | {kind.__name__: kind for kind in SHRINKAGES}
+_BY_FIELDS: dict[str, type] = {"Fixed": Fixed, "LKJ": LKJ} | {kind.__name__: kind for kind in SHRINKAGES}
 
 
 def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
@@ -82,11 +82,11 @@ def migrated(description: dict[str, Any]) -> dict[str, Any]:
     return description
 
 
-def _plain(prior: Prior | JointPrior) -> dict[str, Any]:
+def _plain(prior: Prior | JointPrior | Fixed) -> dict[str, Any]:
     if isinstance(prior, Prior):
         return {"name": prior.name, "arguments": dict(prior.arguments)}
     return {"name": type(prior).__name__, "arguments": asdict(prior)}
 
 
 def _prior(name: str, arguments: Mapping[str, Any]) -> Any:
-    return _JOINT[name](**arguments) if name in _JOINT else Prior(name, **arguments)
+    return _BY_FIELDS[name](**arguments) if name in _BY_FIELDS else Prior(name, **arguments)

@@ -16,7 +16,8 @@ from pmglm.arrays import Floats, Real
 from pmglm.errors import PmglmError
 from pmglm.links import LOG, Link
 from pmglm.numerics.triangles import Triangle
-from pmglm.priors import Prior
+from pmglm.priors import Fixed, Prior
+from pmglm.priors.fixed import stated
 from pmglm.terms.variables import Variable
 
 
@@ -25,7 +26,7 @@ class Hyper:
     """A hyperparameter: a scalar or, if its variable is a vector, independent elements under one prior."""
 
     variable: Variable
-    prior: Prior
+    prior: Prior | Fixed
     start: float  # a plausible value
     link: Link = LOG  # frees it from its domain
     reported: bool = True  # kept in the posterior
@@ -90,13 +91,18 @@ class Block(ABC):
     # ---- its priors, as the user sees them
 
     @property
+    def fixed(self) -> dict[str, float]:
+        """By label, the reported values that the user has fixed."""
+        return {h.variable.label: h.prior.value for h in self.hypers if h.reported and isinstance(h.prior, Fixed)}
+
+    @property
     def priors(self) -> dict[str, Any]:
         """Its priors, each under the key that would set it."""
         return {hyper.key: hyper.prior for hyper in self.hypers if hyper.key}
 
     def described(self) -> list[tuple[str, str]]:
-        """The rows of the printed model: a label, and what follows its "~"."""
-        return [(key, repr(prior)) for key, prior in self.priors.items()]
+        """The rows of the printed model: a label, and what is said of it."""
+        return [(key, stated(prior)) for key, prior in self.priors.items()]
 
     def log_priors(self, draws: Draws) -> dict[str, Floats]:
         """By label, the log density of each of those priors at every draw, up to a constant."""

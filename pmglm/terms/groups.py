@@ -16,11 +16,11 @@ from pmglm.formula.grouping import grouping_factor
 from pmglm.formula.matrices import Span, assemble, differentiate
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
-from pmglm.links import LOGIT
+from pmglm.links import LOGIT, POSITIVE
 from pmglm.numerics import ops
 from pmglm.numerics.moments import moments
 from pmglm.numerics.triangles import Triangle, cholesky, products
-from pmglm.priors import LKJ, Prior
+from pmglm.priors import LKJ, Fixed, Prior
 from pmglm.terms.base import Levels, Lookup, Site, Term
 from pmglm.terms.blocks import Block, Draws, Hyper, LevelBlock
 from pmglm.terms.variables import Variable
@@ -128,17 +128,17 @@ class _Effects(LevelBlock):
 
     sds: tuple[Variable, ...]
     correlations: tuple[Variable, ...]  # row by row, below the diagonal
-    lkj: Mapping[str, LKJ]  # by its key; empty for one effect
+    lkj: Mapping[str, LKJ | Fixed]  # by its key; empty for one effect
 
     @classmethod
     def of(cls, site: Site, levels: Levels, effects: tuple[int, ...], sizes: Floats) -> Self:
         names, g, width = [levels.effects[k] for k in effects], levels.factor, len(effects)
         hypers = [site.sd(f"{site.prefix}sd({levels.effects[k]}|{g})", float(sizes[k])) for k in effects]
         key = f"{site.prefix}cor({g})"
-        lkj = {key: site.choices.find(key, also=LKJ) or LKJ()} if width > 1 else {}
-        for i, j in zip(*np.tril_indices(width, -1), strict=True):
-            label, shape = f"cor({names[j]},{names[i]}|{g})", lkj[key].eta + (width - 2 - j) / 2
-            partial, prior = Variable.scalar(f"{site.prefix}partial_{label}"), Prior("Beta", alpha=shape, beta=shape)
+        labels = _correlation_labels(names, g)
+        lkj = {key: _correlation_prior(site, key, labels, width)} if width > 1 else {}
+        for label, j in zip(labels, np.tril_indices(width, -1)[1].tolist(), strict=True):
+            partial, prior = Variable.scalar(f"{site.prefix}partial_{label}"), _partial_prior(lkj[key], j, width)
             hypers.append(Hyper(partial, prior, 0.5, LOGIT, False, stand_in=Variable.scalar(site.prefix + label)))
         return cls(
             hypers=tuple(hypers),
@@ -166,9 +166,14 @@ class _Effects(LevelBlock):
     def priors(self) -> dict[str, Any]:
         return {**super().priors, **self.lkj}
 
+    @property
+    def fixed(self) -> dict[str, float]:
+        common = [prior.value for prior in self.lkj.values() if isinstance(prior, Fixed)]
+        return super().fixed | {variable.label: value for value in common for variable in self.correlations}
+
     def log_priors(self, draws: Draws) -> dict[str, Floats]:
         found = super().log_priors(draws)
-        for lkj in self.lkj.values():
+        for lkj in (prior for prior in self.lkj.values() if isinstance(prior, LKJ)):
             matrix = self._matrix(draws, [hyper.stand_in for hyper in self.hypers if hyper.stand_in])
             found[self.correlations[0].label] = (lkj.eta - 1) * np.linalg.slogdet(matrix)[1]
         return found
@@ -191,6 +196,30 @@ class _Effects(LevelBlock):
     def unseen(self, draws: Draws, level: str, rng: Callable[[object], np.random.Generator]) -> Floats:
         normals = rng(level).standard_normal((self.width, draws.size))
         return np.einsum("sij,js->is", self.population_root(draws), normals)
+
+
+def _correlation_labels(effects: Sequence[str], factor: str) -> list[str]:
+    """Row by row, below the diagonal."""
+    return [f"cor({first},{second}|{factor})" for i, second in enumerate(effects) for first in effects[:i]]
+
+
+def _correlation_prior(site: Site, key: str, labels: list[str], width: int) -> LKJ | Fixed:
+    """An LKJ, or the one value of every correlation. A lone correlation also answers to its own label."""
+    own = [site.prefix + label for label in labels if site.prefix + label in site.choices]
+    if own and width > 2:
+        raise PmglmError(
+            f"{own[0]!r} cannot be set alone, as it limits the term's other correlations. A number for {key!r} fixes "
+            "them all at one value; or split the term, as in (1 + x | g) + (0 + z | g)."
+        )
+    return site.choices.find(key, *own, also=LKJ, domain=(-1 / (width - 1), 1.0)) or LKJ()
+
+
+def _partial_prior(prior: LKJ | Fixed, given: int, width: int) -> Prior | Fixed:
+    """That of a partial correlation given this many effects, moved to (0, 1)."""
+    if isinstance(prior, Fixed):
+        return Fixed((1 + prior.value / (1 + given * prior.value)) / 2)
+    shape = prior.eta + (width - 2 - given) / 2
+    return Prior("Beta", alpha=shape, beta=shape)
 
 
 def _width(hypers: Sequence[Real]) -> int:
@@ -229,7 +258,9 @@ def _place(site: Site, levels: Levels, rows: Lookup) -> Mapping[str, Any] | None
         used = site.weights > 0
         basis, places = _basis(levels, rows.x[used], rows.codes[used], site.weights[used])
         moved = [key for key, row in zip(keys, basis, strict=True) if np.count_nonzero(row) > 1]
-        if not places or any(key in site.choices for key in (*moved, f"{site.prefix}cor({levels.factor})")):
+        correlations = (f"cor({levels.factor})", *_correlation_labels(levels.effects, levels.factor))
+        chosen = any(key in site.choices for key in (*moved, *(site.prefix + label for label in correlations)))
+        if not places or chosen or any(site.choices.fixed(key, domain=POSITIVE) for key in keys):
             return None
         return {"basis": basis.tolist(), "words": "with " + " and ".join(places)}
 

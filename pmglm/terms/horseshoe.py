@@ -10,6 +10,7 @@ from pmglm.errors import PmglmError, listing
 from pmglm.numerics import ops
 from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Prior
+from pmglm.priors.fixed import stated
 from pmglm.terms.base import Shrinkage, Site
 from pmglm.terms.blocks import Block, Centring, Hyper, LevelBlock
 from pmglm.terms.variables import Variable
@@ -83,4 +84,4 @@ class _Shrunk(LevelBlock):
         return dict.fromkeys(self._labels, self.prior) | super().priors
 
     def described(self) -> list[tuple[str, str]]:
-        return [(listing(self._labels, 3), repr(self.prior)), *super().described()[self.levels :]]
+        return [(listing(self._labels, 3), stated(self.prior)), *super().described()[self.levels :]]

@@ -25,7 +25,7 @@ from scipy import linalg, sparse
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.inference.coordinates.centring import Approximation, Wide
 from pmglm.inference.coordinates.target import Target
-from pmglm.priors.prior import centre_and_spread
+from pmglm.priors.prior import Prior, centre_and_spread
 from pmglm.spec import Part
 from pmglm.spec.default_normal import WIDTH
 from pmglm.terms import LevelBlock
@@ -139,9 +139,9 @@ def _prior_precision(block: LevelBlock, hypers: Sequence[Real]) -> Floats:
 def _prior_normal(target: Target, part: Part, block: Wide) -> tuple[Floats, Floats]:
     """A root of the covariance, and the mean, of a normal that stands in for the columns' priors."""
     columns = list(block.columns)
-    means, sds = np.zeros(len(part.labels)), WIDTH * part.default.unit / part.spreads
+    means, sds = part.fixed_coefficients, WIDTH * part.default.unit / part.spreads
     for j in columns:
-        if (prior := part.priors[j]) and prior.proper:
+        if isinstance(prior := part.priors[j], Prior) and prior.proper:
             means[j], sds[j] = centre_and_spread(prior)
     root = np.diag(sds)
     if part.joint:

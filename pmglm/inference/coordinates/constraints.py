@@ -24,13 +24,15 @@ def limits(target: Target) -> Limits:
         parts = [(spec.part(name), weight) for name, weight in constraint.weights]
         if any(part in target.blocks for part, _ in parts):
             continue
-        slots = {part: [target.where[part, j][0] for j in range(len(part.labels))] for part, _ in parts}
+        slots = {part: [target.where[part, j][0] for j in part.free] for part, _ in parts}
         if any(target.slots[k].freed.bounds != REAL for chosen in slots.values() for k in chosen):
             continue
         count = 1 if all(part.constant for part, _ in parts) else len(likelihood.rows)
         matrix, constant = np.zeros((count, target.head)), np.full(count, constraint.constant)
         for part, weight in parts:
-            matrix[:, slots[part]] += weight * likelihood.matrix(part)[0][:count]
+            x = weight * likelihood.matrix(part)[0][:count]
+            matrix[:, slots[part]] += x[:, part.free]
+            constant += x @ part.fixed_coefficients
             if (offset := likelihood.predictors[part.name].offset) is not None:
                 constant += weight * offset
         matrices.append(matrix)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from pmglm.arrays import Floats, Ints
 from pmglm.compiler.density import Density
@@ -15,12 +16,15 @@ from pmglm.inference.coordinates.whitening import Whitening
 from pmglm.inference.density.likelihood import Likelihood
 from pmglm.inference.density.stages import Freed, prior_stage, stacked
 from pmglm.links import IDENTITY, REAL, Link, intersect
-from pmglm.priors import Prior
+from pmglm.priors import Fixed, Prior
 from pmglm.spec import Part, Spec
 from pmglm.terms import Block, Hyper, LevelBlock
 
 _DENSE_BLOCKS = 64  # small blocks are whitened with the head while they add no more coordinates than this
 _WIDE_FROM = 0.25  # coefficients per row
+_SPARE = Prior("Normal", sigma=(2 * np.pi) ** -0.5)  # of a coordinate that nothing reads; its peak is at log density 0
+
+type Key = Hyper | Block | tuple[Part, int]
 
 
 @dataclass(frozen=True)
@@ -49,13 +53,15 @@ class Target:
 
     The head of x has the hyperparameters, the coefficients with priors of their own, and the z of small
     blocks. The tail has what is too long to whiten jointly: large blocks' z, and a horseshoe's local scales.
+    A column or a hyperparameter that is `Fixed` has no coordinate, and is not in `where`.
     """
 
     def __init__(self, spec: Spec, priors: bool = True) -> None:
         self.spec, self.priors = spec, priors
         self.likelihood = Likelihood(spec)
         self.slots: list[Slot] = []
-        self.where: dict[Hyper | Block | tuple[Part, int], Ints] = {}
+        self.where: dict[Key, Ints] = {}
+        self.fixed: dict[Key, tuple[float, float]] = {}  # on the link's scale, and on its own
         wide = _wide(spec) if priors else []
         self.dispersion, self.dispersion_power = self._dispersion() if wide or spec.blocks else (0, 0.0)
         wide = wide if self.dispersion_power else []
@@ -75,8 +81,9 @@ class Target:
             if part.intercept and not part.constant:
                 start[0] += part.intercept.toward(self.likelihood.centres[part.name]) @ start
             for j, prior in enumerate(part.priors):
-                if prior is not None and not (wide and part is spec.parts[0]):
+                if prior is not None and not (wide and part is spec.parts[0] and j in wide[0].columns):
                     self._add_column(part, j, prior, start[j])
+        self._spare = self._add(Slot("", Freed(), 0.0, 1.0), int(not self.slots))  # the head is never empty
         self.head = self.named = len(self.slots)
         for block in sorted([*wide, *spec.blocks], key=lambda block: block.levels * block.width):
             self.where[block] = self._add(Slot("", Freed(), 0.0, 1.0), block.levels * block.width)
@@ -104,11 +111,17 @@ class Target:
         return Freed(link, link.bounds(intersect(prior.support, link.values)) if self.priors else REAL)
 
     def _add_hyper(self, hyper: Hyper, count: int = 1) -> None:
+        if isinstance(hyper.prior, Fixed):
+            self.fixed[hyper] = float(hyper.link.forward(hyper.prior.value)), hyper.prior.value
+            return
         freed = self._freed(hyper.link, hyper.prior)
         start = freed.start(float(hyper.link.forward(hyper.start)), 0.5)
         self.where[hyper] = self._add(Slot(hyper.variable.name, freed, start, 0.3), count)
 
-    def _add_column(self, part: Part, j: int, prior: Prior, start: float) -> None:
+    def _add_column(self, part: Part, j: int, prior: Prior | Fixed, start: float) -> None:
+        if isinstance(prior, Fixed):
+            self.fixed[part, j] = start, prior.value
+            return
         freed = self._freed(part.parameter.link if part.constant else IDENTITY, prior)
         size = part.default.unit / part.spreads[j]
         start = freed.start(start, 0.01 * size)
@@ -124,17 +137,17 @@ class Target:
         """The log density over x, or over z if whitened. `barrier` weighs a log barrier at the family's constraints."""
         program = Program(len(self.slots))
         point = np.arange(program.size) if whitening is None else whitening.add_to(program)
-        etas, values = self._free(program, point)
+        etas, values = self._scalars(program, point)
         coefficients = np.zeros(self.likelihood.size, dtype=np.int64)
         variables: dict[str, Ints] = {}
-        priors: list[tuple[Prior, Ints]] = []
-        hypers = {hyper: values[self.where[hyper]] for block in self.spec.blocks for hyper in block.hypers}
+        priors: list[tuple[Prior | Fixed, Ints]] = []
+        hypers = {hyper: values[hyper] for block in self.spec.blocks for hyper in block.hypers}
         for hyper, cells in hypers.items():
             priors.append((hyper.prior, cells))
             variables[hyper.variable.name] = cells
-        for key, slots in self.where.items():
+        for key, cells in etas.items():
             if isinstance(key, tuple):
-                coefficients[self.likelihood.spans[key[0].name][key[1]]] = etas[slots[0]]
+                coefficients[self.likelihood.spans[key[0].name][key[1]]] = cells[0]
         for part, blocks in reversed(self.blocks.items()):  # the main part last, since it reads the dispersion
             for block in blocks:
                 own, z = [hypers[hyper] for hyper in block.hypers], point[self.where[block]]
@@ -149,9 +162,18 @@ class Target:
             reported, under_prior = self._reported(program, part, coefficients, values)
             variables[part.variable.name] = reported[list(part.shown)]
             priors += [(prior, under_prior[j : j + 1]) for j, prior in enumerate(part.priors) if prior is not None]
-        if self.priors:
-            _add_priors(program, priors)
+        _add_priors(program, [*(priors if self.priors else ()), (_SPARE, point[self._spare])])
         return program, Cells(point, coefficients, hypers, {v.name: variables[v.name] for v in self.spec.variables})
+
+    def _scalars(self, program: Program, point: Ints) -> tuple[dict[Key, Ints], dict[Key, Ints]]:
+        """The cells of all that is in `where` or `fixed`: on the link's scale, and on its own."""
+        etas, values = ({key: of[slots] for key, slots in self.where.items()} for of in self._free(program, point))
+        if self.fixed:
+            numbers = np.ravel(list(self.fixed.values()))
+            constants = program.sparse(sparse.csr_array((len(numbers), len(point))), point, numbers)
+            for key, (eta, value) in zip(self.fixed, constants.reshape(-1, 2, 1), strict=True):
+                etas[key], values[key] = eta, value
+        return etas, values
 
     def _free(self, program: Program, point: Ints) -> tuple[Ints, Ints]:
         """For each slot, the cell of its value on the link's scale, and on its own."""
@@ -164,13 +186,15 @@ class Target:
             etas[chosen], values[chosen] = program.map(freed.stage, [point[chosen]], data)
         return etas, values
 
-    def _reported(self, program: Program, part: Part, coefficients: Ints, values: Ints) -> tuple[Ints, Ints]:
+    def _reported(
+        self, program: Program, part: Part, coefficients: Ints, values: Mapping[Key, Ints]
+    ) -> tuple[Ints, Ints]:
         """By column, the cell of the coefficient as it is reported, and of the quantity that its prior is on."""
 
         def columns(of: Part) -> Ints:
             return coefficients[self.likelihood.spans[of.name][: len(of.labels)]]
 
-        reported = values[self.where[part, 0]] if part.constant else columns(part)
+        reported = values[part, 0].copy() if part.constant else columns(part)
         under_prior = reported.copy()
         if intercept := part.intercept:
             cells = np.append(reported[0], columns(self.spec.part(intercept.source)))
@@ -202,16 +226,16 @@ class Target:
 
 def _wide(spec: Spec) -> list[Wide]:
     main = spec.parts[0]
-    priors = {j: prior for j, prior in enumerate(main.priors) if prior is not None}
+    priors = {j: prior for j, prior in enumerate(main.priors) if isinstance(prior, Prior)}
     many = len(priors) >= _WIDE_FROM * spec.weights.sum() > 0
     free = not spec.family.constraints and all(prior.support == REAL for prior in priors.values())
     return [Wide(hypers=(), columns=tuple(priors))] if many and free else []
 
 
-def _add_priors(program: Program, priors: list[tuple[Prior, Ints]]) -> None:
+def _add_priors(program: Program, priors: list[tuple[Prior | Fixed, Ints]]) -> None:
     kinds: dict[Map, list[tuple[Prior, int]]] = defaultdict(list)
     for prior, cells in priors:
-        if prior.proper:
+        if isinstance(prior, Prior) and prior.proper and len(cells):
             kinds[prior_stage(prior)] += [(prior, cell) for cell in cells]
     for stage, pairs in kinds.items():
         program.map(stage, [np.array([cell for _, cell in pairs])], stacked([prior for prior, _ in pairs]))

@@ -19,7 +19,7 @@ class Diagnosis:
     """A run is sound if every R-hat is under 1.01, every bulk and tail ESS is at least 400, no draw
     diverged, and nothing else is known to be amiss. `problems` says what is wrong and what to try."""
 
-    labels: tuple[str, ...]
+    labels: tuple[str, ...]  # all but those that are fixed
     ess_bulk: Floats
     ess_tail: Floats
     r_hat: Floats
@@ -81,7 +81,9 @@ def diagnose(
     spec: Spec, cells: Floats, diverging: np.ndarray, method: str, remarks: Sequence[str] = (), cores: int | None = None
 ) -> Diagnosis:
     """The diagnosis of chains x draws x cells, where the cells are the elements of `spec.variables` in order."""
-    labels = spec.labels
+    labels = spec.free_labels
+    if spec.fixed:
+        cells = cells[:, :, [label not in spec.fixed for label in spec.labels]]
     if spec.separated:
         remarks = [
             f"The data are separated: the likelihood keeps rising without limit along {listing(spec.separated)}, "

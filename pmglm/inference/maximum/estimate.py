@@ -34,7 +34,7 @@ def maximise(spec: Spec) -> Maximum:
         )
     if spec.separated:
         raise _no_maximum(f"the data are separated, so the likelihood keeps rising along {listing(spec.separated)}")
-    if any(len(part.labels) > np.count_nonzero(spec.weights) for part in spec.parts):
+    if any(len(part.free) > np.count_nonzero(spec.weights) for part in spec.parts):
         raise _no_maximum("there are more coefficients than rows")
     with serial_blas():
         target = Target(spec, priors=False)
@@ -54,9 +54,10 @@ def maximise(spec: Spec) -> Maximum:
     etas = {}
     for part in spec.parts:
         own = estimates[[labels.index(label) for label in part.labels]]
-        etas[part.name] = (
-            peak.point[target.where[part, 0]] if part.constant else part.eta(part.predictor(spec.rows), own)
-        )
+        if not part.constant:
+            etas[part.name] = part.eta(part.predictor(spec.rows), own)
+        else:
+            etas[part.name] = part.fixed_coefficients if part.fixed else peak.point[target.where[part, 0]]
     flat = _flat(target, density, peak)
     at_limit = tuple(label for label in flat if label in spec.family.limits and etas[label] > 0)
     if loose := [label for label in flat if label not in at_limit]:

@@ -10,16 +10,18 @@ from pmglm.spec import Spec
 
 
 def null_predictors(spec: Spec, fitted: Mapping[str, Floats]) -> dict[str, Floats]:
-    """The best predictors with nothing but intercepts, or cutpoints, and any offset in the main formula."""
+    """The best predictors with nothing but intercepts, or cutpoints, and any offset in the main formula.
+
+    What is fixed stays so, and a fixed coefficient counts as an offset.
+    """
     kernel = spec.family.likelihood_kernel(tuple(spec.data))
     data = {**spec.data, "weight": spec.weights, "barrier": 0.0}
     etas = dict(fitted)
     for part in spec.parts:
         if part.parameter.main or part.parameter.cutpoint:
-            offset = part.predictor(spec.rows).offset
-            etas[part.name] = np.zeros(1) if offset is None else offset
-    cutpoints = [k for k, part in enumerate(spec.parts) if part.parameter.cutpoint]
-    free = cutpoints or [k for k, part in enumerate(spec.parts) if part.parameter.main and part.intercept]
+            etas[part.name] = part.eta(part.predictor(spec.rows), part.fixed_coefficients)
+    levels = [(k, part) for k, part in enumerate(spec.parts) if part.parameter.main or part.parameter.cutpoint]
+    free = [k for k, part in levels if part.intercept and 0 not in part.fixed]
     if not free:  # as in R, a formula with no intercept has none in its null model
         return etas
     parts = [spec.parts[k] for k in free]
@@ -32,5 +34,5 @@ def null_predictors(spec: Spec, fitted: Mapping[str, Floats]) -> dict[str, Float
         return height if np.isfinite(height + sum(slopes)) else -np.inf, np.array(slopes)[free]
 
     used = spec.weights > 0
-    start, units = np.array([(part.default.centre, part.default.unit) for part in parts]).T
+    start, units = np.array([(p.default.centre - p.means @ p.fixed_coefficients, p.default.unit) for p in parts]).T
     return shifted(summit(objective, start, np.diag(units / np.sqrt(spec.weights.sum())), 1e-8).point)

@@ -64,10 +64,10 @@ def _priors_can_split(spec: Spec) -> bool:
 
 def scales(target: Target) -> list[int]:
     """The coordinates of the blocks' scales. Where columns are about as many as rows, the dispersion is one too."""
-    hypers = [hyper for block in target.spec.blocks for hyper in block.hypers]
+    hypers = [hyper for block in target.spec.blocks for hyper in block.hypers if hyper in target.where]
     found = [target.where[hyper][0] for hyper in hypers if hyper.link == LOG and hyper.variable.dim is None]
     if any(isinstance(block, Wide) for blocks in target.blocks.values() for block in blocks):
-        found += [target.where[part, 0][0] for part in target.spec.parts if part.constant]
+        found += [target.where[part, 0][0] for part in target.spec.parts if part.constant and part.free]
     return found
 
 
@@ -112,7 +112,7 @@ def _at_the_data(target: Target, mode: Mode) -> Iterator[Start]:
     """The estimate without the priors, and each coefficient with a heavy-tailed prior at its own estimate."""
     peak, likelihood = mode.peak, copy.copy(target)
     likelihood.priors = False
-    hypers = [k for block in target.spec.blocks for hyper in block.hypers for k in target.where[hyper]]
+    hypers = [k for block in target.spec.blocks for hyper in block.hypers for k in target.where.get(hyper, ())]
     root = holding(peak.root, [k for k in hypers if k < target.head])
     heavy = [
         target.where[part, j][0]

@@ -9,6 +9,8 @@ from pmglm.spec import Spec
 
 def sample(spec: Spec, options: Options, explicit: bool = False) -> Run:
     """Draws from the posterior, with the latent variables if they are `explicit`. PyMC is imported only if needed."""
+    if not spec.free_labels:
+        raise PmglmError("Every parameter is fixed, so there is nothing to sample. Give one a prior, or use mle().")
     if options.sampler == "fused" and not spec.compiled:
         raise PmglmError("The model has a term with no compiled form. Leave out sampler=, or pass sampler='pymc'.")
     if options.sampler == "pymc" or not spec.compiled:

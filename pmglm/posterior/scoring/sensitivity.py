@@ -19,7 +19,7 @@ _LEAST_DRAWS = 100
 
 
 def sensitivity(posterior: Posterior, priors: Sequence[str] | None) -> pd.DataFrame:
-    """A row per summarised label, by ArviZ's `psense`. `priors` names the priors to scale; None means all."""
+    """A row per free label of the summary, by ArviZ's `psense`. `priors` names the priors to scale; None is all."""
     spec, densities = posterior.spec, log_priors(posterior)
     if posterior.size < _LEAST_DRAWS:
         raise PmglmError(f"Power-scaling needs at least {_LEAST_DRAWS} draws. Fit again with more draws.")
@@ -34,7 +34,7 @@ def sensitivity(posterior: Posterior, priors: Sequence[str] | None) -> pd.DataFr
         weights = spec.weights[batch.positions]
         return weights[weights > 0] @ spec.family.compiled("log_density", batch.at)[weights > 0]
 
-    labels = spec.summary_labels
+    labels = [label for label in spec.summary_labels if label not in spec.fixed]
     zero = np.zeros(posterior.size)
     prior = _psense(
         posterior, labels, sum((densities[name] for name in densities if name in (priors or densities)), zero)
