@@ -20,6 +20,7 @@ from pmglm.mle import MLE
 from pmglm.numerics import ops
 from pmglm.posterior import influence, trees
 from pmglm.posterior.draws import Posterior
+from pmglm.posterior.latents import sampled
 from pmglm.posterior.prior_draws import prior_draws
 from pmglm.priors import Fixed
 from pmglm.spec import specify
@@ -167,7 +168,11 @@ class Model(Displayed):
         options = Options.checked(
             draws, chains, tune, cores, target_accept, random_seed, progressbar, sampler, **pymc_options
         )
-        run = sample(self._spec, options, explicit=self._arguments["latent"] == "explicit")
+        if explicit := self._arguments["latent"] == "explicit":
+            sampled.require_room(self._spec, options)
+        run = sample(self._spec, options, explicit and options.sampler == "pymc")
+        if explicit and not run.latents:
+            run = sampled.completed(self._spec, run, options.seed)
         said = influence.remarks(Posterior(self._spec, run.values, options.seed), run.diagnosis, options)
         run = replace(run, diagnosis=replace(run.diagnosis, remarks=(*run.diagnosis.remarks, *said)))
         if problems := run.diagnosis.problems:

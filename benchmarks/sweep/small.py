@@ -1,22 +1,19 @@
 """Where the data are few, the defaults must predict new rows as well as those of another commit."""
 
 import json
-import os
 import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from benchmarks.commits import ROOT, run_at
 from benchmarks.sweep.case import Case
 from benchmarks.sweep.scarce import SCARCE
 from benchmarks.sweep.scoring import CASES, Sample, observations, scores
 from benchmarks.sweep.size import coefficients
 
-ROOT = Path(__file__).parents[2]
 ROWS_A_COEFFICIENT = (4, 5, 6)  # one sample of each size
 LEAST_ROWS, LEAST_HELD_OUT = 20, 5
 STATED = {case.name: (rows, count) for case, rows, count in SCARCE}
@@ -35,12 +32,7 @@ def samples(case: Case) -> list[Sample]:
 
 def scores_at(commit: str, wanted: list[Sample]) -> dict[str, float | None]:
     """The scores of this checkout's samples under that commit's pmglm."""
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", commit, "pmglm"], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-        command = [sys.executable, "-m", "benchmarks.sweep.scoring"]
-        env = os.environ | {"PYTHONPATH": os.pathsep.join([folder, str(ROOT)])}
-        return json.loads(subprocess.check_output(command, input=json.dumps(wanted), text=True, cwd=folder, env=env))
+    return run_at(commit, "benchmarks.sweep.scoring", stdin=json.dumps(wanted))
 
 
 def kept_scores_at(commit: str, wanted: list[Sample], path: Path | None) -> dict[str, float | None]:

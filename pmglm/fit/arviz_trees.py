@@ -7,6 +7,7 @@ from pmglm.inference.diagnosis.report import Run
 from pmglm.posterior import export, trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.prior_draws import prior_draws
+from pmglm.terms import ROW
 
 
 def sampled_tree(posterior: Posterior, run: Run) -> xr.DataTree:
@@ -40,12 +41,17 @@ def extended_tree(
     positions = export.repeated(posterior)
     rows = None if positions is None else spec.rows.take(positions)
     hidden = {}
-    if latents:
+    if latents and run.latents:
+        hidden = {name: posterior.among(values) for name, values in run.latents.items()}
+    elif latents:
         spec.family.require_latent()
         for latent in spec.family.latents:
             values = latent_draws(run.latents, latent.name, rows, posterior)
             hidden[latent.name] = values.T.reshape(*posterior.shape, -1)
-    groups = {"posterior": trees.parameters(posterior, hidden).copy(deep=True), **export.data(spec, positions)}
+    groups = {
+        "posterior": trees.parameters(posterior, hidden, None if run.latents else ROW).copy(deep=True),
+        **export.data(spec, positions),
+    }
     if posterior is whole:
         groups["sample_stats"] = sampled_tree(whole, run)["sample_stats"].to_dataset().copy(deep=True)
     if posterior_predictive:

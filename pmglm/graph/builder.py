@@ -118,7 +118,7 @@ def add_regression(
     within = spec.at({part.name: _within_constraints(part, etas[part.name]) for part in spec.parts}, data)
     latents: dict[str, Real] = {}
     if explicit:
-        latents, response = add_latents(spec.family, within, dim)
+        latents, response = add_latents(spec.family, within, spec.latent_units, spec.observed)
     elif np.any(spec.weights != 1):
         response = variable(_Weighted(spec.family, within, numbers(spec.weights)), predictors(within))
     else:

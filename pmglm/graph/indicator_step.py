@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.pytensorf import compile as compile_graph
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
@@ -15,10 +16,24 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedIncSubtensor
 
 from pmglm.arrays import Real
 from pmglm.families.explicit.indicator import IndicatorRV
-from pmglm.graph.compiling import compiled
+
+
+def _addends(term: Real) -> list[Real]:
+    """Tensors with the term's sum. A weighted row's term gathers those of its observations, which each read one z."""
+    node = term.owner
+    if node and isinstance(node.op, AdvancedIncSubtensor) and not node.op.set_instead_of_inc:
+        base, added, *indices = node.inputs
+        if (
+            len(indices) == 1
+            and not node.op.ignore_duplicates
+            and added.type.broadcastable == (False,) * base.ndim == (False,)
+        ):
+            return [base, added]
+    return [term]
 
 
 def _dependence(terms: Sequence[Real], z: Real) -> tuple[list[Real], list[Real]]:
@@ -54,18 +69,18 @@ class IndicatorGibbs(BlockedStep):
         initial_point: Mapping[str, np.ndarray] | None = None,
         compile_kwargs: Mapping[str, Any] | None = None,
         blocked: bool = False,
-        terms: Sequence[Real] | None = None,
     ) -> None:
-        """`terms` are those of `model.logp(sum=False)`, if at hand. The rest are as for PyMC's steps."""
+        """The arguments are those of PyMC's own steps."""
         model = pm.modelcontext(model)
         self.vars, self.rng = get_value_vars_from_user_vars(vars, model), get_random_generator(rng)
-        (z,), inputs, options = self.vars, model.value_vars, compile_kwargs or {}
-        by_row, tied = _dependence(model.logp(sum=False) if terms is None else terms, z)
+        (z,), inputs = self.vars, model.value_vars
+        options = {"on_unused_input": "ignore", "trust_input": True, **(compile_kwargs or {})}
+        by_row, tied = _dependence([x for term in model.logp(sum=False) for x in _addends(term)], z)
         total = sum(by_row, pt.zeros_like(z, dtype=float))
         off, on = (graph_replace(total, {z: pt.full_like(z, k)}) for k in (0, 1))
         self._names = [item.name for item in inputs]
-        self._log_odds = compiled(inputs, [on - off], **options)
-        self._tied = compiled(inputs, [sum(term.sum() for term in tied)], **options) if tied else None
+        self._log_odds = compile_graph(inputs, [on - off], **options)
+        self._tied = compile_graph(inputs, [sum(term.sum() for term in tied)], **options) if tied else None
 
     def step(self, point: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
         name, values = self.vars[0].name, [np.asarray(point[name]) for name in self._names]

@@ -1,13 +1,10 @@
 """Draws of the parameters, and the family's argument that they give on any rows."""
 
 import hashlib
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +14,7 @@ from pmglm.errors import PmglmError
 from pmglm.families.at import At
 from pmglm.inference.sampling.options import whole
 from pmglm.numerics.cores import in_parallel
+from pmglm.numerics.memory import memory
 from pmglm.spec import Part, Spec
 from pmglm.terms import Block, Lookup, Variable
 
@@ -24,12 +22,10 @@ BATCH = 2**17
 """Rows x draws in a batch: small enough to stay in a core's cache, large enough to outweigh Python."""
 
 
-def memory() -> int:
-    """The bytes of memory that the machine, or this container, has; 16 GB where the system does not say."""
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**34
-    with suppress(OSError, ValueError):
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
+def _evenly(values: np.ndarray, draws: int) -> np.ndarray:
+    """This many evenly spaced draws from an array of chains x draws, as one chain."""
+    chains, length, *_ = values.shape
+    return values[np.divmod(np.arange(draws) * (chains * length) // draws, length)][None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +72,11 @@ class Posterior:
         """This many evenly spaced draws, as one chain; all of them if None or more than there are."""
         if draws is None or whole("draws", draws) >= self.size:
             return self
-        chosen = np.divmod(np.arange(draws) * self.size // draws, self.shape[1])
-        return replace(self, values={name: values[chosen][None] for name, values in self.values.items()})
+        return replace(self, values={name: _evenly(values, draws) for name, values in self.values.items()})
+
+    def among(self, values: np.ndarray) -> np.ndarray:
+        """These draws' part of an array of chains x draws that was sampled with them, before any thinning."""
+        return values if values.shape[:2] == self.shape else _evenly(values, self.size)
 
     def rng(self, *purpose: object) -> np.random.Generator:
         """A generator that the seed and the purpose, which may be any plain values, decide."""

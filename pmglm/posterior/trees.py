@@ -19,13 +19,16 @@ def by_draw(
     return xr.Dataset(data, {"chain": np.arange(shape[0]), "draw": np.arange(shape[1]), **coords})
 
 
-def parameters(posterior: Posterior, latents: Mapping[str, np.ndarray] | None = None) -> xr.Dataset:
-    """The `posterior` or `prior` group, with any latent variables that were sampled."""
+def parameters(
+    posterior: Posterior, latents: Mapping[str, np.ndarray] | None = None, along: str | None = None
+) -> xr.Dataset:
+    """The `posterior` or `prior` group, with any latent variables: by default, along the units that were sampled."""
     variables = posterior.spec.variables
     data = {v.name: ((v.dim,) if v.dim else (), posterior.values[v.name]) for v in variables}
     coords: dict[str, object] = {v.dim: list(v.coords) for v in variables if v.dim}
     for name, values in (latents or {}).items():
-        data[name], coords[ROW] = ((ROW,), values), np.arange(values.shape[2])
+        dim = along or posterior.spec.latent_units.dim
+        data[name], coords[dim] = ((dim,), values), np.arange(values.shape[2])
     return by_draw(posterior.shape, data, **coords)
 
 

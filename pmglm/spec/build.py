@@ -53,7 +53,7 @@ def specify(
     )
     spec = specify_design(design, family, priors)
     if latent == "explicit":
-        explicit.require(spec.family, spec.weights)
+        explicit.require(spec.family, spec.latent_units)
     return spec
 
 

@@ -13,6 +13,7 @@ from pmglm.errors import PmglmError, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default
+from pmglm.families.explicit.units import UNIT, Units
 from pmglm.priors import Fixed, Prior
 from pmglm.spec.default_normal import WIDTH, Joint
 from pmglm.spec.intercepts import Intercept
@@ -164,8 +165,13 @@ class Spec:
     def observed(self) -> str:
         """The name of the observed variable: the response's, unless something else has that name."""
         name = safe(self.rows.response.name)
-        taken = {"chain", "draw", ROW, *"uezwp", *(word for v in self.variables for word in (v.name, v.dim))}
+        taken = {"chain", "draw", ROW, UNIT, *"uezwp", *(word for v in self.variables for word in (v.name, v.dim))}
         return f"{name}_observed" if name in taken else name
+
+    @cached_property
+    def latent_units(self) -> Units:
+        """The observations or trials along which explicit latent variables run."""
+        return Units.of(self.family, self.data, self.weights)
 
     @property
     def ratio_kinds(self) -> dict[str, str]:

@@ -111,4 +111,4 @@ def test_a_model_that_pymc_must_compile_names_the_switch_that_stops_it(monkeypat
     model = pmglm.Model("y ~ 1", {"y": [0, 1, 1, 0]}, "bernoulli", link="probit", latent="explicit")
     monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
     with pytest.raises(pmglm.PmglmError, match="NUMBA_DISABLE_JIT"):
-        model.fit()
+        model.fit(sampler="pymc")

@@ -120,11 +120,9 @@ def test_a_multipliers_coordinate_is_nearly_standard_normal(shape):
     [
         ("poisson", {}, "no latent variable"),
         ("bernoulli", {"link": "identity"}, "no latent variable"),
-        ("binomial", {}, "own row"),
-        ("negative_binomial", {"weights": "n"}, "Repeat each row"),
         ("hurdle_negative_binomial", {}, "latent='marginal'"),
         ("zero_truncated_negative_binomial", {}, "latent='marginal'"),
-        ("censored_gaussian", {}, "latent='marginal'"),
+        ("beta_binomial", {}, "latent='marginal'"),
     ],
 )
 def test_what_has_no_explicit_form_is_refused_at_once(family, arguments, words):

@@ -1,13 +1,11 @@
-"""The latent variables as PyMC random variables. This file does not import PyMC; the others do."""
+"""The latent variables as PyMC random variables. This file and `units` do not import PyMC; the others do."""
 
-import numpy as np
-
-from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
 from pmglm.families import latents
 from pmglm.families.base import Family
+from pmglm.families.explicit.units import Units
 
-_WAY_OUT = "latent='marginal', which gives the same posterior and recovers the latent variables exactly"
+_WORKING_COPIES = 40  # about as many vectors over the units as the graph's density and gradient hold
 
 
 def _has_form(latent: latents.Latent) -> bool:
@@ -16,24 +14,18 @@ def _has_form(latent: latents.Latent) -> bool:
     return type(latent) in (
         latents.BinaryThreshold,
         latents.OrdinalThreshold,
+        latents.TrueValue,
         latents.GammaMixing,
         latents.StudentWeight,
         latents.Indicator,
     )
 
 
-def require(family: Family, weights: Floats) -> None:
-    """Refuse unless each row has latent variables of its own that PyMC can sample."""
-    first = family.require_latent()
-    if isinstance(first, latents.GroupedThreshold):
+def require(family: Family, units: Units) -> None:
+    """Refuse unless the latent variables can be variables of a PyMC model, and that model fits in memory."""
+    if not all(map(_has_form, units.latents)):
         raise PmglmError(
-            "latent='explicit' needs one u for each row, but a row of several trials has one for each trial. "
-            f"Give each trial its own row and use family='bernoulli', or use {_WAY_OUT}."
+            f"The {family.name} family has no explicit form for {units.latents[0].name}. Use latent='marginal', "
+            "which gives the same posterior and recovers the latent variables exactly."
         )
-    if not all(map(_has_form, family.latents)):
-        raise PmglmError(f"The {family.name} family has no explicit form for {first.name}. Use {_WAY_OUT}.")
-    if np.any(weights != 1):
-        raise PmglmError(
-            f"latent='explicit' needs one {first.name} for each row, but a weighted row stands for several. "
-            f"Repeat each row as often as its weight, or use {_WAY_OUT}."
-        )
+    units.require_room(_WORKING_COPIES, "the model alone")

@@ -10,6 +10,7 @@ from pytensor.tensor.random.basic import BernoulliRV
 from pmglm.arrays import Real
 from pmglm.families.at import At
 from pmglm.families.base import Family
+from pmglm.families.explicit.guided import Site
 from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
 
 
@@ -40,11 +41,11 @@ class _Gate(Law):
         return pt.where(parents["z"], counted, pt.where(value > 0, -float("inf"), 0.0))
 
 
-def add(name: str, at: At, dim: str) -> Real:
+def add(name: str, site: Site) -> Real:
     """Add z to the current model."""
     rng = pt.random.shared_rng(seed=None)
-    _, z = IndicatorRV()(at["pi"].value, size=at.y.shape, rng=rng, return_next_rng=True)
-    return pm.modelcontext(None).register_rv(z, name, dims=(dim,))
+    _, z = IndicatorRV()(site.at["pi"].value, size=site.units.size, rng=rng, return_next_rng=True)
+    return pm.modelcontext(None).register_rv(z, name, dims=(site.dim,))
 
 
 def gated(base: Family, at: At, z: Real) -> Real:

@@ -11,9 +11,9 @@ import pytensor
 import pytensor.tensor as pt
 
 from pmglm.arrays import Floats, Real
-from pmglm.families.at import At
+from pmglm.families.explicit.guided import Guided
 from pmglm.families.latents.conjugate import GammaLatent
-from pmglm.families.laws import FreeLaw, Parents, add_free, predictors, rebuilt
+from pmglm.families.laws import Parents
 from pmglm.numerics import ops
 from pmglm.priors.common import normal
 
@@ -57,32 +57,31 @@ def _log_normaliser(shape: Real) -> Real:
 
 
 @dataclass(frozen=True, eq=False)
-class _Multiplier(FreeLaw):
+class Multiplier(Guided):
+    """With a parent "z", the response informs it only where z is 1."""
+
     latent: GammaLatent
-    at: At
 
     title = "Gamma"
 
     def _own_shape(self, parents: Parents) -> Real:
-        return self.latent.shape_and_rate(rebuilt(self.at, parents).unobserved())[0]
+        return self.latent.shape_and_rate(self.own(parents))[0]
 
     def _given_response(self, parents: Parents) -> tuple[Real, Real]:
-        """The shape and the log mean. Where z = 0, the response says nothing."""
-        shape, rate = self.latent.shape_and_rate(rebuilt(self.at, parents))
+        """The shape and the log mean. Where z = 0 the response is 0, and says nothing."""
+        own, (shape, rate) = self._own_shape(parents), self.latent.shape_and_rate(self.informed(parents))
         if "z" in parents:
             rate = pt.where(parents["z"], rate, shape)
+        shape, rate = (pt.where(parents["seen"], given, own) for given in (shape, rate))
         return shape, pt.log(shape / rate)
 
     def draw(self, parents: Parents) -> Real:
         shape = self._own_shape(parents)
-        return pm.Gamma.dist(shape, shape, size=parents["mu"].shape)
+        return pm.Gamma.dist(shape, shape, size=self.site.units.size)
 
     def log_density(self, value: Real, parents: Parents) -> Real:
         shape, log = self._own_shape(parents), pt.log(value)
         return _log_normaliser(shape) + shape * (log - pt.expm1(log)) - log
-
-    def origin(self, parents: Parents) -> Real:
-        return pt.zeros_like(self.at.y)
 
     def from_free(self, v: Real, parents: Parents) -> tuple[Real, Real]:
         shape, log_mean = self._given_response(parents)
@@ -93,9 +92,3 @@ class _Multiplier(FreeLaw):
         shape, log_mean = self._given_response(parents)
         given = pt.broadcast_arrays(pt.log(value) - log_mean, shape)
         return value.type.filter_variable(_bisected(*map(pt.dvector.filter_variable, given)))
-
-
-def add(latent: GammaLatent, at: At, dim: str, z: Real = None) -> Real:
-    """Add the multiplier to the current model. With `z`, the response informs it only where z is 1."""
-    parents = {name: eta for name, eta in predictors(at).items() if name != "pi"}
-    return add_free(latent.name, _Multiplier(latent, at), parents if z is None else {**parents, "z": z}, dim)

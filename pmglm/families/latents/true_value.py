@@ -30,12 +30,12 @@ class TrueValue(Latent):
     name, title = "u", "true value"
 
     @property
-    def _logged(self) -> bool:
+    def logged(self) -> bool:
         return bool(self.base.support.low == 0)
 
     def _ends(self, at: At) -> tuple[Real, Real]:
         """The range that was observed, on the scale where the noise is added."""
-        low, high = (ops.log(end) if self._logged else end for end in (at.y, at.data["upper"]))
+        low, high = (ops.log(end) if self.logged else end for end in (at.y, at.data["upper"]))
         left, right = (ops.equal(at.data["censoring"], how) for how in (LEFT, RIGHT))
         return ops.where(left, -np.inf, low), ops.where(left, low, ops.where(right, np.inf, high))
 
@@ -55,14 +55,14 @@ class TrueValue(Latent):
     def from_uniform(self, at: At) -> Real:
         end, unit, cut = self._cut(at)
         step = unit * cut.distance(at.data["uniform"])
-        if not self._logged:
+        if not self.logged:
             return end + step
         from_y = ops.equal(end, ops.log(at.y))
         return ops.where(from_y, at.y, at.data["upper"]) * ops.exp(step)
 
     def _censored_moments(self, at: At) -> list[Floats]:
         mean, variance = evaluate(self, "formulas", at)
-        if not self._logged:
+        if not self.logged:
             return [mean, variance]
         noise, location, scale = self.base.location_scale(at)
         ends = [(end - location) / scale for end in self._ends(at)]

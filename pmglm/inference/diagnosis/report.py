@@ -103,7 +103,7 @@ class Run:
     values: Mapping[str, Floats]  # by variable: chains x draws, and x elements for a vector
     statistics: Mapping[str, np.ndarray]  # chains x draws, under PyMC's names
     diagnosis: Diagnosis
-    latents: Mapping[str, np.ndarray] = field(default_factory=dict)  # chains x draws x rows, on the explicit route
+    latents: Mapping[str, np.ndarray] = field(default_factory=dict)  # chains x draws x units, on the explicit route
 
 
 def by_variable(spec: Spec, cells: Floats) -> dict[str, Floats]:

@@ -8,7 +8,7 @@ from pmglm.spec import Spec
 
 
 def sample(spec: Spec, options: Options, explicit: bool = False) -> Run:
-    """Draws from the posterior, with the latent variables if they are `explicit`. PyMC is imported only if needed."""
+    """Draws of the parameters and, if PyMC is to sample the `explicit` graph, of its latent variables."""
     if not spec.free_labels:
         raise PmglmError("Every parameter is fixed, so there is nothing to sample. Give one a prior, or use mle().")
     if options.sampler == "fused" and not spec.compiled:
@@ -19,8 +19,4 @@ def sample(spec: Spec, options: Options, explicit: bool = False) -> Run:
         return sample_through_pymc(spec, options, explicit)
     if options.pymc:
         raise PmglmError(f"fit() takes no argument {next(iter(options.pymc))!r}. PyMC's own need sampler='pymc'.")
-    if explicit:
-        from pmglm.inference.sampling.explicit import sample_explicit
-
-        return sample_explicit(spec, options)
     return sample_fused(spec, options)

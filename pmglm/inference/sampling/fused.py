@@ -30,13 +30,13 @@ _LEAST_TO_WEIGH = 500  # draws a chain
 _MOST_SHARE_ERROR = 0.02
 
 
-def sample_fused(spec: Spec, options: Options, ladder: list[Setting] | None = None, *, one_mode: bool = False) -> Run:
-    """Draws from every mode that holds mass, each in its share; or from the heaviest, with a warning of the rest."""
+def sample_fused(spec: Spec, options: Options, ladder: list[Setting] | None = None) -> Run:
+    """Draws from every mode that holds mass, each in its share."""
     with serial_blas(), Progress(options.progressbar) as progress:
         target, seeds = Target(spec), np.random.default_rng(options.seed)
         modes = find_modes(target, options.cores)
         if len(modes) > 1:
-            return _mixture(target, modes, options, ladder, progress, seeds, one_mode)
+            return _mixture(target, modes, options, ladder, progress, seeds)
         chains = _Chains(target, modes[0], options.cores, seeds)
         draws, diagnosis = _first_sound(chains, options, ladder, progress)
         diagnosis = replace(diagnosis, remarks=(*diagnosis.remarks, *_split_remarks(target, modes[0])))
@@ -64,7 +64,6 @@ def _mixture(
     ladder: list[Setting] | None,
     progress: Progress,
     seeds: np.random.Generator,
-    one_mode: bool,
 ) -> Run:
     """Sample and weigh each mode inside its fences, and take each draw from a mode that is chosen by its weight."""
     sampled, longer = modes[:MOST_MODES], replace(options, draws=max(options.draws, _LEAST_TO_WEIGH))
@@ -77,8 +76,6 @@ def _mixture(
         masses.append(chains.mass(draws))
     shares, error = weighing.shares(masses)
     chosen = seeds.choice(len(runs), (options.chains, options.draws), p=shares)
-    if one_mode:
-        chosen[:] = shares.argmax()
 
     def mixed(arrays: Sequence[np.ndarray]) -> np.ndarray:
         return np.stack(arrays)[chosen, *np.indices(chosen.shape)]
@@ -89,12 +86,7 @@ def _mixture(
     remarks = _split_remarks(target, sampled[int(shares.argmax())])
     if len(real := [f"{share:.0%}" for share in sorted(shares, reverse=True) if share >= 0.01]) > 1:
         method += f", in {len(real)} modes that differ most in {labels} and hold {', '.join(real)} of the mass"
-    if one_mode and len(real) > 1:
-        remarks.append(
-            f"The posterior has several modes, which differ most in {labels}. The chains start in one that holds "
-            f"{real[0]} of the mass, and may not weigh the rest rightly. latent='marginal' weighs them all."
-        )
-    elif len(modes) > MOST_MODES or not error < _MOST_SHARE_ERROR:
+    if len(modes) > MOST_MODES or not error < _MOST_SHARE_ERROR:
         remarks.append(
             f"The posterior has several modes, which differ most in {labels}, and the draws may not weigh them "
             "rightly. Try more draws, narrower priors or fewer terms."

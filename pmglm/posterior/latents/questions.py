@@ -79,9 +79,12 @@ def structural_zeros(z: Recovered, codes: Ints, index: pd.Index, prob: float) ->
     def one(batch: Batch) -> tuple[Ints, Floats, Floats]:
         used = zeros[batch.positions] > 0
         weights, structural = zeros[batch.positions][used, None], 1 - z.latent.mean(batch.at)[used]
-        counts = 1 - z.draw(batch)[used]
-        if (weights > 1).any():
-            counts += batch.rng.binomial(weights - 1, structural)
+        if z.sampled:
+            counts = weights - z.sampled_totals(batch)[used]
+        else:
+            counts = 1 - z.draw(batch)[used]
+            if (weights > 1).any():
+                counts += batch.rng.binomial(weights - 1, structural)
         return codes[batch.positions][used], counts, weights[:, 0] * structural.mean(axis=1)
 
     totals, means = (np.zeros((len(index), z.posterior.size), np.min_scalar_type(zeros.sum())), np.zeros(len(index)))

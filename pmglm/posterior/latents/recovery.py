@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from pmglm.arrays import Floats, Real
+from pmglm.arrays import Floats, Ints, Real
 from pmglm.design import Matrices
 from pmglm.families.at import At
 from pmglm.families.latents import Indicator, Latent
@@ -25,20 +25,40 @@ class Recovered:
     latent: Latent
     posterior: Posterior
     rows: Matrices | None = None  # None for the fitted rows
-    sampled: Mapping[str, np.ndarray] = field(default_factory=dict)  # chains x draws x rows, before thinning
+    sampled: Mapping[str, np.ndarray] = field(default_factory=dict)  # chains x draws x units, before thinning
 
-    def _sampled(self, name: str, batch: Batch) -> Floats:
+    def _sampled(self, name: str, units: Ints) -> Floats:
+        """The sampler's values on these units, which are a column, or have a column for each draw."""
         values = self.sampled[name]
         chains, draws, _ = values.shape
         chosen = np.arange(self.posterior.size) * (chains * draws) // self.posterior.size
-        return values[(*np.divmod(chosen, draws), batch.positions)].T.astype(float)
+        return values[(*np.divmod(chosen, draws), units)].astype(float)
 
     def draw(self, batch: Batch) -> Floats:
-        """Rows x draws: the sampler's own if it had them, and otherwise from the exact conditional."""
-        if self.latent.name in self.sampled:
-            return self._sampled(self.latent.name, batch)
-        known = {name: self._sampled(name, batch) for name in self.sampled}
-        return self._valid(self.latent.draw(batch.at.given(**known), batch.rng), batch.at)
+        """Rows x draws: the sampler's own if it had them, and otherwise from the exact conditional.
+
+        Of a row's several sampled observations or trials, each draw takes one at random.
+        """
+        if self.latent.name not in self.sampled:
+            return self._exact(batch)
+        units = self.posterior.spec.latent_units
+        starts, counts = units.starts[batch.positions, None], units.counts[batch.positions, None].astype(np.int64)
+        if not units.one_a_row:
+            starts = starts + batch.rng.integers(np.maximum(counts, 1), size=(len(counts), self.posterior.size))
+        found = self._sampled(self.latent.name, np.where(counts > 0, starts, 0))
+        return found if counts.all() else np.where(counts > 0, found, self._exact(batch))
+
+    def sampled_totals(self, batch: Batch) -> Floats:
+        """Rows x draws: the sum of the sampler's values over each row's observations or trials."""
+        units = self.posterior.spec.latent_units
+        starts, counts = units.starts[batch.positions], units.counts[batch.positions]
+        found = np.zeros((len(counts), self.posterior.size))
+        values = self._sampled(self.latent.name, starts[0] + np.arange(int(counts.sum()))[:, None])
+        found[counts > 0] = np.add.reduceat(values, (starts - starts[0])[counts > 0])
+        return found
+
+    def _exact(self, batch: Batch) -> Floats:
+        return self._valid(self.latent.draw(batch.at, batch.rng), batch.at)
 
     def _valid(self, values: Floats, at: At) -> Floats:
         """NaN where a link has taken a row out of its parameter's range."""

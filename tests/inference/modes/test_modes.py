@@ -11,7 +11,6 @@ from pmglm.inference.coordinates.target import Target
 from pmglm.inference.modes import search, starts, weighing
 from pmglm.inference.modes.mode import find_mode
 from pmglm.inference.sampling import fused
-from pmglm.inference.sampling.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*prior:pmglm.PmglmWarning")  # most conflict with the data, by design
 FLAT = Prior("Flat")
@@ -77,15 +76,6 @@ def test_two_equal_modes_are_named_with_their_shares():
     fit = pmglm.Model("y ~ 1", {"y": y}, "student_t", priors=priors).fit(random_seed=0, progressbar=False)
     assert fit.probability("Intercept > 0") == pytest.approx(0.5, abs=0.03)
     assert "2 modes that differ most in Intercept" in fit.diagnosis.method
-
-
-def test_the_pilot_of_the_explicit_route_keeps_to_one_mode_and_warns():
-    y = np.concatenate([np.linspace(-3.2, -2.8, 10), np.linspace(2.8, 3.2, 10)])
-    priors = {"nu": Prior("Gamma", alpha=500, beta=500), "sigma": Prior("Gamma", alpha=100, beta=300)}
-    spec = pmglm.Model("y ~ 1", {"y": y}, "student_t", priors=priors)._spec
-    run = fused.sample_fused(spec, Options.checked(40, 1, 100, 1, None, 0, False), one_mode=True)
-    assert abs(np.sign(run.values["beta"]).mean()) == 1
-    assert any("modes, which differ most in Intercept" in text for text in run.diagnosis.remarks)
 
 
 def test_modes_that_cannot_be_weighed_are_reported(monkeypatch):
