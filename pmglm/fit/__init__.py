@@ -10,7 +10,7 @@ import xarray as xr
 
 from pmglm import storage
 from pmglm.display import Displayed, Report, fit_report
-from pmglm.fit import arviz_trees, checking, coefficients, cross_validation, latent, quantities
+from pmglm.fit import arviz_trees, checking, coefficients, cross_validation, latent, quantities, standings
 from pmglm.inference.diagnosis.report import Diagnosis, Run
 from pmglm.inference.sampling.options import Options
 from pmglm.plots import effects as effect_plots
@@ -255,7 +255,7 @@ class Fit(Displayed):
     # ---- latent variables
 
     def latent(
-        self, name: str | None = None, data: Any = None, prob: float = 0.95, draws: int | None = None
+        self, name: str | None = None, data: Any = None, prob: float = 0.95, draws: int | None = None, *, by: Any = None
     ) -> pd.DataFrame:
         """Each row's latent variable given its response: `mean`, `sd`, `lower` and `upper`.
 
@@ -274,8 +274,47 @@ class Fit(Displayed):
             New rows. One without a response gets the latent's own distribution at its predictors.
         draws
             Use only this many draws, evenly spaced.
+        by
+            Any column of the table, or a value for each row. The table is then of the latent's mean within each
+            group, from joint draws. Every unit of weight, and for u every trial, counts.
         """
-        return latent.table(self._posterior, self._run.latents, name, data, prob, draws)
+        return latent.table(self._posterior, self._run.latents, name, data, by, prob, draws)
+
+    def ranks(
+        self, name: str | None = None, by: Any = None, *, among: int = 1, prob: float = 0.95, draws: int | None = None
+    ) -> pd.DataFrame:
+        """The posterior of each row's or group's rank, from 1 for the lowest: `mean`, `sd`, `lower` and `upper`.
+
+        `p_lowest` and `p_highest` are the probabilities of being one of the `among` lowest, and highest.
+        Ranks are taken within each draw, with ties broken at random.
+
+        Parameters
+        ----------
+        name
+            A latent variable, by default the family's first; or a group term's effect, as in `"g"` or `"x|g"`.
+        by
+            Rank the latent's means within these groups, as in `latent`, in place of the rows.
+        draws
+            By default up to 4,000 for 5,000 rows or groups, falling to 100 for 200,000.
+        """
+        return standings.ranks(self._posterior, self._run.latents, name, by, among, prob, draws)
+
+    def exceedance(
+        self,
+        name: str | None = None,
+        by: Any = None,
+        *,
+        threshold: float | None = None,
+        than: Any = None,
+        prob: float = 0.95,
+        draws: int | None = None,
+    ) -> pd.DataFrame:
+        """The probabilities `p_above` and `p_below` that each row or group is above and below a bar.
+
+        The bar is a `threshold`, or the row or group whose label is `than`. `mean`, `sd`, `lower` and `upper`
+        are of the difference from it. `name` and `by` are as in `ranks`.
+        """
+        return standings.exceedance(self._posterior, self._run.latents, name, by, threshold, than, prob, draws)
 
     def plot_latent(
         self,
@@ -288,10 +327,11 @@ class Fit(Displayed):
     ) -> "Axes":
         """The latent variable on each row, with its interval.
 
-        u is drawn against eta with its thresholds, or its censoring limits; e, w and p in order of size,
-        e and w against their Gamma prior; and z as Pr(z = 1 | y) among the zeros. `by` puts something else
-        along the axis: `"eta"`, a column's name, or a value for each row. Of many rows, 1,500 across the
-        range are drawn.
+        u is drawn against eta with its thresholds, or its censoring limits; p in order of size; and z as
+        Pr(z = 1 | y) among the zeros. e and w are sorted within each draw, beside as many from their prior.
+        `by` puts something else along the axis: `"eta"`, any column of the table, or a value for each row. The
+        latent's mean in each level or bin is then set beside the model's expectation, and a gap between them
+        marks a missing predictor. Of many rows, 1,500 across the range are drawn.
         """
         return latent.plot(self._posterior, self._run.latents, by, name, prob, draws, ax)
 

@@ -13,6 +13,7 @@ from pmglm.posterior.draws import Posterior
 from pmglm.posterior.scenario import require_choice
 from pmglm.spec import Spec
 from pmglm.summaries import summarise
+from pmglm.terms import Levels, Lookup, Variable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,22 +91,27 @@ def _labels(spec: Spec, names: str | Sequence[str], known: list[str]) -> list[st
 
 def group_effects(posterior: Posterior, diagnosis: Diagnosis, group: str | None, prob: float) -> pd.DataFrame:
     """The table of `Fit.group_effects`."""
-    spec, tables, names = posterior.spec, {}, []
+    tables = {}
+    for name, (variable, term, rows) in chosen_effects(posterior.spec, group).items():
+        counts = np.bincount(rows.codes, posterior.spec.weights, len(term.levels))
+        runs = range(0, len(term.levels), _LEVELS_AT_ONCE)
+        pieces = [summary(posterior, diagnosis, list(variable.labels[j : j + _LEVELS_AT_ONCE]), prob) for j in runs]
+        tables[name] = pd.concat(pieces).set_axis(term.levels).assign(n=counts.astype(int))
+    return pd.concat(tables, names=["effect", "level"])
+
+
+def chosen_effects(spec: Spec, group: str | None) -> dict[str, tuple[Variable, Levels, Lookup]]:
+    """By label, the effects that a grouping factor or an effect's label stands for, with their levels and rows."""
+    found, names = {}, []
     for _, block, term, rows in spec.looked_up():
-        counts = np.bincount(rows.codes, spec.weights, block.levels)
         for variable in block.variables:
-            name = variable.label
-            names += [term.factor, name]
-            if group in (None, term.factor) or str(group).replace(" ", "") == name.replace(" ", ""):
-                runs = range(0, block.levels, _LEVELS_AT_ONCE)
-                pieces = [
-                    summary(posterior, diagnosis, list(variable.labels[j : j + _LEVELS_AT_ONCE]), prob) for j in runs
-                ]
-                tables[name] = pd.concat(pieces).set_axis(term.levels).assign(n=counts.astype(int))
-    if not tables:
+            names += [term.factor, variable.label]
+            if group in (None, term.factor) or str(group).replace(" ", "") == variable.label.replace(" ", ""):
+                found[variable.label] = variable, term, rows
+    if not found:
         raise PmglmError(
             f"There is no group or effect {group!r}. Choose from {listing(dict.fromkeys(names), 20)}."
             if names
             else "The model has no group terms. Write one as in (1 | g)."
         )
-    return pd.concat(tables, names=["effect", "level"])
+    return found

@@ -1,6 +1,7 @@
 """What a fit says of its latent variables."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from pmglm.families.latents import Threshold
 from pmglm.inference.sampling.options import whole
 from pmglm.plots import latent as plots
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.labels import row_labels
-from pmglm.posterior.latents import questions
+from pmglm.posterior.labels import fitted_column, row_labels, row_values
+from pmglm.posterior.latents import observations, questions
 from pmglm.posterior.latents.recovery import Recovered
+from pmglm.posterior.latents.standings import Entrants, in_pieces
 from pmglm.posterior.scenario import as_frame
 from pmglm.spec import Spec
 from pmglm.summaries import summarise
@@ -30,14 +32,18 @@ type Sampled = Mapping[str, np.ndarray]
 
 
 def table(
-    posterior: Posterior, sampled: Sampled, name: str | None, data: Any, prob: float, draws: int | None
+    posterior: Posterior, sampled: Sampled, name: str | None, data: Any, by: Any, prob: float, draws: int | None
 ) -> pd.DataFrame:
-    """Each row's latent variable, given its response where it has one."""
+    """Each row's latent variable, given its response where it has one; or its mean in each group."""
+    if by is not None:
+        if data is not None:
+            raise PmglmError("by= groups the fitted rows. For new rows, average draws(name, data) within each group.")
+        return groups_of(posterior, sampled, name, by, draws).summary(prob)
     posterior, rows = posterior.thinned(draws), _rows(posterior.spec, data)
-    table = _recovered(sampled, name, rows, posterior).table(prob)
+    table = recovered_on(sampled, name, rows, posterior).table(prob)
     if (known := some_observed(posterior.spec, data, rows)) is not None:
         observed = _rows(posterior.spec, as_frame(data)[known])
-        table.loc[known] = _recovered(sampled, name, observed, posterior).table(prob).to_numpy()
+        table.loc[known] = recovered_on(sampled, name, observed, posterior).table(prob).to_numpy()
     return table
 
 
@@ -46,20 +52,31 @@ def plot(
 ) -> "Axes":
     """The latent variable on each row, against `by`."""
     posterior = _few(posterior, draws)
-    recovered = _recovered(sampled, name, None, posterior)
+    recovered = recovered_on(sampled, name, None, posterior)
     if isinstance(by, str) and by == "eta" and by not in posterior.spec.design.schema.columns:
         by = plots.eta(posterior)
+    elif isinstance(by, str):
+        by = fitted_column(posterior.spec, by, "by")
     elif by is not None:
-        by = row_labels(posterior.spec, by, "by")
-        if by.cat.categories.dtype.kind in "iuf":
-            by = by.astype(float)
-    return plots.plot(recovered.latent, posterior, recovered.table(prob), by, prob, ax)
+        by = row_values(posterior.spec, by, "by")
+    return plots.plot(recovered, by, prob, ax)
+
+
+def groups_of(posterior: Posterior, sampled: Sampled, name: str | None, by: Any, draws: int | None) -> Entrants:
+    """The latent's mean within each level of `by`."""
+    groups = row_labels(posterior.spec, by, "by").cat.remove_unused_categories()
+    index = groups.cat.categories.rename(groups.name)
+    recovered = recovered_on(sampled, name, None, affordable(posterior, draws, len(index)))
+    if not recovered.latent.has_mean:
+        raise PmglmError("Under the cauchit link u has no mean to take within groups. Use another link.")
+    means = observations.group_means(recovered, groups.cat.codes.to_numpy(), len(index))
+    return Entrants(index, recovered.posterior, partial(in_pieces, means), ~np.isnan(means[:, 0]))
 
 
 def residuals(posterior: Posterior, sampled: Sampled, prob: float, draws: int | None) -> pd.DataFrame:
     """u - eta on each row."""
     name = _threshold(posterior.spec.family, "latent_residuals").name
-    return _recovered(sampled, name, None, posterior.thinned(draws)).table(prob, residual=True)
+    return recovered_on(sampled, name, None, posterior.thinned(draws)).table(prob, residual=True)
 
 
 def plot_residuals(posterior: Posterior, prob: float, draws: int, ax: "Axes | None") -> "Axes":
@@ -82,7 +99,7 @@ def surprising(
 ) -> pd.DataFrame:
     """The rows of least tail probability, with their latent values."""
     spec, count, posterior = posterior.spec, whole("n", n), _few(posterior, draws)
-    table = _recovered(sampled, name, None, posterior).table(prob)
+    table = recovered_on(sampled, name, None, posterior).table(prob)
     tail, used = questions.tail_probabilities(posterior), np.flatnonzero(questions.units(spec))
     y, levels = spec.data["y"], spec.family.categories or spec.rows.response.levels
     table.insert(0, "tail_probability", tail)
@@ -92,7 +109,7 @@ def surprising(
 
 def structural_zeros(posterior: Posterior, sampled: Sampled, by: Any, prob: float, draws: int | None) -> pd.DataFrame:
     """How many zeros have z = 0, in all or by level."""
-    z = _recovered(sampled, "z", None, posterior.thinned(draws))
+    z = recovered_on(sampled, "z", None, posterior.thinned(draws))
     if by is None:
         return questions.structural_zeros(z, np.zeros(len(posterior.spec.rows), int), pd.Index(["all"]), prob)
     groups = row_labels(posterior.spec, by, "by", most_numbers=20)
@@ -102,7 +119,7 @@ def structural_zeros(posterior: Posterior, sampled: Sampled, by: Any, prob: floa
 
 def latent_draws(sampled: Sampled, name: str | None, rows: Matrices | None, posterior: Posterior) -> Floats:
     """Rows x draws. Calls for different latents on the same rows and draws give one joint draw."""
-    return _recovered(sampled, name, rows, posterior).draws()
+    return recovered_on(sampled, name, rows, posterior).draws()
 
 
 def some_observed(spec: Spec, data: Any, rows: Matrices | None) -> Bools | None:
@@ -121,10 +138,13 @@ def _rows(spec: Spec, data: Any) -> Matrices | None:
     return None if data is None else spec.design.schema.evaluate(data)
 
 
+def affordable(posterior: Posterior, draws: int | None, count: int, least: int = 100) -> Posterior:
+    """The draws asked for or, by default, 4,000 for 5,000 rows or groups, and down to the least for more."""
+    return posterior.thinned(max(20_000_000 // count, least) if draws is None else draws)
+
+
 def _few(posterior: Posterior, draws: int | None) -> Posterior:
-    """The draws asked for or, by default, 4,000 on 5,000 rows and down to 400 on a larger table."""
-    rows = len(posterior.spec.rows)
-    return posterior.thinned(max(20_000_000 // rows, 400) if draws is None else draws)
+    return affordable(posterior, draws, len(posterior.spec.rows), least=400)
 
 
 def _threshold(family: Family, method: str) -> Threshold:
@@ -138,5 +158,5 @@ def _threshold(family: Family, method: str) -> Threshold:
     )
 
 
-def _recovered(sampled: Sampled, name: str | None, rows: Matrices | None, posterior: Posterior) -> Recovered:
+def recovered_on(sampled: Sampled, name: str | None, rows: Matrices | None, posterior: Posterior) -> Recovered:
     return Recovered(posterior.spec.family.require_latent(name), posterior, rows, sampled if rows is None else {})

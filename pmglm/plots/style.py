@@ -62,7 +62,7 @@ def legend(
     for (size, letters), count in itertools.product(shapes, columns):
         box = made(size, letters, ncols=count, loc="upper center").get_window_extent()
         wide, high = box.width / room.width, box.height / room.height
-        tried.append((max(wide / 0.96, high / 0.45), size, letters, count, high))
+        tried.append((max(wide / (0.96 if on_top else 0.6), high / 0.45), size, letters, count, high))
         if tried[-1][0] <= 1:
             break
     _, size, letters, count, high = min(tried)
