@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Self
 
@@ -92,6 +92,8 @@ def build(
     table.check_not_total(values.values(), -1 if kept is None else int(np.flatnonzero(kept)[-1]))
     scope = Scope(values, index, {}, fitting=True)
     layouts, matrices = plan.run(scope)
+    for name in (name for layout in layouts.values() for name in layout.stepwise):
+        columns[name] = replace(columns[name], predictor=True)
     schema = Schema(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan)
     return Design(schema, matrices, dropped, counts, values, table.snapshot(), kept)
 

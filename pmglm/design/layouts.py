@@ -28,6 +28,17 @@ class Layout:
     offsets: tuple[str, ...] = ()  # as typed: "log(hours)"
     intercept: bool = True
 
+    @property
+    def stepwise(self) -> dict[str, str]:
+        """The columns that choose a level which is not a sample of groups, each with its term's text.
+
+        They are predictors: no choice of `groups=` sets them aside, and a change in one moves a row to another level.
+        """
+        pairs = zip(self.lookups, self.owners, strict=True)
+        return {
+            name: levels.text for levels, k in pairs if not levels.population for name in self.terms[k].level_columns
+        }
+
     def penalised_by(self, owner: int) -> tuple[Span, ...]:
         """The penalised columns of the term at this place."""
         return tuple(span for span in self.spans if span.owner == owner)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmglm.design.layouts import Layout, Predictor
+from pmglm.errors import PmglmError
 from pmglm.formula.algebra import Algebra, column_names
 from pmglm.formula.coding import CodedTerm, Coder
 from pmglm.formula.derivatives import derivative
@@ -26,12 +27,12 @@ class Side:
 
     @classmethod
     def parse(cls, right: Node, text: str, dot: tuple[str, ...], absorbed: bool) -> "Side":
-        """`.` stands for those of `dot` that are not the formula's offsets or groups."""
+        """`.` stands for those of `dot` that no term withholds, as an offset does its own."""
         kinds = {word: kind for kind in registry.KINDS for word in kind.syntax}
-        taken = column_names(
-            node.args[-1] for node in right.walk() if node.args and (node.kind in ("|", "||") or node.calls("offset"))
-        )
-        algebra = Algebra([name for name in dot if name not in taken], {w: kind.way_out for w, kind in kinds.items()})
+        ways_out = {word: kind.way_out for word, kind in kinds.items()}
+        written = filter(Algebra((), ways_out).stands_alone, right.walk())
+        taken = column_names(part for node in written for part in kinds[node.head].withheld(node))
+        algebra = Algebra([name for name in dot if name not in taken], ways_out)
         products = algebra.products(right, intercept=True)
         others = [term for node in tuple(algebra.met) for term in kinds[node.head].parse(node, algebra)]
         plain = [product for product in products if not any(map(algebra.stands_alone, product))]
@@ -71,6 +72,11 @@ class Side:
     @np.errstate(all="ignore")  # what is not finite is refused by name
     def slopes(self, layout: Layout, values: Predictor, column: str, scope: Scope) -> Predictor:
         """`values` with each number replaced by its derivative by a column of the table."""
+        if text := layout.stepwise.get(column):
+            raise PmglmError(
+                f"{text} has an effect for each value of {column!r}, and so no slope. "
+                "Compare chosen values with values=, or pass step=."
+            )
         x = differentiate(self._coded(Coder(scope)), column, scope)[:, self.absorbed :]
         offset = np.zeros(len(x))
         for node in (term.offset for term in self.terms if term.offset):

@@ -22,7 +22,7 @@ _STEP = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class _Effects(FreeLaw):
+class _NormalLevels(FreeLaw):
     """Normal(mu, sigma) on each level."""
 
     information: Real
@@ -91,7 +91,7 @@ def add_block(block: Block, information: list[Floats], numbers: Numbers) -> list
         known = [0 * each if block.centring is Centring.NONE else each for each in information]
         return _add_effects(block, add_factor(block, numbers), known, numbers)
     hypers, _ = _add_hypers(block, block.data, numbers)
-    z = [pm.Normal(f"{variable.name}_z", dims=dim_of(variable)) for variable in block.variables]
+    z = [pm.Normal(f"{variable.name}_z", shape=block.levels, dims=dim_of(variable)) for variable in block.variables]
     pairs = zip(block.variables, block.coefficients(hypers, z), strict=True)
     return [pm.Deterministic(variable.name, value, dims=dim_of(variable)) for variable, value in pairs]
 
@@ -103,6 +103,6 @@ def _add_effects(block: Block, factor: Triangle, information: list[Floats], numb
     for variable, row, known in zip(block.variables, factor, information, strict=True):
         mu = sum((entry * u for entry, u in zip(row, normals, strict=False)), pt.as_tensor(np.float64(0)))
         parents = {"mu": mu, "sigma": row[-1]}
-        effects.append(add_free(variable.name, _Effects(numbers(known)), parents, dim_of(variable)))
+        effects.append(add_free(variable.name, _NormalLevels(numbers(known)), parents, dim_of(variable)))
         normals.append((effects[-1] - mu) / row[-1])
     return effects

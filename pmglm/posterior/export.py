@@ -58,7 +58,7 @@ def replicates(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
 def log_likelihood(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
     """With the latent variables integrated out."""
     spec = posterior.spec
-    values = posterior.stack(lambda block: spec.family.compiled("log_density", block.at), rows)
+    values = posterior.stack(lambda batch: spec.family.compiled("log_density", batch.at), rows)
     return trees.by_row(posterior, spec.observed, values)
 
 

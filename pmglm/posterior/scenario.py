@@ -165,8 +165,10 @@ class Scenario:
         """The same rows, each in the groups of the other scenario's row."""
         predictors = {}
         for key, own in self.rows.predictors.items():
-            pairs = zip(own.lookups, other.rows.predictors[key].lookups, strict=True)
-            predictors[key] = replace(own, lookups=tuple(replace(theirs, x=ours.x) for ours, theirs in pairs))
+            layout = self.posterior.spec.design.schema.layouts[key]
+            terms = zip(layout.lookups, own.lookups, other.rows.predictors[key].lookups, strict=True)
+            lookups = (replace(theirs, x=ours.x) if levels.population else ours for levels, ours, theirs in terms)
+            predictors[key] = replace(own, lookups=tuple(lookups))
         return replace(self, rows=replace(self.rows, predictors=predictors))
 
     def distinct(self) -> tuple[Ints, Ints]:

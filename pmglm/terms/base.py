@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from pmglm.arrays import Floats, Ints
-from pmglm.formula.algebra import Algebra, Product
+from pmglm.formula.algebra import Algebra, Product, column_names
 from pmglm.formula.coding import CodedTerm, Coder
 from pmglm.formula.matrices import Span
 from pmglm.formula.scope import Scope
@@ -19,7 +19,7 @@ from pmglm.formula.syntax import Node
 from pmglm.links import LOG, Link
 from pmglm.priors import JointPrior, Prior
 from pmglm.priors.choices import Choices
-from pmglm.terms.blocks import Block, Hyper
+from pmglm.terms.blocks import Block, Hyper, LevelBlock
 from pmglm.terms.variables import Variable
 
 
@@ -100,9 +100,19 @@ class Term(ABC):
     def parse(cls, node: Node, algebra: Algebra) -> Sequence[Self]:
         """The terms that a node with this syntax stands for."""
 
+    @classmethod
+    def withheld(cls, node: Node) -> Iterable[Node]:
+        """The expressions in such a node whose columns `.` does not stand for."""
+        return ()
+
     @abstractmethod
     def reads(self) -> Iterable[tuple[Node, str]]:
-        """Its expressions, each with its role: "predictor", or "group" to read its values as levels."""
+        """Its expressions, each with its role: "predictor", or "group" if its values choose a row's level."""
+
+    @property
+    def level_columns(self) -> tuple[str, ...]:
+        """The table's columns that choose a row's level."""
+        return column_names(node for node, role in self.reads() if role == "group")
 
     def needs(self) -> Iterable[Product]:
         """Plain terms that the formula gains, unless it has them."""
@@ -153,5 +163,5 @@ class Shrinkage(JointPrior, ABC):
     suits = "slopes"
 
     @abstractmethod
-    def block(self, site: Site, columns: tuple[int, ...], suffix: str) -> Block:
-        """The block. `suffix` tells its labels from those of the formula's other blocks."""
+    def block(self, site: Site, columns: tuple[int, ...], suffix: str) -> LevelBlock:
+        """The block of these columns. `suffix` tells its labels from those of the formula's other blocks."""

@@ -45,6 +45,10 @@ class GroupTerm(Term):
         algebra.require_plain([*effects, *factors], f"inside ({node.text})")
         return [cls(effects, factor, node.kind == "|") for factor in factors]
 
+    @classmethod
+    def withheld(cls, node: Node) -> Iterable[Node]:
+        return node.args[-1:]
+
     def reads(self) -> Iterable[tuple[Node, str]]:
         yield from ((node, "predictor") for effect in self.effects for node in effect)
         yield from ((node, "group") for node in self.factor)

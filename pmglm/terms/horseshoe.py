@@ -12,7 +12,7 @@ from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Prior
 from pmglm.priors.fixed import stated
 from pmglm.terms.base import Shrinkage, Site
-from pmglm.terms.blocks import Block, Centring, Hyper, LevelBlock
+from pmglm.terms.blocks import Centring, Hyper, LevelBlock
 from pmglm.terms.variables import Variable
 
 
@@ -41,7 +41,7 @@ class Horseshoe(Shrinkage):
     slab_scale: float = 2.5
     slab_df: float = 4.0
 
-    def block(self, site: Site, columns: tuple[int, ...], suffix: str) -> Block:
+    def block(self, site: Site, columns: tuple[int, ...], suffix: str) -> LevelBlock:
         name, count, labels = f"{site.prefix}horseshoe{suffix}", len(columns), tuple(site.labels[j] for j in columns)
         expected = self.expected or min(max(count / 10, 1), count / 2)
         if expected >= count:

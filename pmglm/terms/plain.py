@@ -44,6 +44,10 @@ class Offset(Term):
     def parse(cls, node: Node, algebra: Algebra) -> Sequence[Self]:
         return [cls(*bind(node, "x"))]
 
+    @classmethod
+    def withheld(cls, node: Node) -> Iterable[Node]:
+        return node.args[-1:]
+
     def reads(self) -> Iterable[tuple[Node, str]]:
         return [(self.x, "predictor")]
 

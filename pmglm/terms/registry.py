@@ -6,6 +6,6 @@ from pmglm.terms.horseshoe import Horseshoe
 from pmglm.terms.plain import Offset
 from pmglm.terms.smooth import Smooth
 
-KINDS: tuple[type[Term], ...] = (Offset, Smooth, GroupTerm)
+KINDS: list[type[Term]] = [Offset, Smooth, GroupTerm]
 
 SHRINKAGES: tuple[type[Shrinkage], ...] = (Horseshoe,)

@@ -91,6 +91,9 @@ def diagnose(
             *remarks,
         ]
     bulk, tail, r_hat = mixing(cells, cores)
+    for k in np.flatnonzero(np.isnan(r_hat)):
+        if not cells[:, :, k].any():  # a term pins it at 0, as it may a reference level, so there is nothing to mix
+            bulk[k], tail[k], r_hat[k] = cells[:, :, k].size, cells[:, :, k].size, 1.0
     return Diagnosis(
         labels, bulk, tail, r_hat, int(diverging.sum()), len(cells), cells.shape[1], method, tuple(remarks)
     )

@@ -41,7 +41,7 @@ def starts(target: Target, mode: Mode, density: Density) -> Iterator[Start]:
     if target.priors and _priors_can_split(target.spec):
         yield from _at_the_priors(target, mode, density)
         yield from _at_the_data(target, mode)
-    if _rows_can_split(target.spec):
+    if target.spec.weights.any() and _rows_can_split(target.spec):
         yield from _by_leverage(target, mode, density)
         yield from _with_less_noise(target, mode)
         yield from _scattered(target, mode)

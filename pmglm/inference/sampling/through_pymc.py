@@ -1,15 +1,18 @@
 """Draws by `pm.sample` on the model's PyMC graph, which serves terms that have no compiled form."""
 
+import inspect
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pymc as pm
 import xarray as xr
+from pymc.step_methods import STEP_METHODS
 
 from pmglm.compiler.tensors import require_linker
+from pmglm.errors import PmglmError, did_you_mean
 from pmglm.graph import to_pymc
 from pmglm.inference.diagnosis.report import Run, by_variable
 from pmglm.inference.sampling.nuts import STATISTICS
@@ -19,9 +22,12 @@ from pmglm.inference.sampling.retries import Trace, until_sound
 from pmglm.inference.sampling.settings import CAREFUL, PLAIN, SAFEST, Setting, chosen
 from pmglm.spec import Spec
 
+_RESERVED = ("model", "step", "var_names", "return_inferencedata")  # they need the graph, or would lose some draws
+
 
 def sample_through_pymc(spec: Spec, options: Options, explicit: bool) -> Run:
     """The first run that is sound, or else the last. With any setting of the user's, there is one run."""
+    _check(options.pymc)
     require_linker()
     graph, seeds = to_pymc(spec, explicit), np.random.default_rng(options.seed)
     latents = [latent.name for latent in spec.family.latents if explicit and latent.name in graph.named_vars]
@@ -33,7 +39,8 @@ def sample_through_pymc(spec: Spec, options: Options, explicit: bool) -> Run:
             "chains": options.chains,
             "cores": min(options.cores, options.chains),
         }
-        ours |= {} if {"step", "nuts"} & options.pymc.keys() else {"target_accept": setting.target_accept}
+        if options.target_accept or "target_accept" not in options.pymc.get("nuts", {}):
+            ours["target_accept"] = setting.target_accept
         with _quiet():
             idata = pm.sample(
                 draws * setting.thin,
@@ -42,11 +49,27 @@ def sample_through_pymc(spec: Spec, options: Options, explicit: bool) -> Run:
                 progressbar=Progress(options.progressbar).shown,
                 **{"compute_convergence_checks": False, **ours, **options.pymc},
             )
+        sizes = idata["posterior"].sizes if "posterior" in idata else {}
+        if (sizes.get("chain"), sizes.get("draw")) != (options.chains, draws * setting.thin):
+            raise KeyboardInterrupt  # which PyMC catches, to return the draws so far
         return trace_of(spec, idata, latents, setting.thin)
 
     named = [replace(rung, name=f"PyMC's {rung.name}") for rung in ladder]
     trace, diagnosis = until_sound(spec, run, named, options, Progress(shown=False))
     return Run(by_variable(spec, trace.cells), trace.statistics, diagnosis, trace.others)
+
+
+def _check(names: Iterable[str]) -> None:
+    """Refuse what `pm.sample` does not name, since some of its samplers would pass over it in silence."""
+    known = {*inspect.signature(pm.sample).parameters, *(method.name for method in STEP_METHODS)} - {"kwargs"}
+    for name in names:
+        if name in _RESERVED:
+            raise PmglmError(f"fit() cannot pass {name}= on to PyMC. Call pm.sample yourself, on model.to_pymc().")
+        if name not in known:
+            raise PmglmError(
+                f"Neither fit() nor pm.sample takes {name!r}.{did_you_mean(name, known)} "
+                "Settings of NUTS go in nuts={...}."
+            )
 
 
 def trace_of(spec: Spec, idata: xr.DataTree, latents: list[str], thin: int = 1) -> Trace:

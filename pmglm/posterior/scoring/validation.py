@@ -70,8 +70,8 @@ def leave_one_out(posterior: Posterior, efficiency: float, refit: Options | None
         log_weights += log_likelihood
         return np.stack([psis.log_sum_exp(log_weights), _log_mean_exp(log_likelihood), k])
 
-    blocks = posterior.map(lambda block: score(spec.family.compiled("log_density", block.at)))
-    elpd, within, k = np.concatenate(list(blocks), axis=1)
+    batches = posterior.map(lambda batch: score(spec.family.compiled("log_density", batch.at)))
+    elpd, within, k = np.concatenate(list(batches), axis=1)
     if (integrated := alone(posterior, score)) is not None:
         lone, scores = integrated
         elpd[lone], _, k[lone] = scores
@@ -101,7 +101,7 @@ def k_fold(
         for fold in _deal(counts.astype(np.int64), k, rng)
     )
     options = replace(options, draws=min(options.draws, _FOLD_DRAWS))
-    within = posterior.map(lambda block: _log_mean_exp(spec.family.compiled("log_density", block.at)))
+    within = posterior.map(lambda batch: _log_mean_exp(spec.family.compiled("log_density", batch.at)))
     table = _table(posterior, _refitted(posterior, options, folds), np.concatenate(list(within)))
     return Scores(table, posterior.size, k, groups)
 
