@@ -5,10 +5,9 @@ import pytensor
 import pytest
 
 import pmglm
-from pmglm import LKJ, Horseshoe, Prior
-from pmglm.inference.coordinates.target import Target
-from pmglm.inference.modes.mode import find_mode
+from pmglm import Prior
 from tests.families.cases import CASES
+from tests.graph.engines import assert_same_density_and_gradient
 
 pytestmark = [pytest.mark.usefixtures("uncompiled"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
@@ -40,15 +39,6 @@ FEATURES = {
     "cutpoints": ("ordinal", {"formula": "y ~ x + n"}),
     "a user's cutpoints": ("ordinal", {"formula": "y ~ n", "priors": {"cutpoint": Prior("Normal", sigma=3)}}),
     "bounded cutpoints": ("ordinal", {"formula": "y ~ 1", "priors": {"cutpoint": Prior("Uniform", lower=-2, upper=3)}}),
-    "correlated groups": ("poisson", {"formula": "y ~ x + (1 + x + n | f)", "priors": {"cor(f)": LKJ(1.5)}}),
-    "anchored groups": ("poisson", {"formula": "y ~ x*n + (1 + n | f)"}),
-    "independent groups": ("bernoulli", {"formula": "y ~ (1 + x || f)", "priors": {"sd(x|f)": Prior("Normal")}}),
-    "smooths": ("gaussian", {"formula": "y ~ n + s(x, k=5)"}),
-    "horseshoes": ("poisson", {"formula": "y ~ x + f + n", "priors": {"f": Horseshoe(), "n": Horseshoe()}}),
-    "two horseshoes": (
-        "gaussian",
-        {"formula": "y ~ x + f + n", "priors": {"f": Horseshoe(), "coefficients": Horseshoe(slab_df=6)}},
-    ),
 }
 
 
@@ -58,48 +48,9 @@ def model_of(family, arguments):
     return pmglm.Model(**{**case, "data": data, **arguments})
 
 
-def coordinates(model, graph):
-    """The default route's density, points near its mode, and the map from its coordinates to PyMC's."""
-    target = Target(model._spec)
-    mode = find_mode(target, 1)
-    program, cells = target.program(mode.approximations)
-    named = {hyper.variable.name: found for hyper, found in cells.hypers.items()} | dict(cells.variables)
-    density = program.finish(np.arange(program.cells))
-    free = [graph.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs) for rv in graph.free_RVs]
-    forward = pytensor.function(graph.free_RVs, free)
-
-    def to_pymc(x):
-        values = density.report(x)
-        return forward(*[values[named[rv.name]].reshape([-1] * rv.ndim) for rv in graph.free_RVs])
-
-    noise = 0.3 * np.random.default_rng(0).standard_normal((3, density.size))
-    noise[:, : target.head] = noise[:, : target.head] @ mode.peak.root.T
-    steps = np.append(np.linalg.norm(mode.peak.root, axis=1), np.ones(density.size - target.head))
-    return density, mode.peak.point + noise, steps, to_pymc
-
-
 @pytest.mark.parametrize("feature", FEATURES)
 def test_density_and_gradient_are_the_default_routes(feature):
-    model = model_of(*FEATURES[feature])
-    graph = model.to_pymc()
-    density, points, steps, to_pymc = coordinates(model, graph)
-    theirs = pytensor.function(graph.value_vars, [graph.logp(), graph.dlogp()])
-
-    def jacobian(x):
-        moves = 1e-5 * np.diag(steps)
-        return np.array([np.hstack(to_pymc(x + h)) - np.hstack(to_pymc(x - h)) for h in moves]) / (
-            2e-5 * steps[:, None]
-        )
-
-    gaps = [density(x)[0] - theirs(*to_pymc(x))[0] - np.linalg.slogdet(jacobian(x))[1] for x in points]
-    assert np.isfinite(gaps).all()
-    np.testing.assert_allclose(gaps, gaps[0], rtol=0, atol=1e-6)
-
-    x, direction = points[0], points[1] - points[2]
-    above, below = (np.linalg.slogdet(jacobian(x + h * direction))[1] for h in (1e-3, -1e-3))
-    slope = direction @ jacobian(x) @ theirs(*to_pymc(x))[1] + (above - below) / 2e-3
-    assert slope == pytest.approx(direction @ density(x)[1], abs=1e-4)
-    assert np.isfinite(theirs(*graph.initial_point().values())[0])
+    assert_same_density_and_gradient(model_of(*FEATURES[feature]))
 
 
 @pytest.mark.parametrize("family", CASES)
