@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from pmglm.terms import registry
+
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
@@ -20,6 +22,7 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "KINDS", [*registry.KINDS])  # a page may add its own
     monkeypatch.setitem(sys.modules, "manual", module := types.ModuleType("manual"))
     for block in blocks(page):
         exec(compile(block, str(page), "exec"), vars(module))
