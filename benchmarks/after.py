@@ -7,7 +7,7 @@ these calls does not depend on where the draws came from.
 import argparse
 from dataclasses import replace
 
-from benchmarks.measure import apart, figure, row, timed
+from benchmarks.measure import NoResult, add_limits, apart, attempt, figure, row, timed
 from benchmarks.workloads import Workload, fit_bambi, fit_pmglm
 
 MODELS = {"logit": Workload("bernoulli", 1000), "negative binomial": Workload("negative_binomial", 1000)}
@@ -54,17 +54,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 100_000])
     parser.add_argument("--models", nargs="+", default=list(MODELS))
-    parser.add_argument("--timeout", type=int, default=120)
+    add_limits(parser, timeout=120)
     arguments = parser.parse_args()
+    limits = {"timeout": arguments.timeout, "memory": arguments.memory}
     row("model", "rows", "call", "pmglm, s", "Bambi, s", "ratio", header=True)
     for model in arguments.models:
         for rows in arguments.rows:
             own, other = apart("after:ours", model, rows), {}
             # On a large table each of Bambi's calls gets a process, since one may run out of memory or time.
             for calls in [list(own)] if rows < 10_000 else [[name] for name in own]:
-                other |= apart("after:theirs", model, rows, calls, timeout=arguments.timeout) or {}
+                found = attempt(apart, "after:theirs", model, rows, calls, **limits)
+                other |= dict.fromkeys(calls, found) if isinstance(found, NoResult) else found
             for name, seconds in own.items():
-                cells = (figure(other[name]), figure(other[name] / seconds)) if name in other else ("no result", "")
+                peer = other[name]
+                cells = (peer, "") if isinstance(peer, NoResult) else (figure(peer), figure(peer / seconds))
                 row(model, f"{rows:,}", name, figure(seconds), *cells)
 
 

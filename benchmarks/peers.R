@@ -2,14 +2,16 @@
 arguments <- as.list(setNames(commandArgs(TRUE), c("tool", "table", "formula", "family", "seed")))
 suppressMessages(library(arguments$tool, character.only = TRUE))
 table <- read.csv(arguments$table, stringsAsFactors = TRUE)
-formula <- as.formula(arguments$formula)
+formula <- as.formula(gsub("\\bC\\(", "factor(", arguments$formula))
 seed <- as.integer(arguments$seed)
 cores <- parallel::detectCores()
 
 by_rstanarm <- function() {
-  family <- switch(arguments$family, poisson = poisson(), negative_binomial = neg_binomial_2(), binomial(arguments$family))
+  family <- switch(arguments$family,
+    gaussian = gaussian(), poisson = poisson(), negative_binomial = neg_binomial_2(), binomial(arguments$family))
   fitter <- if (grepl("|", arguments$formula, fixed = TRUE)) stan_glmer else stan_glm
-  as.array(fitter(formula, table, family = family, QR = TRUE, init_r = 0.1, cores = cores, seed = seed, refresh = 0))
+  several <- length(attr(terms(lme4::nobars(formula)), "term.labels")) > 1  # QR needs more than one predictor
+  as.array(fitter(formula, table, family = family, QR = several, init_r = 0.1, cores = cores, seed = seed, refresh = 0))
 }
 
 # Its logit and Poisson samplers are random walks, so they get the usual scaling and longer chains.
