@@ -1,6 +1,7 @@
 """All that a design learnt from its table: enough to code new rows, and to be saved as JSON."""
 
 import copy
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
@@ -12,7 +13,7 @@ from pmglm.design.layouts import Layout, Matrices, Predictor
 from pmglm.design.plan import Plan, make_plan
 from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import column_names
-from pmglm.formula.factors import Factor, Order, from_numbers
+from pmglm.formula.factors import Factor, Known, Order, from_numbers
 from pmglm.formula.scope import Scope
 from pmglm.formula.spelling import matched, warn_of_lookalikes
 from pmglm.formula.table import Table, Values, missing_error
@@ -31,6 +32,9 @@ class Column:
     group: bool = False
     response: bool = False  # its per-row data too
     weight: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "levels", Known.of(self.levels))
 
     @property
     def boolean(self) -> bool:
@@ -112,7 +116,7 @@ class Schema:
             "absorb_intercept": self.plan.absorb_intercept,
             "dot": list(self.plan.dot),
             "columns": {name: asdict(c) | {"levels": list(c.levels)} for name, c in self.columns.items()},
-            "learnt": copy.deepcopy(self.learnt),
+            "learnt": json.loads(json.dumps(self.learnt)),
             "labels": {key: list(layout.labels) for key, layout in self.layouts.items()},
         }
 

@@ -101,7 +101,7 @@ def as_factor(node: Node, scope: Scope, *, allow_unseen: bool = False) -> Factor
     if not isinstance(value, Factor):
         checked = finite(as_numbers(value, node), node.text, scope)
         found = from_numbers(value if value.dtype == bool else checked)
-        value = found.recoded(scope.learn(f"levels of {node.key}", lambda: list(found.levels)))
+        value = found.recoded(scope.learn_levels(f"levels of {node.key}", lambda: list(found.levels)))
     return value if allow_unseen else _all_seen(value, node)
 
 
@@ -172,6 +172,8 @@ def _factor(call: Node, scope: Scope, allow_unseen: bool = False) -> Factor:
             raise PmglmError(f"In {call.text}, the contrast must be Treatment('level') or Sum.")
         base = bind(coding, "omit" if coding.calls("Sum") else "reference", required=0)[0] or base
     factor = as_factor(x, scope, allow_unseen=allow_unseen)
+    if levels is None and base is None and coding is None and not call.calls("S"):
+        return replace(factor, sum_coded=False)
     order = list(factor.levels)
     if levels is not None:
         declared = list(dict.fromkeys(map(label, constants(levels))))

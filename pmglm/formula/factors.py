@@ -1,7 +1,7 @@
 """Factors: integer codes into named levels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal, Self
@@ -13,6 +13,23 @@ from pmglm.arrays import Bools, Ints
 from pmglm.errors import PmglmError
 
 type Order = Literal["text", "numbers", "declared"]
+
+
+class Known(tuple[str, ...]):
+    """The fitted levels, with look-up tables that make matching a row cost the same however many they are."""
+
+    @classmethod
+    def of(cls, levels: Sequence[str]) -> "Known":
+        return levels if isinstance(levels, Known) else cls(levels)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Known, (tuple(self),)
+
+    def codes(self, key: Callable[[str], Any] = str) -> dict[Any, int]:
+        """Each level's code, under what this function makes of its name."""
+        if key not in (tables := vars(self).setdefault("tables", {})):
+            tables[key] = {key(level): code for code, level in enumerate(self)}
+        return tables[key]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +46,29 @@ class Factor:
     def counts(self) -> Ints:
         return np.bincount(self.codes + 1, minlength=len(self.levels) + len(self.unseen) + 1)[1:]
 
+    def name(self, code: int) -> str:
+        """The level that a code stands for."""
+        return self.levels[code] if code < len(self.levels) else self.unseen[code - len(self.levels)]
+
+    def _used(self) -> list[int]:
+        """The codes that occur, in order."""
+        return sorted(code for code in pd.unique(self.codes).tolist() if code >= 0)
+
     def occurring(self) -> list[str]:
-        return [level for level, count in zip(self.levels, self.counts().tolist(), strict=False) if count]
+        return [self.levels[code] for code in self._used() if code < len(self.levels)]
 
     def recoded(self, levels: Sequence[str]) -> Self:
         """The same rows as codes into `levels`. Any other level that occurs becomes unseen."""
-        levels, own = tuple(levels), self.levels + self.unseen
-        if own == levels:
-            return replace(self, levels=levels, unseen=())
-        position = {level: code for code, level in enumerate(levels)}
-        mapping = np.full(len(own) + 1, -1)
-        for code in np.flatnonzero(self.counts()).tolist():
-            level = own[code] if own[code] in position else own[code].strip()
-            mapping[code] = position.setdefault(level, len(position))
-        return replace(self, codes=mapping[self.codes], levels=levels, unseen=tuple(position)[len(levels) :])
+        known = Known.of(levels)
+        if not self.unseen and (self.levels is known or self.levels == known):
+            return replace(self, levels=known)
+        position, unseen = known.codes(), dict[str, int]()
+        mapping = np.empty(len(self.levels) + len(self.unseen) + 1, np.int64)
+        mapping[-1] = -1
+        for code in self._used():
+            level = name if (name := self.name(code)) in position else name.strip()
+            mapping[code] = position[level] if level in position else unseen.setdefault(level, len(known) + len(unseen))
+        return replace(self, codes=mapping[self.codes], levels=known, unseen=tuple(unseen))
 
 
 def label(value: Any) -> str:

@@ -1,9 +1,14 @@
 """Expressions as the levels by which rows are grouped."""
 
+from functools import partial
+from operator import getitem
+
+import pandas as pd
+
 from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import Product
 from pmglm.formula.expressions import FACTOR_FUNCTIONS, as_factor
-from pmglm.formula.factors import Factor, from_numbers, quoted
+from pmglm.formula.factors import Factor, quoted
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
 
@@ -16,15 +21,19 @@ def grouping_factor(product: Product, scope: Scope) -> Factor:
             _check_discrete(node, part)
     if len(parts) == 1:
         return parts[0]
-    # Quotes keep ("a:b", "c") apart from ("a", "b:c").
-    first, *others = ([repr(s) if ":" in s else s for s in part.levels + part.unseen] for part in parts)
-    codes, names = parts[0].codes, first
-    for part, levels in zip(parts[1:], others, strict=True):
-        pairs = from_numbers(codes * len(levels) + part.codes)
-        cells = (divmod(int(pair), len(levels)) for pair in pairs.levels)
-        codes, names = pairs.codes, [f"{names[outer]}:{levels[inner]}" for outer, inner in cells]
-    known = scope.learn(f"levels of {':'.join(node.key for node in product)}", lambda: names)
+    codes, name = parts[0].codes, partial(_quoted_level, parts[0])
+    for part in parts[1:]:
+        count = len(part.levels) + len(part.unseen)
+        codes, pairs = pd.factorize(codes * count + part.codes, sort=True)
+        names = [f"{name(pair // count)}:{_quoted_level(part, pair % count)}" for pair in pairs.tolist()]
+        name = partial(getitem, names)
+    known = scope.learn_levels(f"levels of {':'.join(node.key for node in product)}", lambda: names)
     return Factor(codes, tuple(names), "declared").recoded(known)
+
+
+def _quoted_level(factor: Factor, code: int) -> str:
+    """Quotes keep ("a:b", "c") apart from ("a", "b:c")."""
+    return repr(name) if ":" in (name := factor.name(code)) else name
 
 
 def _check_discrete(node: Node, factor: Factor) -> None:

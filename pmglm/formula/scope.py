@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, name_rows
+from pmglm.formula.factors import Known
 from pmglm.formula.table import Values
 
 
@@ -29,6 +30,11 @@ class Scope:
             value = compute()
             self.learnt[key] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
         return self.learnt[key]
+
+    def learn_levels(self, key: str, compute: Callable[[], Any]) -> Known:
+        """As `learn`, for the names of levels."""
+        self.learnt[key] = levels = Known.of(self.learn(key, compute))
+        return levels
 
     def refuse(self, bad: Bools, problem: str, way_out: str) -> None:
         """Raise if any row is bad, naming the rows."""

@@ -8,7 +8,7 @@ from decimal import Decimal
 from unicodedata import normalize
 
 from pmglm.errors import PmglmError, PmglmWarning, listing
-from pmglm.formula.factors import Factor, Order, quoted
+from pmglm.formula.factors import Factor, Known, Order, quoted
 
 NO_VALUE = {"?", ".", "n/a", "#n/a", "n.a.", "nan", "<na>", "null", "#value!", "#div/0!", "#ref!"}
 _INVISIBLE = re.compile(r"[\s\x00-\x1f\u200b-\u200f\ufeff]")
@@ -44,10 +44,11 @@ def matched(name: str, new: Factor, levels: tuple[str, ...], order: Order) -> Fa
     factor = new.recoded(levels)
     if not factor.unseen:
         return factor
-    fitted = {_meaning(level): level for level in levels}
+    fitted = Known.of(factor.levels).codes(_meaning)
     present, names = set(factor.occurring()), []
     for level in factor.unseen:
-        names.append(match := fitted.get(meaning := _meaning(level), level))
+        meaning = _meaning(level)
+        names.append(match := levels[fitted[meaning]] if meaning in fitted else level)
         if match == level:
             continue
         if len(fitted) < len(levels):
@@ -68,7 +69,10 @@ def matched(name: str, new: Factor, levels: tuple[str, ...], order: Order) -> Fa
 def warn_of_lookalikes(name: str, groups: Factor) -> None:
     """Warn of new groups that differ from fitted ones only by punctuation, accents or zeros, as "S-01" and "s1"."""
     if unseen := {_words(level): level for level in groups.unseen if not _NUMERAL.fullmatch(level)}:
-        pairs = [f"{unseen[words]!r} and {level!r}" for level in groups.levels if (words := _words(level)) in unseen]
+        fitted = Known.of(groups.levels).codes(_words)
+        pairs = [
+            f"{level!r} and {groups.levels[fitted[words]]!r}" for words, level in unseen.items() if words in fitted
+        ]
         if pairs:
             warnings.warn(
                 f"Column {name!r} has groups that were not fitted but look like fitted ones: {listing(pairs, 3)}. "

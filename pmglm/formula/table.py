@@ -190,7 +190,9 @@ def _convert(name: str, series: pd.Series, as_factor: bool) -> tuple[Values, Any
     """The values and, unless they are a factor, where they are missing."""
     dtype, array = series.dtype, series.array
     if isinstance(dtype, pd.CategoricalDtype):
-        return labelled(array.codes, dtype.categories.tolist(), "declared"), None
+        if as_factor and len(array) < len(dtype.categories):  # a few rows need not pay for every category
+            array = array.remove_unused_categories()
+        return labelled(array.codes, array.categories.tolist(), "declared"), None
     if dtype.kind == "b":
         return array.to_numpy(bool, copy=True, na_value=False), np.asarray(array.isna())
     if dtype.kind in "iuf":

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Ints
 from pmglm.design import Matrices, Predictor
 from pmglm.errors import PmglmError
 from pmglm.families.at import At
@@ -21,11 +22,13 @@ from pmglm.terms import Block, Lookup, Variable
 BATCH = 2**17
 """Rows x draws in a batch: small enough to stay in a core's cache, large enough to outweigh Python."""
 
+_NARROW = 8
+"""In a matrix with more columns, those that are 0 on every row of a batch, as most of a factor's are, are skipped."""
 
-def _evenly(values: np.ndarray, draws: int) -> np.ndarray:
-    """This many evenly spaced draws from an array of chains x draws, as one chain."""
-    chains, length, *_ = values.shape
-    return values[np.divmod(np.arange(draws) * (chains * length) // draws, length)][None]
+
+def _evenly(shape: tuple[int, ...], draws: int) -> tuple[Ints, Ints]:
+    """The index of this many evenly spaced draws in an array of chains x draws."""
+    return np.divmod(np.arange(draws) * (shape[0] * shape[1]) // draws, shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,33 @@ class Batch:
     rows: Matrices
     at: At  # parameters are rows x draws, or 1 x draws if constant; data columns are rows x 1
     rng: np.random.Generator  # this batch's own
+
+
+class _Thinned(Mapping[str, Floats]):
+    """Some of the draws, as one chain. A variable is copied only when the whole of it is asked for."""
+
+    def __init__(self, source: Mapping[str, Floats], chosen: tuple[Ints, Ints]) -> None:
+        self.source, self.chosen = source, chosen  # the chain of each, and its place in it
+        self._copies: dict[str, Floats] = {}
+
+    def __getitem__(self, name: str) -> Floats:
+        if name not in self._copies:
+            self._copies[name] = self.source[name][self.chosen][None]
+        return self._copies[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.source)
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+
+def _elements(values: Mapping[str, Floats], name: str, codes: Ints) -> Floats:
+    """These elements of a vector x all draws. No other element is read."""
+    if isinstance(values, _Thinned):
+        return values.source[name][*values.chosen, codes[:, None]]
+    chains, draws, _ = values[name].shape
+    return np.moveaxis(values[name], -1, 0)[codes].reshape(len(codes), chains * draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +83,7 @@ class Posterior:
         chains, draws, *_ = self.values[self.spec.variables[0].name].shape
         return chains, draws
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.shape[0] * self.shape[1]
 
@@ -72,11 +102,11 @@ class Posterior:
         """This many evenly spaced draws, as one chain; all of them if None or more than there are."""
         if draws is None or whole("draws", draws) >= self.size:
             return self
-        return replace(self, values={name: _evenly(values, draws) for name, values in self.values.items()})
+        return replace(self, values=_Thinned(self.values, _evenly(self.shape, draws)))
 
     def among(self, values: np.ndarray) -> np.ndarray:
         """These draws' part of an array of chains x draws that was sampled with them, before any thinning."""
-        return values if values.shape[:2] == self.shape else _evenly(values, self.size)
+        return values if values.shape[:2] == self.shape else values[_evenly(values.shape, self.size)][None]
 
     def rng(self, *purpose: object) -> np.random.Generator:
         """A generator that the seed and the purpose, which may be any plain values, decide."""
@@ -104,21 +134,23 @@ class Posterior:
 
     def _effects(self, part: Part, block: Block, rows: Lookup) -> list[Floats]:
         """Rows x draws for each of the block's effects. Those of an unseen level are the same in every call."""
-        laid_out = (self.once(v.label, partial(np.ascontiguousarray, self.flat(v))) for v in block.variables)
-        effects = [by_level.take(rows.codes, axis=0, mode="clip") for by_level in laid_out]
+        which, codes = pd.factorize(rows.codes)
+        effects = [_elements(self.values, v.name, np.minimum(codes, block.levels - 1)) for v in block.variables]
         rng = partial(self.rng, "new group", part.name, part.blocks.index(block))
-        for code in set(rows.codes[rows.codes >= block.levels].tolist()):
-            for effect, values in zip(
-                effects, block.unseen(self, rows.new_levels[code - block.levels], rng), strict=True
-            ):
-                effect[rows.codes == code] = values
-        return effects
+        for k in np.flatnonzero(codes >= block.levels):
+            unseen = block.unseen(self, rows.new_levels[codes[k] - block.levels], rng)
+            for effect, values in zip(effects, unseen, strict=True):
+                effect[k] = values
+        return effects if len(codes) == len(which) else [effect[which] for effect in effects]
 
     def eta(self, part: Part, predictor: Predictor) -> Floats:
         """Rows x draws, or 1 x draws for a constant parameter."""
+        coefficients = self.coefficients(part)
         if part.constant:
-            return self.coefficients(part)
-        return part.eta(predictor, self.coefficients(part), partial(self._effects, part))
+            return coefficients
+        if len(coefficients) > _NARROW and (used := predictor.x.any(axis=0)).mean() < 0.5:
+            predictor, coefficients = replace(predictor, x=predictor.x[:, used]), coefficients[used]
+        return part.eta(predictor, coefficients, partial(self._effects, part))
 
     def at(self, rows: Matrices, data: Mapping[str, Floats]) -> At:
         """The family's argument on these rows, whose columns from `Family.observe` are `data`."""

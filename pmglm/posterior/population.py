@@ -6,11 +6,12 @@ average over groups is an integral with a dimension for each parameter that has 
 
 import functools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Bools, Floats
 from pmglm.design import Predictor
 from pmglm.families.at import At, Linked
 from pmglm.posterior.draws import Posterior
@@ -66,27 +67,49 @@ def _rule(sd: float, dimensions: int) -> tuple[Floats, Floats]:
     return points, weights / weights.sum()
 
 
-def integrate(function: Callable[[At], list[Floats]], at: At, sds: Mapping[str, Floats]) -> list[Floats]:
-    """The expectation of each of the function's arrays, when normals with these sds are added to the etas."""
+def integrate(
+    function: Callable[[At], list[Floats]],
+    at: At,
+    sds: Mapping[str, Floats],
+    steepness: Mapping[str, float] | None = None,
+) -> list[Floats]:
+    """The expectation of each of the function's arrays, when normals with these sds are added to the etas.
+
+    The function may be as steep as exp(k eta), where k is the parameter's `steepness`: by default 1, and 0 for a
+    polynomial.
+    """
     typical = function(at)
-    sds = {
-        name: sd
-        for name, sd in sds.items()
-        if not all(map(np.array_equal, typical, function(shifted(at, {name: sd}))))  # as sigma leaves E[y]
-    }
+    sds = {name: sd for name, sd in sds.items() if not _straight(function, at, name, sd, typical)}
     if not sds:
         return typical
-    sizes = np.searchsorted(SIZES[:-1], functools.reduce(np.maximum, sds.values()))
+    largest = functools.reduce(np.maximum, (sd * (steepness or {}).get(name, 1) for name, sd in sds.items()))
+    sizes = np.searchsorted(SIZES[:-1], largest)
     found = [np.empty(at.shape) for _ in typical]
     for size in np.unique(sizes):
-        chosen = np.broadcast_to(sizes == size, at.shape)
-        some = at.select(chosen)
-        some_sds = {name: np.broadcast_to(sd, at.shape)[chosen] for name, sd in sds.items()}
+        take, place = _selection(sizes == size, at.shape)
+        some, some_sds = at.map(take), {name: take(sd) for name, sd in sds.items()}
         totals = np.zeros((len(found), *some.shape))
         for point, weight in zip(*_rule(SIZES[size], len(sds)), strict=True):
             shifts = {name: z * sd for z, (name, sd) in zip(point, some_sds.items(), strict=True)}
             for total, value in zip(totals, function(shifted(some, shifts)), strict=True):
                 total += weight * value
         for array, total in zip(found, totals, strict=True):
-            array[chosen] = total
+            array[place] = total
     return found
+
+
+def _straight(function: Callable[[At], list[Floats]], at: At, name: str, sd: Floats, typical: list[Floats]) -> bool:
+    """Whether the function is linear in this eta, as E[y] is under the identity link, or is not changed by it."""
+    above, below = (function(shifted(at, {name: shift})) for shift in (sd, -sd))
+    return all(
+        (abs(up + down - 2 * middle) <= 1e-13 * (abs(up) + abs(down))).all()
+        for up, down, middle in zip(above, below, typical, strict=True)
+    )
+
+
+def _selection(mask: Bools, shape: tuple[int, ...]) -> tuple[Callable[[Floats], Floats], Any]:
+    """A function that takes the mask's elements from an array, and their index in an array of the whole shape."""
+    if mask.shape == (1, shape[-1]) and shape[-1] > 1:  # whole draws are taken, so what rows share stays shared
+        return lambda array: array if array.shape[-1] == 1 else array.compress(mask[0], axis=1), np.s_[:, mask[0]]
+    whole = np.broadcast_to(mask, shape)
+    return lambda array: np.broadcast_to(array, shape)[whole], whole

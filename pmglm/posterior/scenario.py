@@ -14,6 +14,7 @@ from pmglm.errors import PmglmError, did_you_mean, listing, name_rows, warn
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
 from pmglm.families.kernels import evaluate
+from pmglm.formula.factors import Factor
 from pmglm.formula.table import Table
 from pmglm.numerics.distinct import distinct
 from pmglm.posterior.draws import BATCH, Posterior
@@ -172,9 +173,16 @@ class Scenario:
         return replace(self, rows=replace(self.rows, predictors=predictors))
 
     def distinct(self) -> tuple[Ints, Ints]:
-        """See `distinct`: rows are equal if their predictions must be."""
+        """See `distinct`: rows are equal if their predictions must be. Those of one group come together."""
         columns = [column for predictor in self.predictors.values() for column in predictor.columns()]
-        return distinct([*self.data.values(), *columns], len(self))
+        first, which = distinct([*self.data.values(), *columns], len(self))
+        order = np.argsort(self.locality()[first], kind="stable")
+        return first[order], np.argsort(order)[which]
+
+    def locality(self) -> Ints:
+        """Each row's level of the factor that has most. In this order the draws of effects are read most quickly."""
+        codes = [rows.codes for p in self.predictors.values() for rows in p.lookups if not rows.typical]
+        return max(codes, key=lambda some: some.max(initial=0), default=np.zeros(len(self), int))
 
     def slices(self, slabs: int = 1) -> Iterator[slice]:
         """The rows, in runs of this many slabs that each stay in a core's cache."""
@@ -194,7 +202,9 @@ class Scenario:
         if self.groups == "own" or not levels.population:
             return rows
         if self.groups == "new":
-            return replace(rows, codes=rows.codes + len(levels.levels), new_levels=levels.levels + rows.new_levels)
+            codes, used = pd.factorize(rows.codes)
+            names = map(Factor(rows.codes, levels.levels, "declared", rows.new_levels).name, used.tolist())
+            return replace(rows, codes=codes + len(levels.levels), new_levels=tuple(names))
         return replace(rows, typical=True)
 
     def regrouped(self) -> Matrices:

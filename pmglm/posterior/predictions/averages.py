@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import responses
@@ -75,14 +76,15 @@ class Cohort:
         weights = (np.ones(len(frame)) if rows.weights is None else rows.weights) * responses.units(
             rows.response.columns
         )
-        frame, weights = frame[weights > 0], weights[weights > 0]
+        used = weights > 0
+        frame, weights = frame[used], weights[used]
         if not len(frame):
             raise PmglmError("There are no rows, or none with any weight, to average over.")
         cells, names = _cells(frame, by, data is None)
         columns = (frame[name] for name in _predictors(spec) if name in frame and name not in given)
         codes = [column.to_numpy() if column.dtype == float else pd.factorize(column)[0] for column in columns]
         first, which = distinct([cells, *codes], len(frame))
-        order = np.argsort(cells[first], kind="stable")
+        order = np.lexsort((Scenario(posterior, rows, {}, groups).locality()[used][first], cells[first]))
         merged, first = np.bincount(which, weights)[order], first[order]
         return cls(posterior, frame.iloc[first], merged, cells[first], names, groups)
 
@@ -109,7 +111,8 @@ class Cohort:
         @np.errstate(all="ignore")
         def run(positions: slice) -> tuple[slice, list[Floats], Bools]:
             slab, cells = scenario.slab(positions), self.cells[positions]
-            weights = (np.arange(cells[0], cells[-1] + 1)[:, None] == cells) * shares[positions]
+            starts = np.searchsorted(cells, np.arange(cells[0], cells[-1] + 2))
+            weights = sparse.csr_array((shares[positions], np.arange(len(cells)), starts))
             return slice(cells[0], cells[-1] + 1), [weights @ v for v in function(slab)], slab.rows_beyond()
 
         totals, beyond = None, []

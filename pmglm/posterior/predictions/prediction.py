@@ -90,7 +90,7 @@ def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
     if not len(scenario):
         return Results(index=index, columns=columns, dtype=float)
     first, which = scenario.distinct()
-    scenario = scenario if len(first) == len(scenario) else scenario.take(first)
+    scenario = scenario if np.array_equal(first, np.arange(len(scenario))) else scenario.take(first)
 
     @np.errstate(all="ignore")
     def run(positions: slice) -> Floats:

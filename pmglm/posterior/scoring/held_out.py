@@ -75,25 +75,22 @@ def _without(
     posterior: Posterior, levels: Chosen, positions: Ints, function: Callable[[Batch, dict[str, Floats]], Floats]
 ) -> Floats:
     """The function of batches in which these levels' effects are 0, and of the sd they add to each part."""
-    values = dict(posterior.values)
-    for part, terms in levels.items():
-        for term in part.blocks:
-            if term.lookup in terms:
-                values |= {v.name: np.where(terms[term.lookup], 0.0, values[v.name]) for v in term.variables}
+    rows = posterior.spec.rows.take(positions)
+    kept = {part.formula: _only(terms, part.predictor(rows), False) for part, terms in levels.items() if part.formula}
 
     def one(batch: Batch) -> Floats:
-        predictors = {part: _only(terms, part.predictor(batch.rows)) for part, terms in levels.items()}
+        predictors = {part: _only(terms, part.predictor(rows).take(batch.positions)) for part, terms in levels.items()}
         sds = {part.name: spreads(posterior, part, predictor) for part, predictor in predictors.items()}
         return function(batch, {name: sd for name, sd in sds.items() if sd.any()})
 
-    batches = replace(posterior, values=values).map(one, posterior.spec.rows.take(positions), "held out")
+    batches = posterior.map(one, replace(rows, predictors={**rows.predictors, **kept}), "held out")
     return np.concatenate(list(batches), axis=-1)
 
 
-def _only(levels: dict[int | None, Bools], predictor: Predictor) -> Predictor:
-    """The predictor with the columns of group effects set to 0, except on rows of these levels."""
+def _only(levels: dict[int | None, Bools], predictor: Predictor, chosen: bool = True) -> Predictor:
+    """The predictor with the columns of group effects set to 0, except on rows of these levels, or of the others."""
     groups = (
-        replace(rows, x=rows.x * (levels[number][rows.codes, None] if number in levels else 0.0))
+        replace(rows, x=rows.x * ((levels[number][rows.codes, None] if number in levels else False) == chosen))
         for number, rows in enumerate(predictor.lookups)
     )
     return replace(predictor, lookups=tuple(groups))

@@ -57,14 +57,33 @@ def loo_weights(log_likelihood: Floats, length: int) -> tuple[Floats, Floats]:
     return log_ratios, np.where(fitted, k, np.where(cutoff > 0.5, 0.0, np.inf))[:, 0]
 
 
+def _mean_log1p(grid: Floats, excess: Floats) -> Floats:
+    """For each row and each t of its grid, the mean of log(1 + t x) over the row's x.
+
+    Logarithms are the cost, so one serves four x: the product of their 1 + t x is a quartic in t.
+    """
+    rows, n = excess.shape
+    largest = excess[:, -1:]  # the unit, which keeps the powers in range
+    fours = np.pad(excess / largest, ((0, 0), (0, -n % 4))).reshape(rows, 4, -1)
+    coefficients = np.zeros((rows, 5, fours.shape[2]))
+    coefficients[:, 0] = 1
+    for x in fours.swapaxes(0, 1):
+        coefficients[:, 1:] += coefficients[:, :-1] * x[:, None]
+    t = grid * largest
+    huge = (abs(t) > 1e70).any(axis=1)  # their fourth powers would overflow
+    terms = np.cumprod(np.repeat(np.where(huge[:, None], 0.0, t)[:, :, None], 4, axis=2), axis=2) @ coefficients[:, 1:]
+    found = np.log1p(terms, out=terms).sum(axis=2) / n
+    found[huge] = np.log1p(grid[huge, :, None] * excess[huge, None, :]).mean(axis=2)
+    return found
+
+
 def _generalised_pareto(excess: Floats) -> tuple[Floats, Floats]:
     """Columns of k and sigma for sorted rows, by Zhang and Stephens (2009), with k pulled a little to 0.5."""
     n = excess.shape[1]
     points, quartile = 30 + math.isqrt(n), excess[:, int(n / 4 - 0.5), None]
     quartile = np.where(quartile > excess[:, :1], quartile, np.nan)
     grid = 1 / excess[:, -1:] + (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile)
-    terms = -grid[:, :, None] * excess[:, None, :]
-    shapes = np.log1p(terms, out=terms).mean(axis=2)
+    shapes = _mean_log1p(-grid, excess)
     profile = n * (np.log(-grid / shapes) - shapes - 1)
     theta = (grid * special.softmax(profile, axis=1)).sum(axis=1, keepdims=True)
     k = np.log1p(-theta * excess).mean(axis=1, keepdims=True)

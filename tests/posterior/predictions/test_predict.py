@@ -223,3 +223,17 @@ def test_a_response_far_from_zero_keeps_its_interval(fitted, table):
     fit, new = fitted("far ~ x", table.head(40).assign(far=lambda t: 1e9 + t.wavy)), table.head(5)
     law = stats.norm(flat(fit.draws("mu", new)), flat(fit.draws("sigma", new)))
     assert_allclose(law.cdf(fit.predict(new).y_upper.values).mean(axis=0), 0.975, atol=0.005)
+
+
+def test_thinned_draws_of_group_effects_are_those_of_the_whole_fit(multilevel, table):
+    rows = table.iloc[[5, 0, 5, 9]]
+    whole = multilevel.draws("eta", rows).values.reshape(-1, 4)
+    assert_allclose(multilevel.draws("eta", rows, draws=300)[0], whole[np.arange(300) * len(whole) // 300])
+
+
+def test_a_wide_factor_and_nested_groups_by_hand(fitted, table):
+    fit = fitted("wavy ~ x + g + (1 | f/d)", table)
+    rows = table[table.g != "g0"].head(3).astype({"g": "category"})
+    for row, eta in zip(rows.itertuples(), fit.draws("eta", rows).transpose("obs", ...), strict=True):
+        labels = ["Intercept", f"g[{row.g}]", f"1|f[{row.f}]", f"1|f:d[{row.f}:{row.d}]"]
+        assert_allclose(eta, sum(map(fit.draws, labels)) + row.x * fit.draws("x"))
