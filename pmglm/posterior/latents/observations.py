@@ -4,9 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from pmglm.arrays import Floats, Ints
-from pmglm.design import responses
 from pmglm.families.at import At
-from pmglm.families.latents import Gated, Indicator, Latent, Threshold
+from pmglm.families.latents import Gated, Indicator, Latent
 from pmglm.families.latents.conjugate import GammaLatent
 from pmglm.posterior.draws import Batch
 from pmglm.posterior.latents.recovery import Recovered
@@ -17,9 +16,7 @@ _MOST_SORTED = 1500  # observations in a sorted sample
 
 def counts(recovered: Recovered) -> Ints:
     """How many of the latent each fitted row has. Each trial has its own u, and shares any other latent."""
-    spec = recovered.posterior.spec
-    each = responses.units(spec.data) if isinstance(recovered.latent, Threshold) else 1
-    return (spec.weights * each).astype(np.int64)
+    return recovered.posterior.spec.latent_units.counts.astype(np.int64)
 
 
 def totals(recovered: Recovered, batch: Batch, held: Ints) -> Floats:
