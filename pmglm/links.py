@@ -1,15 +1,20 @@
 """Links between a parameter and its linear predictor, eta. Probabilities work in log space, unclipped."""
 
+import functools
 import math
+import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
-from pmglm.arrays import Real
+from pmglm.arrays import Floats, Real
+from pmglm.errors import PmglmError
 from pmglm.numerics import ops
+from pmglm.numerics.tabulated import Tabulated
 
 type Interval = tuple[float, float]
 
@@ -158,6 +163,24 @@ class Cloglog(Link):
         return -ops.exp(eta)
 
 
+class Loglog(Link):
+    """The mirror image of cloglog: exp(-exp(-eta))."""
+
+    name, values = "loglog", PROBABILITY
+
+    def forward(self, value: Real) -> Real:
+        return -np.log(-np.log(value))
+
+    def inverse(self, eta: Real) -> Real:
+        return ops.exp(self.log(eta))
+
+    def log(self, eta: Real) -> Real:
+        return Cloglog().log1m(-eta)
+
+    def log1m(self, eta: Real) -> Real:
+        return Cloglog().log(-eta)
+
+
 class Cauchit(Link):
     name, values, symmetric = "cauchit", PROBABILITY, True
 
@@ -172,14 +195,73 @@ class Cauchit(Link):
         return ops.where(far, ops.where(eta > 0, 1.0, 0.0), 0.5) + angle / math.pi
 
 
+@dataclass(frozen=True)
+class CdfLink(Link):
+    """The link whose inverse is the CDF of any distribution on the whole line."""
+
+    title: str = field(compare=False)
+    distribution: Tabulated = field(repr=False)
+
+    values = PROBABILITY
+
+    @classmethod
+    def of(cls, name: str, log_density: Callable[[Floats], Floats], centre: float, scale: float) -> Self:
+        return cls(name, Tabulated.of(name, log_density, centre, scale))
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.title
+
+    @property
+    def width(self) -> float:  # type: ignore[override]
+        """The interquartile range, over the logistic distribution's."""
+        return float(self.forward(0.75) - self.forward(0.25)) / (2 * math.log(3))
+
+    def forward(self, value: Real) -> Real:
+        return self.distribution.quantile(special.logit(value))
+
+    def inverse(self, eta: Real) -> Real:
+        return LOGIT.inverse(self.distribution.log_odds(eta))
+
+    def log(self, eta: Real) -> Real:
+        return LOGIT.log(self.distribution.log_odds(eta))
+
+    def log1m(self, eta: Real) -> Real:
+        return LOGIT.log1m(self.distribution.log_odds(eta))
+
+
 IDENTITY, LOG, LOGIT = Identity(), Log(), Logit()
 LINKS: dict[str, Link] = {
-    link.name: link for link in (IDENTITY, LOG, Sqrt(), Inverse(), LOGIT, Probit(), Cloglog(), Cauchit())
+    link.name: link for link in (IDENTITY, LOG, Sqrt(), Inverse(), LOGIT, Probit(), Cloglog(), Loglog(), Cauchit())
 }
-PROBABILITY_LINKS = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+CDF_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit", "robit")
+PROBABILITY_LINKS = (*CDF_LINKS, "log", "identity")
 POSITIVE_LINKS = ("log", "identity", "sqrt", "inverse")
 FREE_LINK: dict[Interval, Link] = {REAL: IDENTITY, POSITIVE: LOG, PROBABILITY: LOGIT}
 """For each domain, the link that maps it onto the whole line."""
+
+
+def link_of(link: str | Link) -> Link:
+    """The link of this name. "robit(4)" is Student's t with 4 degrees of freedom, and "robit" has 7."""
+    if isinstance(link, Link):
+        return link
+    if link in LINKS:
+        return LINKS[link]
+    found = re.fullmatch(r"robit(?:\(\s*(?:(?:df|nu)\s*=\s*)?(\d+\.?\d*|\.\d+)\s*\))?", link)
+    if not (found and 1 <= (degrees := float(found[1] or 7)) <= 1e5):
+        raise PmglmError(
+            f"There is no link {link!r}. Write 'robit', or give it from 1 to 100000 degrees of freedom, "
+            "as in 'robit(4)'."
+        )
+    return _robit(degrees)
+
+
+@functools.cache
+def _robit(degrees: float) -> CdfLink:
+    return CdfLink.of(f"robit({degrees:.15g})", stats.t(degrees).logpdf, 0.0, 1.0)
 
 
 def log_between(lower: tuple[Real, Real], upper: tuple[Real, Real]) -> Real:

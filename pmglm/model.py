@@ -41,7 +41,8 @@ class Model(Displayed):
     family
         A name such as `"poisson"`, or an object from `pmglm.families`.
     link
-        The link of the family's main parameter; by default the family's usual one.
+        The link of the family's main parameter; by default the family's usual one. For a probability or ordered
+        categories it may be any continuous distribution, as in `scipy.stats.laplace()`, whose CDF is the inverse link.
     formulas
         A formula for any other parameter, as in `{"pi": "~ x"}`.
     priors
@@ -61,7 +62,7 @@ class Model(Displayed):
         formula: str,
         data: Any,
         family: str | Family = "gaussian",
-        link: str | None = None,
+        link: Any = None,
         *,
         formulas: Mapping[str, str] | None = None,
         priors: Mapping[str, Any] | None = None,

@@ -20,7 +20,7 @@ def regression(
     formula: str,
     data: Any,
     family: str | Family = "gaussian",
-    link: str | None = None,
+    link: Any = None,
     *,
     formulas: Mapping[str, str] | None = None,
     priors: Mapping[str, Any] | None = None,

@@ -18,6 +18,7 @@ COEFFICIENTS = {"coefficients": Prior("Normal", mu=0, sigma=SD)}
 # Shapes and rates of gamma priors; pi is Beta(4, 2).
 GAMMAS = {"sigma": (4, 4), "m": (3, 1), "shape": (6, 3), "lam": (6, 1), "phi": (6, 0.5), "nu": (4, 0.6)}
 NOISE = {"probit": stats.norm, "logit": stats.logistic, "cloglog": stats.gumbel_r, "cauchit": stats.cauchy}
+NOISE |= {"loglog": stats.gumbel_l, "robit(4)": stats.t(4)}
 
 
 class World:
@@ -179,6 +180,14 @@ def crossed_groups(w):
     return w.eta + a[w.data.g] + b[w.data.h] + w.rng.logistic(size=w.rows) > 0
 
 
+def fixed_parameters(w):
+    w.formula, w.data["g"] = "y ~ x + log(n) + (1 | g)", np.arange(w.rows) % 12
+    w.priors |= {"m": 3, "sd(1|g)": 0.5, "log(n)": 1}
+    effects = w.rng.normal(0, 0.5, 12)
+    w.truth["1|g[0]"] = effects[0]
+    return w.rng.poisson(w.data.n * np.exp(w.eta + effects[w.data.g]) * w.latent("e", w.rng.gamma(3, 1 / 3, w.rows)))
+
+
 def many_columns(w, shrunk=False):
     names, x = [f"v{j}" for j in range(20)], w.rng.normal(size=(w.rows, 20))
     x = (x - x.mean(axis=0)) / x.std(axis=0)
@@ -198,11 +207,12 @@ WORLDS = {
         f"censored {base}": world(base, lambda w, base=base: censored(w, RESPONSES[base](w)))
         for base in ("gaussian", "lognormal", "weibull", "exponential")
     },
-    **{link: world("bernoulli", functools.partial(threshold, link=link)) for link in ("probit", "cloglog", "cauchit")},
+    **{link: world("bernoulli", functools.partial(threshold, link=link)) for link in NOISE if link != "logit"},
     "linear probability": world("bernoulli", linear_probability),
     "formula for pi, offset": world("zero_inflated_poisson", formula_for_pi),
     "correlated groups": world("gaussian", correlated_groups),
     "crossed groups, binary": world("bernoulli", crossed_groups, rows=120),
+    "fixed parameters": world("negative_binomial", fixed_parameters),
     "more columns than rows": world("gaussian", many_columns, rows=15),
     "horseshoe": world("gaussian", functools.partial(many_columns, shrunk=True), rows=40),
     "probit, 2,000 rows": world("bernoulli", functools.partial(threshold, link="probit"), rows=2000),

@@ -42,7 +42,7 @@ def gradient(output: Expr, inputs: Sequence[Expr]) -> list[Expr]:
     active = depending_on(inputs, nodes)
     adjoints = {output: lift(1)}
     for node in reversed(nodes):
-        if node not in adjoints or node not in active or not node.args:
+        if node not in adjoints or node not in active or not node.args or node.op == "lookup":
             continue
         adjoint = adjoints[node]
         if node.op == "where":

@@ -20,6 +20,7 @@ _LANES = 16
 
 _REALS = ir.VectorType(ir.DoubleType(), _LANES)
 _BITS = ir.VectorType(ir.IntType(64), _LANES)
+_PLACES = ir.VectorType(ir.IntType(32), _LANES)
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 _COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
 _INTRINSICS = {"absolute": "fabs", "sqrt": "sqrt", "rint": "rint"}
@@ -45,6 +46,19 @@ def _instruction(builder: ir.IRBuilder, node: Expr, args: list[ir.Value]) -> ir.
             name = f"llvm.{_INTRINSICS[op]}.v{_LANES}f64"
             declared = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_REALS, [_REALS]), name)
             return builder.call(declared, args)
+        case "table":
+            content = cgutils.make_bytearray(node.payload.values.tobytes())
+            table = cgutils.global_constant(builder.module, repr(node.payload), content)
+            table.align = 8
+            return table.bitcast(ir.DoubleType().as_pointer())
+        case "lookup":
+            table, place = args
+            place = builder.fptosi(builder.select(builder.fcmp_ordered(">", place, _real(0)), place, _real(0)), _PLACES)
+            found = _real(0)
+            for lane in map(ir.IntType(32), range(_LANES)):
+                entry = builder.load(builder.gep(table, [builder.extract_element(place, lane)]))
+                found = builder.insert_element(found, entry, lane)
+            return found
         case "negative":
             return builder.fneg(*args)
         case "logical_and":

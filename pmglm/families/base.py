@@ -15,12 +15,13 @@ from pmglm.compiler.kernel import Kernel
 from pmglm.design import responses
 from pmglm.design.layouts import Response
 from pmglm.design.separation import separated_columns
-from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
+from pmglm.errors import PmglmError, listing, name_rows
 from pmglm.families.at import At, Linked
+from pmglm.families.chosen_links import checked_link
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.kernels import differentiated, evaluate
 from pmglm.families.latents import Latent
-from pmglm.links import FREE_LINK, IDENTITY, LINKS, Interval, Link
+from pmglm.links import FREE_LINK, IDENTITY, CdfLink, Interval, Link, link_of
 from pmglm.numerics import ops
 
 
@@ -82,9 +83,9 @@ class Parameter:
     ratio: str | None = None  # what exp(coefficient) is called, where it means anything
 
     @classmethod
-    def mean(cls, domain: Interval, link: str, ratio: str) -> "Parameter":
+    def mean(cls, domain: Interval, link: str | Link, ratio: str) -> "Parameter":
         """`mu`, which follows the main formula. `ratio` names exp(coefficient) under the log link."""
-        return cls("mu", domain, LINKS[link], True, ratio={"log": ratio, "logit": "odds ratio"}.get(link))
+        return cls("mu", domain, link_of(link), True, ratio={"log": ratio, "logit": "odds ratio"}.get(str(link)))
 
     @classmethod
     def other(cls, name: str, domain: Interval) -> "Parameter":
@@ -120,7 +121,7 @@ class Family(ABC):
     differentiated for NUTS and maximum likelihood, and evaluated on arrays after the fit.
     """
 
-    link: str = ""  # empty for the family's first link
+    link: Any = ""  # a name, empty for the family's first; or a distribution, which becomes a `CdfLink`
 
     name: ClassVar[str]
     links: ClassVar[tuple[str, ...]]
@@ -133,13 +134,8 @@ class Family(ABC):
     advice: ClassVar[Mapping[str, str]] = {}  # what to try for "over-dispersed", "excess zeros", "heavy tails"
 
     def __post_init__(self) -> None:
-        if not self.link:
-            object.__setattr__(self, "link", self.links[0])
-        if self.link not in self.links:
-            raise PmglmError(
-                f"The {self.name} family has no link {self.link!r}; it has {', '.join(self.links)}."
-                + did_you_mean(str(self.link), self.links)
-            )
+        link = self.links[0] if isinstance(self.link, str) and not self.link else self.link
+        object.__setattr__(self, "link", checked_link(link, self.name, self.links))
 
     # ---- the distribution
 
@@ -229,6 +225,8 @@ class Family(ABC):
     @property
     def log_concave(self) -> bool:
         """Whether `log_density` is known to be concave in the main predictors and any cutpoints, the rest held."""
+        if isinstance(self.link, CdfLink):  # a log-concave density does for any family what the normal does
+            return self.link.distribution.log_concave and "probit" in self.concave_links
         return self.link in self.concave_links
 
     def log_zero(self, at: At) -> Real:
@@ -271,7 +269,7 @@ class Family(ABC):
         if not self.latents:
             raise PmglmError(
                 f"The {self.name} family with the {self.link} link has no latent variable. These have one: "
-                "bernoulli, binomial and ordinal under the logit, probit, cloglog or cauchit link (u), "
+                "bernoulli, binomial and ordinal under any link but log and identity (u), "
                 "negative_binomial (e), the zero-inflated families (z), student_t (w), beta_binomial (p), "
                 "and any censored response (u)."
             )

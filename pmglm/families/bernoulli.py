@@ -15,8 +15,8 @@ from pmglm.families.at import At
 from pmglm.families.base import Family, Kind, Parameter, Support
 from pmglm.families.defaults import ODDS_REACH, Default, Sample
 from pmglm.families.latents import BinaryThreshold, Latent
-from pmglm.families.latents.noise import NOISES
-from pmglm.links import LINKS, LOGIT, PROBABILITY, PROBABILITY_LINKS
+from pmglm.families.latents.noise import noise_of
+from pmglm.links import LOGIT, PROBABILITY, PROBABILITY_LINKS, link_of
 from pmglm.numerics import ops
 
 
@@ -30,7 +30,7 @@ class Bernoulli(Family):
 
     name = "bernoulli"
     links: ClassVar[tuple[str, ...]] = PROBABILITY_LINKS
-    concave_links = ("logit", "probit", "cloglog", "log", "identity")
+    concave_links = ("logit", "probit", "cloglog", "loglog", "log", "identity")
     support = Support(
         Kind.BINARY,
         "0 or 1",
@@ -59,7 +59,7 @@ class Bernoulli(Family):
 
     @property
     def latents(self) -> tuple[Latent, ...]:
-        return (BinaryThreshold(NOISES[self.link]),) if self.link in NOISES else ()
+        return (BinaryThreshold(noise),) if (noise := noise_of(self.link)) else ()
 
     def distribution(self, at: At) -> Any:
         import pymc as pm
@@ -68,7 +68,7 @@ class Bernoulli(Family):
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         mean = (sample.mean(sample.y) * sample.size + 0.5) / (sample.size + 1)
-        return {"mu": replace(sample.location(LINKS[self.link], mean, (mean * (1 - mean)) ** 0.5), reach=ODDS_REACH)}
+        return {"mu": replace(sample.location(link_of(self.link), mean, (mean * (1 - mean)) ** 0.5), reach=ODDS_REACH)}
 
     def encode(self, response: Response, values: Floats) -> Floats:
         if response.levels is None:
@@ -85,7 +85,7 @@ class Bernoulli(Family):
         return f"{response.name} = {response.levels[1] if response.levels else 1}"
 
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
-        low, high = LINKS[self.link].bounds(PROBABILITY)
+        low, high = link_of(self.link).bounds(PROBABILITY)
         y, trials = data["y"], responses.units(data)
         sign = 1.0 * ((y == trials) & np.isinf(high)) - ((y == 0) & np.isinf(low))
         return {"mu": np.where(trials > 0, sign, np.nan)}

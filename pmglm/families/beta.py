@@ -12,7 +12,7 @@ from pmglm.families.at import At
 from pmglm.families.base import Dispersion, Family, Kind, Parameter, Support
 from pmglm.families.defaults import Default, Sample, precision
 from pmglm.families.latents.conjugate import beta_shapes as shapes
-from pmglm.links import LINKS, POSITIVE, PROBABILITY, PROBABILITY_LINKS
+from pmglm.links import POSITIVE, PROBABILITY, PROBABILITY_LINKS, link_of
 from pmglm.numerics import ops
 
 
@@ -61,4 +61,4 @@ class Beta(Family):
         return pm.Beta.dist(*(pm.math.maximum(shape, variates.SMALLEST) for shape in shapes(at)))
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
-        return {"mu": sample.location(LINKS[self.link], sample.mean(sample.y)), "phi": precision()}
+        return {"mu": sample.location(link_of(self.link), sample.mean(sample.y)), "phi": precision()}

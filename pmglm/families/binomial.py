@@ -16,7 +16,7 @@ from pmglm.families.base import Family, Kind, Parameter, Support
 from pmglm.families.bernoulli import Bernoulli, log_odds
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.latents import GroupedThreshold, Latent
-from pmglm.families.latents.noise import NOISES
+from pmglm.families.latents.noise import noise_of
 from pmglm.links import PROBABILITY_LINKS
 from pmglm.numerics import ops
 
@@ -70,7 +70,7 @@ class Binomial(Family):
 
     @property
     def latents(self) -> tuple[Latent, ...]:
-        return (GroupedThreshold(NOISES[self.link]),) if self.link in NOISES else ()
+        return (GroupedThreshold(noise),) if (noise := noise_of(self.link)) else ()
 
     def distribution(self, at: At) -> Any:
         import pymc as pm

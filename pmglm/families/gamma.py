@@ -11,7 +11,7 @@ from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, precision
-from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
+from pmglm.links import POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops
 
 
@@ -52,7 +52,7 @@ class Gamma(MeanFamily):
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         mean = sample.mean(sample.y)
         noise = mean / sample.known.get("shape", np.inf) ** 0.5
-        return {"mu": sample.location(LINKS[self.link], mean, noise), "shape": precision()}
+        return {"mu": sample.location(link_of(self.link), mean, noise), "shape": precision()}
 
     def deviance_factor(self, at: At) -> Real:
         return 1 / at["shape"].value

@@ -10,7 +10,7 @@ from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, precision
-from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
+from pmglm.links import POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops
 
 
@@ -55,7 +55,7 @@ class InverseGaussian(MeanFamily):
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         mean = sample.mean(sample.y)
         noise = (mean**3 / sample.known.get("lam", np.inf)) ** 0.5
-        return {"mu": sample.location(LINKS[self.link], mean, noise), "lam": precision(mean)}
+        return {"mu": sample.location(link_of(self.link), mean, noise), "lam": precision(mean)}
 
     def deviance_factor(self, at: At) -> Real:
         return 1 / at["lam"].value

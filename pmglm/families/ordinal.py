@@ -14,8 +14,8 @@ from pmglm.families.base import Constraint, Family, Kind, Parameter, Support
 from pmglm.families.categories import Categories
 from pmglm.families.defaults import ODDS_REACH, Default, Sample
 from pmglm.families.latents import Latent, OrdinalThreshold
-from pmglm.families.latents.noise import NOISES
-from pmglm.links import IDENTITY, LINKS, REAL, log_between
+from pmglm.families.latents.noise import noise_of
+from pmglm.links import CDF_LINKS, IDENTITY, REAL, link_of, log_between
 from pmglm.numerics import ops
 
 
@@ -26,8 +26,8 @@ class Ordinal(Categories):
     """
 
     name = "ordinal"
-    links = ("logit", "probit", "cloglog")
-    concave_links = links
+    links = CDF_LINKS
+    concave_links = ("logit", "probit", "cloglog", "loglog")
     support = Support(Kind.ORDERED, "ordered categories")
 
     @property
@@ -53,17 +53,17 @@ class Ordinal(Categories):
         return at.between([cuts[0] - 1, *cuts, cuts[-1] + 1])
 
     def log_density(self, at: At) -> Real:
-        lower, upper = (Linked(cut - at["mu"].eta, LINKS[self.link]) for cut in self.around(at))
+        lower, upper = (Linked(cut - at["mu"].eta, link_of(self.link)) for cut in self.around(at))
         inner = log_between((lower.log, lower.log1m), (upper.log, upper.log1m))
         return ops.where(at.y < 1, upper.log, ops.where(at.y >= len(self.cutpoints), lower.log1m, inner))
 
     def probabilities(self, at: At) -> list[Real]:
-        below = [LINKS[self.link].inverse(at[name].eta - at["mu"].eta) for name in self.cutpoints]
+        below = [link_of(self.link).inverse(at[name].eta - at["mu"].eta) for name in self.cutpoints]
         return [upper - lower for lower, upper in pairwise([0.0, *below, 1.0])]
 
     @property
     def latents(self) -> tuple[Latent, ...]:
-        return (OrdinalThreshold(NOISES[self.link], tuple(self.cutpoints)),)
+        return (OrdinalThreshold(noise, tuple(self.cutpoints)),) if (noise := noise_of(self.link)) else ()
 
     def tensor_draw(self, at: At) -> Any:
         import pymc as pm
@@ -71,7 +71,7 @@ class Ordinal(Categories):
         return pm.Categorical.dist(pm.math.maximum(pm.math.stack(self.probabilities(at), axis=-1), 0))
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
-        link = LINKS[self.link]
+        link = link_of(self.link)
         centres = link.forward(np.cumsum(self.shares(sample))[:-1]).tolist()
         cuts = {name: Default(centre, link.width) for name, centre in zip(self.cutpoints, centres, strict=True)}
         return {"mu": Default(0.0, link.width, reach=ODDS_REACH), **cuts}

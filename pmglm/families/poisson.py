@@ -11,7 +11,7 @@ from pmglm.families import variates
 from pmglm.families.at import At, Linked
 from pmglm.families.base import COUNTS, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
-from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
+from pmglm.links import POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops
 
 LARGEST_RATE = 1e15
@@ -82,7 +82,7 @@ class Poisson(MeanFamily):
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         mean = sample.mean(sample.y) + 0.5 / sample.size
-        return {"mu": sample.location(LINKS[self.link], mean, mean**0.5)}
+        return {"mu": sample.location(link_of(self.link), mean, mean**0.5)}
 
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         return {"mu": {"log": -1.0, "inverse": 1.0}.get(self.link, 0.0) * (data["y"] == 0)}

@@ -1,6 +1,7 @@
 """Families by name."""
 
 from dataclasses import replace
+from typing import Any
 
 from pmglm.design.layouts import Response
 from pmglm.design.responses import kinds_in
@@ -56,7 +57,7 @@ _ELSEWHERE = {
 }
 
 
-def resolve(family: str | Family | type[Family], link: str | None = None) -> Family:
+def resolve(family: str | Family | type[Family], link: Any = None) -> Family:
     """The family object that a name, a class or an object stands for, with `link` if one is given."""
     if isinstance(family, type) and issubclass(family, Family):
         family = family()

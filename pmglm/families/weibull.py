@@ -11,7 +11,7 @@ from pmglm.families.at import At, Linked
 from pmglm.families.base import POSITIVES, Dispersion, Family, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.latents.noise import NOISES, Noise
-from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS
+from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops
 from pmglm.priors import Prior
 
@@ -75,7 +75,7 @@ class Weibull(Family):
         shape = Default(0.0, 0.6, Prior("LogNormal", mu=0, sigma=1.5))
         mean = sample.mean(sample.y)
         noise = mean / sample.known.get("shape", np.inf) if len(self.parameters) > 1 else mean
-        return {"mu": sample.location(LINKS[self.link], mean, noise), "shape": shape}
+        return {"mu": sample.location(link_of(self.link), mean, noise), "shape": shape}
 
     def saturated(self, at: At) -> Real:
         return self._shape(at).log - ops.log(at.y) - 1

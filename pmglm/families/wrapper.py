@@ -33,7 +33,7 @@ class Wrapper(Family):
                 f"A {self.prefix.replace('_', ' ')}model needs one of these families as its base: "
                 f"{', '.join(self.wraps)}; not {getattr(base, 'name', base)}."
             )
-        object.__setattr__(self, "base", replace(base, link=self.link or base.link))
+        object.__setattr__(self, "base", replace(base, link=base.link if self.link == "" else self.link))
         object.__setattr__(self, "link", self.base.link)
 
     @property

@@ -264,7 +264,7 @@ class Fit(Displayed):
         - For z the mean is Pr(z = 1 | y), and `probability_lower` and `probability_upper` are its interval.
         - A binomial row has a u for each trial. The four columns are for a trial taken at random;
           `cases_mean`, `rest_mean` and so on are for its successes and its failures.
-        - Under the cauchit link u has no mean or sd: those are NaN, and `median` is given.
+        - Under a link whose noise has no variance, as cauchit's, u's mean and sd are NaN, and `median` is given.
 
         Parameters
         ----------

@@ -68,7 +68,8 @@ def groups_of(posterior: Posterior, sampled: Sampled, name: str | None, by: Any,
     index = groups.cat.categories.rename(groups.name)
     recovered = recovered_on(sampled, name, None, affordable(posterior, draws, len(index)))
     if not recovered.latent.has_mean:
-        raise PmglmError("Under the cauchit link u has no mean to take within groups. Use another link.")
+        link = posterior.spec.family.link
+        raise PmglmError(f"Under the {link} link u has no mean with a finite sd within groups. Use another link.")
     means = observations.group_means(recovered, groups.cat.codes.to_numpy(), len(index))
     return Entrants(index, recovered.posterior, partial(in_pieces, means), ~np.isnan(means[:, 0]))
 
@@ -90,7 +91,8 @@ def r2(posterior: Posterior, prob: float, draws: int | None) -> pd.Series:
     """R-squared for u."""
     latent = _threshold(posterior.spec.family, "latent_r2")
     if not latent.has_mean:
-        raise PmglmError("Under the cauchit link u has no variance to explain. Use r2(), or another link.")
+        link = posterior.spec.family.link
+        raise PmglmError(f"Under the {link} link u has no variance to explain. Use r2(), or another link.")
     return summarise(questions.r_squared(latent, posterior.thinned(draws))[None], ["latent_r2"], prob).iloc[0]
 
 
@@ -152,8 +154,8 @@ def _threshold(family: Family, method: str) -> Threshold:
         if isinstance(latent, Threshold):
             return latent
     raise PmglmError(
-        f"{method} needs the u of a bernoulli, binomial or ordinal model under the logit, probit, "
-        f"cloglog or cauchit link; this is {family.name} with the {family.link} link. "
+        f"{method} needs the u of a bernoulli, binomial or ordinal model under any link but log and "
+        f"identity; this is {family.name} with the {family.link} link. "
         "Use residuals() or r2()."
     )
 

@@ -1,10 +1,13 @@
 """Scalar expressions, recorded by running ordinary Python on them."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
-from pmglm.arrays import Real
+import numpy as np
+
+from pmglm.arrays import Floats, Real
 
 
 class Expr:
@@ -70,6 +73,23 @@ class Expr:
     __rmul__ = __mul__
 
 
+class Table:
+    """Numbers that `ops.lookup` reads. They become part of a kernel's code, so they are told apart by a digest."""
+
+    def __init__(self, values: Floats) -> None:
+        self.values = np.array(values, dtype=np.float64)
+        self.digest = hashlib.sha256(self.values.tobytes()).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"table_{self.digest}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Table) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+
 _KNOWN: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 
 
@@ -82,8 +102,10 @@ def symbol(name: str) -> Expr:
     return _node("symbol", payload=name)
 
 
-def lift(value: Real) -> Expr:
-    """An expression as it is, or a number as a constant."""
+def lift(value: Real | Table) -> Expr:
+    """An expression as it is, or a number or a table as a constant."""
+    if isinstance(value, Table):
+        return _node("table", payload=value)
     return value if isinstance(value, Expr) else _node("constant", payload=float(value))
 
 

@@ -34,6 +34,7 @@ _ON_ARRAYS: dict[str, Callable[..., Real]] = {
     "normal_hazard": _normal_hazard,
     "gammaln": special.gammaln,
     "digamma": special.digamma,
+    "lookup": lambda table, place: table.values[np.where(place > 0, place, 0).astype(np.intp)],
     "chain": lambda a, b: np.where(a == 0, 0.0, a * b),
 }
 
@@ -49,6 +50,7 @@ def _on_tensors(op: str) -> Callable[..., Real]:
 
     renamed = {
         "equal": pt.eq,
+        "lookup": lambda table, place: pt.constant(table.values)[pt.where(place > 0, place, 0).astype("int64")],
         "ndtr": lambda x: 0.5 * pt.erfc(-x / math.sqrt(2)),
         "log_ndtr": lambda x: pm.logcdf(pm.Normal.dist(), x),
     }
@@ -84,6 +86,7 @@ arctan = _function("arctan", "The inverse tangent.")
 ndtr = _function("ndtr", "The standard normal CDF.")
 log_ndtr = _function("log_ndtr", "The log of the standard normal CDF.")
 gammaln = _function("gammaln", "The log of the gamma function, for x > 0.")
+lookup = _function("lookup", "A `Table`'s entry at the whole part of a place within it; for NaN, its first.")
 
 
 def logaddexp(a: Real, b: Real) -> Real:

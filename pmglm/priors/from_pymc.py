@@ -74,3 +74,12 @@ def draw(distribution: Any, rng: np.random.Generator) -> Floats:
     import pymc as pm
 
     return pm.draw(distribution, random_seed=rng, mode=_UNCOMPILED)
+
+
+def quartiles(distribution: Any) -> Floats:
+    """Roughly, from a fixed stream of draws. A ValueError unless it is one continuous variable."""
+    from pymc.distributions.shape_utils import change_dist_size
+
+    if distribution.ndim or not distribution.dtype.startswith("float"):
+        raise ValueError("It is not one continuous variable.")
+    return np.quantile(draw(change_dist_size(distribution, 2000), np.random.default_rng(0)), [0.25, 0.5, 0.75])

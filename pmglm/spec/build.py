@@ -35,7 +35,7 @@ def specify(
     formula: str,
     data: Any,
     family: str | Family,
-    link: str | None = None,
+    link: Any = None,
     *,
     formulas: Mapping[str, str] | None = None,
     priors: Mapping[str, Any] | None = None,

@@ -66,7 +66,7 @@ def _replace(target: Path, content: memoryview) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str], family: Family | None) -> tuple[Spec, Run, Options]:
+def read(path: str | os.PathLike[str], family: Family | None, link: Any = None) -> tuple[Spec, Run, Options]:
     """What `write` was given."""
     name = repr(str(path))
     content = io.BytesIO(Path(path).expanduser().read_bytes())  # what the system refuses raises its usual error
@@ -85,7 +85,7 @@ def read(path: str | os.PathLike[str], family: Family | None) -> tuple[Spec, Run
                 f"{name} was saved by pmglm {header['version']} in format {header['format']}, and this version "
                 f"reads up to format {FORMAT}. Upgrade pmglm."
             )
-        spec = specs.decode(specs.migrated(header), tree, family)
+        spec = specs.decode(specs.migrated(header), tree, family, link)
         return spec, _run(spec, header, tree), Options(**header["options"])
     except PmglmError:
         raise

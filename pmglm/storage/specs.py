@@ -10,6 +10,7 @@ import xarray as xr
 from pmglm.design import Design, Schema
 from pmglm.errors import PmglmError
 from pmglm.families import Family, registry
+from pmglm.links import Link, link_of
 from pmglm.priors import LKJ, Fixed, JointPrior, Prior
 from pmglm.spec import Spec
 from pmglm.spec.build import specify_design
@@ -17,6 +18,7 @@ from pmglm.spec.default_normal import Joint
 from pmglm.storage import columns
 from pmglm.terms.registry import SHRINKAGES
 
+_PROBES = np.array([0.001, 0.05, 0.3, 0.5, 0.7, 0.95, 0.999])
 _BY_FIELDS: dict[str, type] = {"Fixed": Fixed, "LKJ": LKJ} | {kind.__name__: kind for kind in SHRINKAGES}
 
 
@@ -28,7 +30,7 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
     description = {
         "schema": design.schema.to_dict(),
         "missing_counts": dict(design.missing_counts),
-        "family": {"name": name, "link": family.link, "built_in": built_in},
+        "family": {"name": name, "link": str(family.link), "built_in": built_in, **_own_link(family.link)},
         "priors": {key: _plain(prior) for key, prior in spec.priors.items()},
         "at_means": [part.name for part in spec.parts if part.intercept and part.intercept.prior_at_means],
         "chosen": list(spec.chosen),
@@ -46,15 +48,22 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
     return description, groups
 
 
-def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | None) -> Spec:
-    """The inverse of `encode`. A family that is not built in has to be given."""
+def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | None, link: Any) -> Spec:
+    """The inverse of `encode`. A family or a link that is not built in has to be given."""
     saved = description["family"]
     if family is None and not saved["built_in"]:
         raise PmglmError(
             f"This fit has a family of your own, {saved['name']!r}, and a file holds no code. "
             "Define the family again, and pass it: pmglm.load(path, family=...)."
         )
-    family = registry.resolve(saved["name"] if family is None else family, saved["link"])
+    if link is None and "link_quantiles" in saved:
+        raise PmglmError(
+            f"This fit has a link of your own, {saved['link']}, and a file holds no code. "
+            "Define the distribution again, and pass it: pmglm.load(path, link=...)."
+        )
+    family = registry.resolve(saved["name"] if family is None else family, saved["link"] if link is None else link)
+    if not _same_link(saved, family.link):
+        raise PmglmError(f"This fit has the link {saved['link']}, and the one that was given differs from it.")
     if family.name != saved["name"]:
         raise PmglmError(f"This fit has the {saved['name']} family, not {family.name}.")
     schema = Schema.from_dict(description["schema"])
@@ -80,6 +89,19 @@ def migrated(description: dict[str, Any]) -> dict[str, Any]:
     if description["format"] < 2:  # every prior was independent, and a group term's were on its effects as reported
         description = {**description, "chosen": [], "joint": {}, "learnt_by_priors": {}}
     return description
+
+
+def _own_link(link: str | Link) -> dict[str, list[float]]:
+    """For a link of the user's own, some quantiles by which to know it again."""
+    return {"link_quantiles": link.forward(_PROBES).tolist()} if isinstance(link, Link) else {}
+
+
+def _same_link(saved: Mapping[str, Any], link: str | Link) -> bool:
+    if "link_quantiles" not in saved:
+        return bool(link == saved["link"])
+    return np.allclose(
+        link_of(link).forward(_PROBES), quantiles := saved["link_quantiles"], 0, 1e-5 * np.ptp(quantiles)
+    )
 
 
 def _plain(prior: Prior | JointPrior | Fixed) -> dict[str, Any]:

@@ -11,6 +11,11 @@ def _plain(function):
     return lambda eta: (function(eta), 1 - function(eta))
 
 
+def student_cdf(nu, x):
+    tail = mp.betainc(mp.mpf(nu) / 2, 0.5, 0, nu / (nu + mp.mpf(x) ** 2), regularized=True) / 2
+    return tail if x < 0 else 1 - tail
+
+
 # From eta to the value and 1 minus the value.
 INVERSES = {
     "identity": _plain(lambda eta: eta),
@@ -20,6 +25,8 @@ INVERSES = {
     "logit": _both(lambda eta: 1 / (1 + mp.exp(-eta))),
     "probit": _both(mp.ncdf),
     "cauchit": _both(lambda eta: 0.5 + mp.atan(eta) / mp.pi),
+    "loglog": lambda eta: (mp.exp(-mp.exp(-eta)), -mp.expm1(-mp.exp(-eta))),
+    "robit(7)": _both(lambda eta: student_cdf(7, eta)),
     "cloglog": lambda eta: (-mp.expm1(-mp.exp(eta)), mp.exp(-mp.exp(eta))),
 }
 

@@ -6,7 +6,6 @@ standard normal and independent of the parameters, and the variable never meets 
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import NamedTuple
 
 import pymc as pm
@@ -26,13 +25,6 @@ type Tails = tuple[Real, Real]
 
 _FAR = 1e300  # stands for infinity, so that gradients stay finite
 
-_LOG_DENSITIES: dict[str, Callable[[Real], Real]] = {
-    "probit": lambda x: normal(x, 0.0, 1.0),
-    "logit": lambda x: -ops.softplus(x) - ops.softplus(-x),
-    "cloglog": lambda x: x - ops.exp(x),
-    "cauchit": lambda x: -ops.log1p(x * x) - math.log(math.pi),
-}
-
 
 class Shifted(NamedTuple):
     """The distribution of location + sign * scale * noise."""
@@ -46,7 +38,7 @@ class Shifted(NamedTuple):
         return self.sign * (value - self.location) / self.scale
 
     def log_density(self, value: Real) -> Real:
-        return _LOG_DENSITIES[self.noise.link.name](self._standardised(value)) - ops.log(self.scale)
+        return self.noise.log_density(self._standardised(value)) - ops.log(self.scale)
 
     def tails(self, value: Real) -> Tails:
         link, x = self.noise.link, self._standardised(value)

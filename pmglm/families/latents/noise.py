@@ -16,7 +16,7 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.families.latents.base import Moments
 from pmglm.families.variates import polynomial
-from pmglm.links import LINKS, Link
+from pmglm.links import LINKS, CdfLink, Link, link_of
 from pmglm.numerics import ops
 
 _LOG_HALF = -math.log(2)
@@ -43,6 +43,9 @@ class Noise(ABC):
     def edge(self, log_tail: Real, side: Real) -> Real:
         """The inverse of `log_tail`."""
 
+    @abstractmethod
+    def log_density(self, x: Real) -> Real: ...
+
     def log_tail(self, edge: Real, side: Real) -> Real:
         """The log probability of the tail."""
         if self.link.symmetric:
@@ -56,6 +59,9 @@ class Noise(ABC):
 
 class Normal(Noise):
     link, title, variance = LINKS["probit"], "normal", 1.0
+
+    def log_density(self, x: Real) -> Real:
+        return -0.5 * x * x - ops.LOG_ROOT_2PI
 
     def excess(self, edge: Real, side: Real) -> Moments:
         a = side * edge
@@ -86,6 +92,9 @@ class Logistic(Noise):
     # -Li2(-x) / t as a series in t = log(1 + x), whose coefficients are Bernoulli numbers
     _DILOGARITHM = tuple((special.bernoulli(14) * (-1.0) ** np.arange(15) / special.factorial(range(1, 16))).tolist())
 
+    def log_density(self, x: Real) -> Real:
+        return -ops.softplus(x) - ops.softplus(-x)
+
     def excess(self, edge: Real, side: Real) -> Moments:
         a = ops.where(side * edge > 50, 50.0, side * edge)  # from there on the tail is exponential
         t = ops.softplus(-abs(a))
@@ -101,6 +110,9 @@ class Gumbel(Noise):
     """The log of a standard exponential variable: the Gumbel distribution of minima."""
 
     link, title, mean, variance = LINKS["cloglog"], "Gumbel", -np.euler_gamma, math.pi**2 / 6
+
+    def log_density(self, x: Real) -> Real:
+        return x - ops.exp(x)
 
     def excess(self, edge: Real, side: Real) -> Moments:
         """With x = exp(edge): a power series for the lower tail up to x = 4, and a polynomial in 4 / x for
@@ -146,10 +158,28 @@ def _gumbel_upper_tail(k: int) -> list[float]:
     return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(moment, 20)).tolist()
 
 
+class GumbelOfMaxima(Noise):
+    """The mirror image of `Gumbel`."""
+
+    link, title, mean, variance = LINKS["loglog"], "Gumbel", -Gumbel.mean, Gumbel.variance
+
+    def log_density(self, x: Real) -> Real:
+        return Gumbel().log_density(-x)
+
+    def excess(self, edge: Real, side: Real) -> Moments:
+        return Gumbel().excess(-edge, -side)
+
+    def edge(self, log_tail: Real, side: Real) -> Real:
+        return -Gumbel().edge(log_tail, -side)
+
+
 class Cauchy(Noise):
     """Has no moments. `edge` takes arrays only."""
 
     link, title, mean, variance = LINKS["cauchit"], "Cauchy", math.nan, math.nan
+
+    def log_density(self, x: Real) -> Real:
+        return -ops.log1p(x * x) - math.log(math.pi)
 
     def excess(self, edge: Real, side: Real) -> Moments:
         return math.nan * edge, math.nan * edge
@@ -158,7 +188,36 @@ class Cauchy(Noise):
         return side / np.tan(np.pi * np.exp(log_tail))
 
 
-NOISES: dict[str, Noise] = {noise.link.name: noise for noise in (Normal(), Logistic(), Gumbel(), Cauchy())}
+@dataclass(frozen=True)
+class TabulatedNoise(Noise):
+    """The distribution of any `CdfLink`. Like the Cauchy, it counts as having no moments if it has no variance."""
+
+    source: CdfLink
+
+    link = property(lambda self: self.source)
+    title = property(lambda self: self.source.name.replace("robit", "Student-t"))
+    mean = property(lambda self: self.source.distribution.mean)
+    variance = property(lambda self: self.source.distribution.variance)
+
+    def log_density(self, x: Real) -> Real:
+        return self.source.distribution.log_density(x)
+
+    def excess(self, edge: Real, side: Real) -> Moments:
+        return self.source.distribution.excess(edge, side)
+
+    def edge(self, log_tail: Real, side: Real) -> Real:
+        return self.source.distribution.quantile(side * (ops.log1mexp(log_tail) - log_tail))
+
+
+NOISES: dict[str, Noise] = {
+    noise.link.name: noise for noise in (Normal(), Logistic(), Gumbel(), GumbelOfMaxima(), Cauchy())
+}
+
+
+def noise_of(link: str | Link) -> Noise | None:
+    """The distribution whose CDF is this link's inverse, if it is one."""
+    link = link_of(link)
+    return TabulatedNoise(link) if isinstance(link, CdfLink) else NOISES.get(link.name)
 
 
 @dataclass(frozen=True, eq=False)

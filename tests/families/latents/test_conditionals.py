@@ -16,6 +16,7 @@ from tests.families.points import EVERY, at_of, family_of, points
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 NOISE = {"probit": stats.norm, "logit": stats.logistic, "cloglog": stats.gumbel_l, "cauchit": stats.cauchy}
+NOISE |= {"loglog": stats.gumbel_r, "robit": stats.t(7)}
 WITH_LATENTS = [
     (name, link, latent.name)
     for name, link in EVERY
@@ -47,7 +48,7 @@ def model_of(name, link, p, eta):
         return lambda u: NOISE[link].pdf(eta - u), lambda u: np.where(u > 0, *given), [-np.inf, 0, np.inf]
     if name == "ordinal":
         cuts = [value for key, value in p.items() if key.startswith("cutpoint")]
-        return NOISE[link](eta).pdf, lambda u: np.digitize(u, cuts) == y, [-np.inf, *cuts, np.inf]
+        return lambda u: NOISE[link].pdf(u - eta), lambda u: np.digitize(u, cuts) == y, [-np.inf, *cuts, np.inf]
     if name == "student_t":
         own = stats.gamma(p["nu"] / 2, scale=2 / p["nu"]).pdf
         return own, lambda w: stats.norm.pdf(y, p["mu"], p["sigma"] / np.sqrt(w)), [0, 1, np.inf]
