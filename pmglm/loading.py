@@ -6,6 +6,7 @@ from typing import Any
 from pmglm import storage
 from pmglm.families import Family
 from pmglm.fit import Fit
+from pmglm.model import Model
 
 
 def load(path: str | os.PathLike[str], family: Family | None = None, link: Any = None) -> Fit:
@@ -13,4 +14,5 @@ def load(path: str | os.PathLike[str], family: Family | None = None, link: Any =
 
     Pass `family` only if the fit has a family of your own making, and `link` only if it has a link of your own.
     """
-    return Fit(*storage.read(path, family, link))
+    spec, run, options = storage.read(path, family, link)
+    return Fit(spec, run, options, Model._of(spec, bool(run.latents)))

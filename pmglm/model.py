@@ -11,7 +11,7 @@ import xarray as xr
 
 from pmglm.display import Displayed, Report, model_report
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
-from pmglm.families import Family
+from pmglm.families import Family, registry
 from pmglm.fit import Fit
 from pmglm.formula.table import Table
 from pmglm.inference.sampling.choice import sample
@@ -23,7 +23,7 @@ from pmglm.posterior.draws import Posterior
 from pmglm.posterior.latents import sampled
 from pmglm.posterior.prior_draws import prior_draws
 from pmglm.priors import Fixed
-from pmglm.spec import specify
+from pmglm.spec import Spec, specify
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -98,6 +98,28 @@ class Model(Displayed):
             "latent": latent,
             "missing": missing,
         }
+
+    @classmethod
+    def _of(cls, spec: Spec, explicit: bool) -> "Model | None":
+        """The model of this specification, on the rows and columns that it uses. None if it rests on a user's graph."""
+        if spec.tensors or spec.borrowed:
+            return None
+        model, schema = cls.__new__(cls), spec.design.schema
+        model._spec, model._arguments = (
+            spec,
+            {
+                "formula": schema.formula,
+                "data": spec.design.table,
+                "family": registry.unwrapped(spec.family),
+                "link": None,
+                "formulas": dict(schema.formulas),
+                "priors": dict(spec.chosen),
+                "weights": schema.weights,
+                "latent": "explicit" if explicit else "marginal",
+                "missing": "drop" if len(spec.design.dropped) else "raise",
+            },
+        )
+        return model
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -178,7 +200,23 @@ class Model(Displayed):
         run = replace(run, diagnosis=replace(run.diagnosis, remarks=(*run.diagnosis.remarks, *said)))
         if problems := run.diagnosis.problems:
             warnings.warn("\n".join(problems), PmglmWarning, stacklevel=2)
-        return Fit(self._spec, run, options)
+        return Fit(self._spec, run, options, self)
+
+    def from_idata(self, idata: xr.DataTree, random_seed: Any = None) -> Fit:
+        """A `Fit`, diagnosed, from any sampler's or approximation's draws of the variables of `to_pymc()`.
+
+        The graph may have been changed, and pmglm cannot tell. So the fit summarises a sampled latent variable from
+        its draws, and refuses what needs a refit or the priors. `random_seed` fixes what the fit later simulates;
+        by default the draws themselves do.
+        """
+        import pymc as pm
+
+        from pmglm.fit.importing import imported
+        from pmglm.graph import add_regression
+
+        with pm.Model(model=None) as graph:
+            part = add_regression(self._spec, explicit=self._arguments["latent"] == "explicit")
+        return Fit(self._spec, *imported(self._spec, graph, part, idata, random_seed), self)
 
     def mle(self) -> MLE:
         """The maximum-likelihood fit, which ignores the priors."""

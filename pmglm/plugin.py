@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pmglm.errors import PmglmError, listing
 from pmglm.families import Family
+from pmglm.formula.drawn import cells
 from pmglm.numerics import ops
 from pmglm.priors import Prior
 from pmglm.spec import Spec, specify
@@ -12,7 +13,7 @@ from pmglm.spec import Spec, specify
 if TYPE_CHECKING:
     import pymc as pm
 
-    from pmglm.graph import Regression
+    from pmglm.embedded import Embedded
 
 
 def regression(
@@ -27,15 +28,18 @@ def regression(
     weights: str | None = None,
     latent: str = "marginal",
     missing: str = "raise",
-) -> "Regression":
+) -> "Embedded":
     """Add a regression to the `pm.Model` whose `with` block this is called in, and return its tensors.
 
-    The arguments after `name` are those of `pmglm.Model`, with two differences that matter here.
+    The arguments after `name` are those of `pmglm.Model`, with these differences that matter here.
 
     Parameters
     ----------
     name
         Goes before each variable and dimension, as in `"name::beta"`, so that regressions can share a model.
+    data
+        In a dict, a column may be a vector of the model's own, such as a predictor that is measured with error. Its
+        coefficients need a prior from you.
     priors
         Besides a `Prior`, a value can be one of the model's own variables, which then is that parameter;
         or a `Prior` with such variables as arguments.
@@ -45,9 +49,11 @@ def regression(
     Returns
     -------
     A record with `eta`, `mean`, `parameters`, `predictors`, `variables`, `latent`, `latents` and `observed`.
+    Its `to_fit(idata)` makes a `Fit` of the regression from draws of the whole model.
     """
     import pymc as pm
 
+    from pmglm.embedded import Embedded
     from pmglm.graph import add_regression
 
     model = pm.Model.get_context(error_if_none=False)
@@ -57,14 +63,38 @@ def regression(
             "For a model of its own, use pmglm.Model."
         )
     _check_name(model, name)
+    data, tensors = _with_cells(data)
     spec = specify(
         formula, data, family, link, formulas=formulas, priors=priors, weights=weights, latent=latent, missing=missing
     )
     for key, prior in (priors or {}).items():
-        _check_belongs(model, key, prior)
+        way_out = ", or use pmglm.Prior('Normal', mu=0, sigma=1)"
+        _check_belongs(model, f"The prior for {key!r}", _variables(prior), way_out)
+    for column in spec.tensors:
+        _check_belongs(model, f"The column {column!r}", [tensors[column]])
     _check_shapes(spec)
     with pm.Model(name):
-        return add_regression(spec, latent == "explicit")
+        added = add_regression(spec, latent == "explicit", columns={column: tensors[column] for column in spec.tensors})
+    return Embedded(**vars(added), _spec=spec, _model=model.root)
+
+
+def _with_cells(data: Any) -> tuple[Any, dict[str, Any]]:
+    """The table with cells that stand for its tensors, and those tensors by column."""
+    import pytensor.tensor as pt
+    from pymc.pytensorf import constant_fold
+    from pytensor.graph.basic import Variable
+
+    if not isinstance(data, Mapping):
+        return data, {}
+    table, tensors = dict(data), {}
+    for key, given in data.items():
+        if isinstance(given, Variable):
+            tensors[str(key)] = tensor = pt.as_tensor(given, allow_xtensor_conversion=True)
+            if tensor.ndim != 1:
+                raise PmglmError(f"The column {key!r} is a tensor of {tensor.ndim} dimensions. Give it one, the rows.")
+            (length,) = constant_fold([tensor.shape[0]], raise_not_constant=False)
+            table[key] = cells(str(key), range(int(pt.as_tensor(length).eval(mode="FAST_COMPILE"))))
+    return table, tensors
 
 
 def _check_name(model: "pm.Model", name: str) -> None:
@@ -78,18 +108,17 @@ def _check_name(model: "pm.Model", name: str) -> None:
         )
 
 
-def _check_belongs(model: "pm.Model", key: str, prior: Any) -> None:
-    """Refuse a prior that rests on a random variable which the model would never sample."""
+def _check_belongs(model: "pm.Model", what: str, tensors: list[Any], way_out: str = "") -> None:
+    """Refuse what rests on a random variable which the model would never sample."""
     from pymc.logprob.abstract import MeasurableOp
     from pytensor.graph.traversal import ancestors
 
     known = set(model.root.basic_RVs)
-    for item in ancestors(_variables(prior), blockers=known):
+    for item in ancestors(tensors, blockers=known):
         if item.owner and isinstance(item.owner.op, MeasurableOp) and item not in known:
             raise PmglmError(
-                f"The prior for {key!r} uses a random variable that is not in this model. "
-                "Make it here with a name, as in pm.Normal('b', 0, 1) and not pm.Normal.dist(0, 1), "
-                "or use pmglm.Prior('Normal', mu=0, sigma=1)."
+                f"{what} uses a random variable that is not in this model. "
+                f"Make it here with a name, as in pm.Normal('b', 0, 1) and not pm.Normal.dist(0, 1){way_out}."
             )
 
 

@@ -15,6 +15,7 @@ from pmglm.design.layouts import Matrices
 from pmglm.design.plan import Plan, freeze, make_plan, named_levels, uses
 from pmglm.design.schema import Column, Schema
 from pmglm.errors import PmglmError
+from pmglm.formula.drawn import is_drawn
 from pmglm.formula.factors import Factor, quoted, settled
 from pmglm.formula.numerals import check_no_gaps, check_not_numbers
 from pmglm.formula.scope import Scope
@@ -89,6 +90,8 @@ def build(
     for name, value in values.items():
         values[name] = value = _cleaned(name, value if kept is None else value[kept], readings[name], named[name])
         columns[name] = _describe(value, roles[name])
+        if is_drawn(value) and (other := sorted(roles[name] - {"predictor"})):
+            raise PmglmError(f"{name!r} is a tensor, so it can be a predictor but not a {other[0]}. Pass its values.")
     table.check_not_total(values.values(), -1 if kept is None else int(np.flatnonzero(kept)[-1]))
     scope = Scope(values, index, {}, fitting=True)
     layouts, matrices = plan.run(scope)
@@ -165,4 +168,8 @@ def _describe(value: Values, roles: set[str]) -> Column:
     flags: dict[str, Any] = dict.fromkeys(roles, True)
     if isinstance(value, Factor):
         return Column("factor", value.levels, value.order, **flags)
-    return Column("factor", (False, True), **flags) if value.dtype == bool else Column("number", **flags)
+    return (
+        Column("factor", (False, True), **flags)
+        if value.dtype == bool
+        else Column("number", tensor=is_drawn(value), **flags)
+    )

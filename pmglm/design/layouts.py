@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats, Ints
+from pmglm.design.varying import Varying
 from pmglm.formula.matrices import Span
 from pmglm.terms import Levels, Lookup, Term
 
@@ -51,16 +52,19 @@ class Predictor:
     x: Floats  # rows x labels, column-major
     offset: Floats | None = None  # the sum of all offsets
     lookups: tuple[Lookup, ...] = ()
+    varying: Varying | None = None  # the terms that read a tensor column, which `x` and `offset` leave out
 
     def columns(self) -> list[np.ndarray]:
         """Every array that has a value for each row. Rows in the typical group have no codes."""
         found: list[np.ndarray] = [*self.x.T, *([] if self.offset is None else [self.offset])]
+        found += [np.arange(len(self.x))] if self.varying else []  # under a draw, no two such rows are alike
         return found + [column for rows in self.lookups for column in (*rows.x.T, *[rows.codes] * (not rows.typical))]
 
     def take(self, positions: slice | Ints) -> "Predictor":
         """The rows at these positions; a slice copies nothing."""
         lookups = tuple(Lookup(r.codes[positions], r.x[positions], r.new_levels, r.typical) for r in self.lookups)
-        return Predictor(self.x[positions], None if self.offset is None else self.offset[positions], lookups)
+        offset = None if self.offset is None else self.offset[positions]
+        return Predictor(self.x[positions], offset, lookups, self.varying and self.varying.take(positions))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmglm.design.layouts import Layout, Predictor
+from pmglm.design.varying import WAY_OUT, Varying
 from pmglm.errors import PmglmError
 from pmglm.formula.algebra import Algebra, column_names
 from pmglm.formula.coding import CodedTerm, Coder
@@ -14,7 +15,7 @@ from pmglm.formula.matrices import assemble, differentiate, require_finite_slope
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
 from pmglm.terms import Term, registry
-from pmglm.terms.plain import Plain
+from pmglm.terms.plain import Offset, Plain
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,24 @@ class Side:
             replace(item, owner=k) for k, term in enumerate(self.terms) for item in term.penalised(coder.scope)
         ]
 
+    def _check_tensors(self, scope: Scope) -> None:
+        for term in (term for term in self.terms if not isinstance(term, Plain | Offset)):
+            for node in (node for node, _ in term.reads() if scope.varies(node)):
+                kind = f"{term.syntax[0]}()" if term.syntax[0].isidentifier() else "a group term"
+                raise PmglmError(f"{node.text} is a tensor, so it cannot stand in {kind}. {WAY_OUT}")
+
     def evaluate(self, scope: Scope) -> tuple[Layout, Predictor]:
+        self._check_tensors(scope)
         coder = Coder(scope)
-        x, labels, spans = assemble(self._coded(coder), coder)
+        coded = self._coded(coder)
+        x, labels, spans = assemble(coded, coder)
         if self.absorbed:
             x, labels = x[:, 1:], labels[1:]
             spans = tuple(replace(span, start=span.start - 1, stop=span.stop - 1) for span in spans[1:])
         offsets = [term.offset for term in self.terms if term.offset]
-        offset = np.sum([numbers(node, scope) for node in offsets], axis=0) if offsets else None
+        varying = Varying.of(coded[self.absorbed :], x, offsets, scope)
+        known = [numbers(node, scope) for node in offsets if not scope.varies(node)]
+        offset = np.sum(known, axis=0) if known else None
         found = {k: pair for k, term in enumerate(self.terms) if (pair := term.lookup(coder))}
         layout = Layout(
             formula=self.text,
@@ -67,7 +78,7 @@ class Side:
             offsets=tuple(node.text for node in offsets),
             intercept=Plain(()) in self.terms and not self.absorbed,
         )
-        return layout, Predictor(x, offset, tuple(rows for _, rows in found.values()))
+        return layout, Predictor(x, offset, tuple(rows for _, rows in found.values()), varying)
 
     @np.errstate(all="ignore")  # what is not finite is refused by name
     def slopes(self, layout: Layout, values: Predictor, column: str, scope: Scope) -> Predictor:
@@ -79,11 +90,13 @@ class Side:
             )
         x = differentiate(self._coded(Coder(scope)), column, scope)[:, self.absorbed :]
         offset = np.zeros(len(x))
-        for node in (term.offset for term in self.terms if term.offset):
+        for node in (term.offset for term in self.terms if term.offset and not scope.varies(term.offset)):
             offset += derivative(node, column, scope)
             require_finite_slope(offset, node.text, column, scope)
         lookups = tuple(
             replace(rows, x=self.terms[owner].lookup_slopes(rows, column, scope))
             for owner, rows in zip(layout.owners, values.lookups, strict=True)
         )
-        return Predictor(x, offset if offset.any() else None, lookups)
+        return Predictor(
+            x, offset if offset.any() else None, lookups, values.varying and values.varying.slopes(x, column)
+        )

@@ -14,6 +14,7 @@ from pmglm.design.plan import Plan, make_plan
 from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import column_names
 from pmglm.formula.factors import Factor, Known, Order, from_numbers
+from pmglm.formula.drawn import is_drawn
 from pmglm.formula.scope import Scope
 from pmglm.formula.spelling import matched, warn_of_lookalikes
 from pmglm.formula.table import Table, Values, missing_error
@@ -32,6 +33,8 @@ class Column:
     group: bool = False
     response: bool = False  # its per-row data too
     weight: bool = False
+    tensor: bool = False  # of the user's own PyMC model: see `formula.drawn`
+    indicator: bool = False  # a tensor whose every draw is 0 or 1
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "levels", Known.of(self.levels))
@@ -160,6 +163,8 @@ def _no_rows(column: Column) -> Values:
 
 def _conformed(name: str, value: Values, column: Column) -> Values:
     """A new column in the form that the fitted one had."""
+    if is_drawn(value):
+        return value
     if column.levels and not column.boolean:
         factor = value if isinstance(value, Factor) else from_numbers(value)
         factor = matched(name, factor, column.levels, column.order)

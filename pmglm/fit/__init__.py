@@ -10,6 +10,7 @@ import xarray as xr
 
 from pmglm import storage
 from pmglm.display import Displayed, Report, fit_report
+from pmglm.errors import PmglmError, listing
 from pmglm.fit import arviz_trees, checking, coefficients, cross_validation, latent, quantities, standings
 from pmglm.inference.diagnosis.report import Diagnosis, Run
 from pmglm.inference.sampling.options import Options
@@ -34,6 +35,7 @@ from pmglm.summaries import summarise
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from pmglm.model import Model
     from pmglm.posterior.scoring.elpd import LOO, KFold
 
 
@@ -44,17 +46,32 @@ class Fit(Displayed):
     index. Intervals are equal-tailed. The fit's seed governs whatever a later call simulates.
     """
 
-    def __init__(self, spec: Spec, run: Run, options: Options) -> None:
+    def __init__(self, spec: Spec, run: Run, options: Options, model: "Model | None" = None) -> None:
         for array in (*run.values.values(), *run.statistics.values(), *run.latents.values()):
             array.flags.writeable = False
-        self._spec, self._run, self._options = spec, run, options
-        self._posterior = Posterior(spec, run.values, options.seed)
+        self._spec, self._run, self._options, self._model = spec, run, options, model
+        self._posterior = Posterior(spec, run.values, options.seed, options.imported)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), (self._spec, self._run, self._options)
+        model = self._model and self._model._of(self._spec, bool(self._run.latents))  # without the unused columns
+        return type(self), (self._spec, self._run, self._options, model)
 
     def _report(self) -> Report:
         return fit_report(self._spec, bool(self._run.latents), self.summary(), self.diagnosis)
+
+    @property
+    def model(self) -> "Model":
+        """The `Model`. That of a loaded fit holds only the rows and columns that it used."""
+        if self._model is None:
+            theirs = [
+                *(f"the column {name!r}" for name in self._spec.tensors),
+                *map("the prior of {}".format, self._spec.borrowed),
+            ]
+            raise PmglmError(
+                f"This regression is no model by itself: {listing(theirs)} came from your own pm.Model. "
+                "To change it or fit it again, call pmglm.regression there."
+            )
+        return self._model
 
     # ---- parameters
 
@@ -260,6 +277,7 @@ class Fit(Displayed):
         """Each row's latent variable given its response: `mean`, `sd`, `lower` and `upper`.
 
         Means and sds come from the closed forms of the conditional distribution, averaged over the draws.
+        An imported fit summarises a sampled latent from its draws alone, since a further likelihood may have read it.
 
         - For z the mean is Pr(z = 1 | y), and `probability_lower` and `probability_upper` are its interval.
         - A binomial row has a u for each trial. The four columns are for a trial taken at random;
@@ -347,7 +365,7 @@ class Fit(Displayed):
 
         Every trial and every unit of weight is an observation. Of more than 5,000, about that many are used.
         """
-        return latent.plot_residuals(self._posterior, prob, draws, ax)
+        return latent.plot_residuals(self._posterior, self._run.latents, prob, draws, ax)
 
     def latent_r2(self, prob: float = 0.95, *, draws: int | None = None) -> pd.Series:
         """R-squared for u, Var(eta) / (Var(eta) + the noise's variance) (McKelvey and Zavoina 1975).
@@ -483,6 +501,7 @@ class Fit(Displayed):
         if `prior` is under 0.05. Above that, the prior outweighs the data if `likelihood` is under 0.05, and
         may conflict with them otherwise. `priors` gives the labels whose priors to scale; by default all.
         """
+        self._options.require_own("prior_sensitivity")
         return sensitivity(self._posterior, [priors] if isinstance(priors, str) else priors)
 
     # ---- ArviZ and files
@@ -508,6 +527,8 @@ class Fit(Displayed):
         has each one's position in the data. `prior` adds `prior` and `prior_predictive`. `latents` adds the
         latent variables to `posterior`. `draws` thins to one chain of that many, without `sample_stats`.
         """
+        if prior or log_prior:
+            self._options.require_own("prior=True" if prior else "log_prior=True")
         return arviz_trees.extended_tree(
             self._posterior,
             self._run,

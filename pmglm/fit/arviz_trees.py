@@ -37,6 +37,7 @@ def extended_tree(
         posterior_predictive, log_likelihood, log_prior = (
             wanted is None for wanted in (posterior_predictive, log_likelihood, log_prior)
         )
+        log_prior = log_prior and not whole.imported
     spec, posterior = whole.spec, whole.thinned(draws)
     positions = export.repeated(posterior)
     rows = None if positions is None else spec.rows.take(positions)

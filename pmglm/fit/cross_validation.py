@@ -20,13 +20,16 @@ def loo_scores(
     """Leave-one-out scores, with a warning of any unreliable rows that starts with `opening`."""
     if not isinstance(refit, bool | np.bool_):
         raise PmglmError(f"refit must be True or False, not {refit!r}.")
+    if refit:
+        options.require_own("refit=True")
     efficiency = float(np.nan_to_num(diagnosis.ess_bulk / posterior.size, nan=1.0).mean())
     scores = validation.leave_one_out(posterior, efficiency, options if refit else None)
     if len(bad := scores.unreliable):
+        way_out = "Use refit=True to fit again without each, or k-fold cross-validation if they are many."
+        way_out = "Sample the graph again without each of them." if options.imported else way_out
         warn(
             f"{opening}leave-one-out estimate is unreliable on {name_rows(posterior.spec.rows.index[bad])}, "
-            f"whose Pareto k is above {psis.good_k(scores.draws):.2f}. Use refit=True to fit again "
-            "without each, or k-fold cross-validation if they are many."
+            f"whose Pareto k is above {psis.good_k(scores.draws):.2f}. {way_out}"
         )
     return scores
 

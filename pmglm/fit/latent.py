@@ -80,10 +80,14 @@ def residuals(posterior: Posterior, sampled: Sampled, prob: float, draws: int | 
     return recovered_on(sampled, name, None, posterior.thinned(draws)).table(prob, residual=True)
 
 
-def plot_residuals(posterior: Posterior, prob: float, draws: int, ax: "Axes | None") -> "Axes":
+def plot_residuals(posterior: Posterior, sampled: Sampled, prob: float, draws: int, ax: "Axes | None") -> "Axes":
     """u - eta against the quantiles of the link's noise."""
     latent = _threshold(posterior.spec.family, "plot_latent_residuals")
-    ordered = questions.ordered_residuals(latent, posterior.thinned(draws))
+    u = recovered_on(sampled, latent.name, None, posterior.thinned(draws))
+    if u.by_draws:
+        ordered = np.sort(u.sampled_residuals(questions.MOST_OBSERVATIONS), axis=0)
+    else:
+        ordered = questions.ordered_residuals(latent, u.posterior)
     return plots.plot_quantiles(latent, ordered, prob, ax)
 
 

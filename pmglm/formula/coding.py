@@ -84,6 +84,8 @@ class Coder:
         return self.code(term_name(product), [(node, self.value(node)) for node in product])
 
     def value(self, node: Node) -> Factor | Columns:
+        if self.scope.varies(node):  # see `design.varying`
+            return Columns([node.text], lambda _: np.ones(len(self.scope.index)))
         if node not in self.values:
             value = evaluate(node, self.scope)
             if not isinstance(value, Factor):

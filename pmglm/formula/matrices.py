@@ -60,12 +60,14 @@ def assemble(coded: Sequence[CodedTerm], coder: Coder) -> tuple[Floats, tuple[st
             spans.append(Span(term.name, start, len(labels), column_names(term.variables), term.owner))
     if scope.fitting:
         _check_labels(labels, intercept)
+        varying = [any(map(scope.varies, term.variables)) for term in coded for _ in range(term.width)]
+        known = [j for j in range(ordinary) if not varying[j]]
         check_rank(
-            x[:, :ordinary],
-            labels,
+            x[:, known] if any(varying) else x[:, :ordinary],
+            [labels[j] for j in known],
             scope.weights,
             intercept=intercept,
-            explain=lambda columns: _empty_cell(coded, columns, coder),
+            explain=lambda columns: _empty_cell(coded, [known[j] for j in columns], coder),
         )
     return x, tuple(labels), tuple(spans)
 
@@ -115,7 +117,7 @@ def differentiate(coded: Sequence[CodedTerm], name: str, scope: Scope) -> Floats
     x, start = np.zeros((len(scope.index), sum(term.width for term in coded)), order="F"), 0
     for term in coded:
         if name in column_names(term.variables):
-            for node in term.variables:
+            for node in itertools.filterfalse(scope.varies, term.variables):
                 derivative(node, name, scope)  # refuses a factor that is made from the column
             for column, chosen in zip(x.T[start:], term.choices(), strict=False):
                 for k, (block, j) in enumerate(chosen):

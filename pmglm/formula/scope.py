@@ -10,6 +10,8 @@ import pandas as pd
 from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, name_rows
 from pmglm.formula.factors import Known
+from pmglm.formula.drawn import is_drawn
+from pmglm.formula.syntax import Node
 from pmglm.formula.table import Values
 
 
@@ -35,6 +37,10 @@ class Scope:
         """As `learn`, for the names of levels."""
         self.learnt[key] = levels = Known.of(self.learn(key, compute))
         return levels
+
+    def varies(self, node: Node) -> bool:
+        """Whether an expression reads a tensor column, and so differs from draw to draw."""
+        return any(part.kind == "name" and is_drawn(self.columns.get(part.value)) for part in node.walk())
 
     def refuse(self, bad: Bools, problem: str, way_out: str) -> None:
         """Raise if any row is bad, naming the rows."""

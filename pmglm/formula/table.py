@@ -10,7 +10,9 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
+from pmglm.formula.drawn import Drawn, tensor_error
 from pmglm.formula.factors import PLAIN_NUMBER, Factor, date_error, from_numbers, labelled, quoted
+from pmglm.numerics.ops import is_tensor
 
 type Values = Floats | Bools | Factor
 
@@ -89,7 +91,7 @@ class Table:
 
     def check_not_total(self, columns: Iterable[Values], position: int) -> None:
         """Refuse a last row, at this position, that is called a total and holds a column's sum."""
-        numeric = (c for c in columns if not isinstance(c, Factor) and c.dtype != bool and len(c) > 2)
+        numeric = (c for c in columns if not isinstance(c, Factor) and c.dtype.kind == "f" and len(c) > 2)
         with np.errstate(all="ignore"):
             adds_up = any(abs(c[:-1].sum() / c[-1] - 1) < 1e-3 for c in numeric)
         if adds_up:
@@ -161,6 +163,8 @@ def _blank(series: pd.Series) -> Bools:
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+    for name in (name for name, item in data.items() if is_tensor(item) and not isinstance(item, pd.Series)):
+        raise tensor_error(name)
     one_row = bool(data) and all(map(np.isscalar, data.values()))
     try:
         return pd.DataFrame({k: _exact(item) for k, item in data.items()}, index=[0] if one_row else None, copy=False)
@@ -218,6 +222,10 @@ def _convert(name: str, series: pd.Series, as_factor: bool) -> tuple[Values, Any
 
 def _from_distinct(name: str, codes: Any, distinct: list[Any], as_factor: bool) -> tuple[Values, Any]:
     """A column of text or Python objects, judged by the values that it holds."""
+    if distinct and isinstance(distinct[0], Drawn):
+        return np.array(distinct, object)[codes], codes < 0
+    if distinct and is_tensor(distinct[0]):
+        raise tensor_error(name)
     cells = [None if isinstance(cell, str) and not cell.strip() else cell for cell in distinct]
     filled = [cell for cell in cells if cell is not None]
     held = pd.api.types.infer_dtype(filled)

@@ -35,6 +35,8 @@ class Regression:
         Each parameter on its own scale: a value for each row, or a scalar if it has no formula.
     variables
         The model's variables, by the names that they have in a fit: `"beta"`, `"sigma"`, `"sd(1|g)"`.
+    columns
+        The columns of the table that are tensors, by name.
     latents
         The latent variables by name, under `latent="explicit"`; `latent` is the first.
     mean
@@ -51,6 +53,7 @@ class Regression:
     latents: Mapping[str, Real]
     observed: Real
     dim: str
+    columns: Mapping[str, Real]
     _family: Family
     _at: At
 
@@ -98,13 +101,18 @@ def _constant(values: object) -> Real:
 
 
 def add_regression(
-    spec: Spec, explicit: bool, numbers: Numbers = _constant, near: Mapping[str, Floats] | None = None
+    spec: Spec,
+    explicit: bool,
+    numbers: Numbers = _constant,
+    near: Mapping[str, Floats] | None = None,
+    columns: Mapping[str, Real] | None = None,
 ) -> Regression:
     """Add the specification's variables to the current model, under its prefix if it has one.
 
     Every free coordinate is 0 at the starting point, which is at the values `near` if they are given.
+    `columns` holds the tensor of each column that is one.
     """
-    model, parts = pm.modelcontext(None), Parts(spec, guesses(spec, near), numbers)
+    model, parts = pm.modelcontext(None), Parts(spec, guesses(spec, near), numbers, columns or {})
     dim = model.name_for(ROW)
     model.add_coord(dim, range(len(spec.rows)))
     etas = {part.name: parts.add(part) for part in spec.parts}
@@ -131,6 +139,7 @@ def add_regression(
         latents,
         model.register_rv(response, spec.observed, observed=y, dims=(dim,)),
         dim,
+        parts.tensors,
         spec.family,
         at,
     )

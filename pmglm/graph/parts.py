@@ -11,9 +11,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmglm.arrays import Real
+from pmglm.design import responses
+from pmglm.design.varying import Varying
 from pmglm.geometry.ranges import Range, inside
 from pmglm.graph.blocks import add_block, add_factor
 from pmglm.graph.coefficients import add_coefficients, column_information
+from pmglm.graph.columns import added_by_tensors
 from pmglm.graph.guesses import Guess
 from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, given_value, is_users
 from pmglm.links import IDENTITY, REAL, intersect
@@ -33,6 +36,8 @@ class Parts:
     spec: Spec
     guesses: Mapping[str, Guess]
     numbers: Numbers
+    tensors: Mapping[str, Real]  # the columns that are tensors
+    _tensor_means: dict[str, Real] = field(default_factory=dict)  # by part, what those add to an average row
     _pieces: dict[str, list[Piece]] = field(default_factory=dict)
     _constants: dict[str, tuple[Real, float]] = field(default_factory=dict)  # each value, and its start
 
@@ -46,8 +51,9 @@ class Parts:
         return pt.log(value) - (pt.log1p(-value) if math.isfinite(link.values[1]) else 0.0)
 
     def _at_means(self, intercept: Intercept, pieces: list[Piece]) -> Real:
-        """What these coefficients add to the intercept, at their columns' means."""
-        return sum(((self.numbers(intercept.to_means[columns]) * x).sum() for columns, x in pieces), pt.zeros(()))
+        """What these coefficients add to the intercept, at their columns' means; a tensor's are those of each draw."""
+        start = intercept.sign * self._tensor_means.get(intercept.source, pt.zeros(()))
+        return sum(((self.numbers(intercept.to_means[columns]) * x).sum() for columns, x in pieces), start)
 
     # ---- a parameter with no formula
 
@@ -107,18 +113,29 @@ class Parts:
             codes = self.numbers(lookup.codes)
             return [effect[codes] for effect in effects[block]]
 
-        shown = [(list(part.shown), self._shown(part, penalised, sds))] if part.shown else []
-        pieces = self._pieces[part.name] = shown + penalised
-        return part.eta(rows, _in_order(pieces) if pieces else pt.zeros(0), at_levels, self.numbers)
-
-    def _shown(self, part: Part, penalised: list[Piece], sds: list[Piece]) -> Real:
-        """The part's own variable: a random vector, or a deterministic one if the user's are in it."""
         theirs = list(self._users(part))
-        ours = [j for j in part.shown if not is_users(part.priors[j])]
+        added = self._by_tensors(part, rows.varying, theirs) if rows.varying else None
+        shown = [(list(part.shown), self._shown(part, theirs, penalised, sds))] if part.shown else []
+        pieces = self._pieces[part.name] = shown + penalised
+        eta = part.eta(rows, _in_order(pieces) if pieces else pt.zeros(0), at_levels, self.numbers)
+        return eta if added is None else eta + added
+
+    def _by_tensors(self, part: Part, varying: Varying, theirs: list[Piece]) -> Real:
+        """What the terms that read a tensor add to each row. Their coefficients are among `theirs`."""
+        order = sorted(j for columns, _ in theirs for j in columns)
+        added = added_by_tensors(varying, lambda j: _in_order(theirs)[np.searchsorted(order, j)], self.tensors)
+        weights = self.spec.weights * responses.units(self.spec.data)
+        self._tensor_means[part.name] = (added * (weights / weights.sum())).sum()
+        return added
+
+    def _shown(self, part: Part, theirs: list[Piece], penalised: list[Piece], sds: list[Piece]) -> Real:
+        """The part's own variable: a random vector, or a deterministic one if the user's are in it."""
+        taken = {j for columns, _ in theirs for j in columns}
+        ours = [j for j in part.shown if j not in taken]
         pieces = list(theirs)
         if ours:
             parents = {"sd": _in_order(sds)} if sds else {}
-            if part.intercept and theirs + penalised:
+            if part.intercept and (theirs or penalised or part.name in self._tensor_means):
                 parents["others"] = self._at_means(part.intercept, theirs + penalised)
             variable = _subset(part, ours, "rest") if theirs else part.variable
             arguments = (self.spec, part, ours, self.guesses[part.name], self.numbers)
@@ -128,10 +145,11 @@ class Parts:
         return pm.Deterministic(part.variable.name, _in_order(pieces), dims=dim_of(part.variable))
 
     def _users(self, part: Part) -> Iterator[Piece]:
-        """The coefficients that are the user's variables, or are independent given those variables."""
+        """The coefficients that are the user's variables, or are independent given those, or multiply a tensor."""
+        varying = part.predictor(self.spec.rows).varying
         chosen: dict[int, list[int]] = defaultdict(list)
         for j in part.shown:
-            if is_users(part.priors[j]):
+            if is_users(part.priors[j]) or (varying and j in varying.columns):
                 chosen[id(part.priors[j])].append(j)
         numbering = itertools.count(1)
         for columns in chosen.values():

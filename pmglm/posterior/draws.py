@@ -13,6 +13,7 @@ from pmglm.arrays import Floats, Ints
 from pmglm.design import Matrices, Predictor
 from pmglm.errors import PmglmError
 from pmglm.families.at import At
+from pmglm.formula.drawn import elements
 from pmglm.inference.sampling.options import whole
 from pmglm.numerics.cores import in_parallel
 from pmglm.numerics.memory import memory
@@ -29,6 +30,11 @@ _NARROW = 8
 def _evenly(shape: tuple[int, ...], draws: int) -> tuple[Ints, Ints]:
     """The index of this many evenly spaced draws in an array of chains x draws."""
     return np.divmod(np.arange(draws) * (shape[0] * shape[1]) // draws, shape[1])
+
+
+def tensor_key(column: str) -> str:
+    """Where `Posterior.values` holds the draws of a tensor column. No variable has a "/" in its name."""
+    return f"tensor/{column}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +81,7 @@ class Posterior:
     spec: Spec
     values: Mapping[str, Floats]  # by variable: chains x draws, and x elements for a vector
     seed: int
+    imported: bool = False  # from a graph that may have been changed
     _cache: dict[object, Floats] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -150,7 +157,19 @@ class Posterior:
             return coefficients
         if len(coefficients) > _NARROW and (used := predictor.x.any(axis=0)).mean() < 0.5:
             predictor, coefficients = replace(predictor, x=predictor.x[:, used]), coefficients[used]
-        return part.eta(predictor, coefficients, partial(self._effects, part))
+        eta = part.eta(predictor, coefficients, partial(self._effects, part))
+        return eta + predictor.varying.under(self.coefficients(part), self.tensor) if predictor.varying else eta
+
+    def tensor(self, column: str) -> Floats:
+        """Elements x draws of a tensor column."""
+        return self.values[tensor_key(column)].reshape(self.size, -1).T
+
+    def typical_column(self, name: str) -> pd.Series:
+        """A column of the fitted rows, to draw them by; of a tensor, each row's posterior mean."""
+        column = self.spec.design.table[name]
+        if name not in self.spec.tensors:
+            return column
+        return pd.Series(self.tensor(name).mean(axis=1)[elements(column)], column.index, name=name)
 
     def at(self, rows: Matrices, data: Mapping[str, Floats]) -> At:
         """The family's argument on these rows, whose columns from `Family.observe` are `data`."""

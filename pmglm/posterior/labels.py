@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
+from pmglm.formula.drawn import require_known
 from pmglm.spec import Spec
 
 
@@ -31,7 +32,7 @@ def row_values(spec: Spec, given: Any, argument: str) -> pd.Series:
     """A named Series by position, from a column's name, a Series on the data's index, or a value for each row."""
     index, name = spec.rows.index, getattr(given, "name", None) or argument
     if isinstance(given, str):
-        name, given = given, fitted_column(spec, given, argument)
+        name, given = given, require_known(fitted_column(spec, given, argument))
     elif isinstance(given, pd.Series) and not given.index.equals(index):
         if not (given.index.is_unique and index.isin(given.index).all()):
             raise PmglmError(

@@ -78,7 +78,10 @@ def specify_design(
     given = with_fixed(main, fixed_columns(family.parameters[0], choices, layouts[MAIN])).offset
     defaults = family.defaults(replace(sample, offset=0.0 if given is None else given, known=known))
     keys = {p: key for p in family.parameters if (key := MAIN if p.main else p.name) in layouts}
-    plain = {p.name: (rows.predictors[key].x, plain_columns(p, choices, layouts[key])) for p, key in keys.items()}
+    plain = {
+        p.name: (rows.predictors[key].x, plain_columns(p, choices, layouts[key], rows.predictors[key]))
+        for p, key in keys.items()
+    }
     separated = family.separated(data, sample.weights > 0, plain)
     for parameter in family.parameters:
         name, default = parameter.name, defaults[parameter.name]

@@ -11,7 +11,7 @@ from scipy import special
 
 from pmglm.arrays import Floats
 from pmglm.design import MAIN, Layout, Predictor
-from pmglm.errors import PmglmError
+from pmglm.errors import PmglmError, listing
 from pmglm.families.base import Parameter
 from pmglm.families.defaults import Default
 from pmglm.links import LOG
@@ -56,9 +56,10 @@ def fixed_columns(parameter: Parameter, choices: Choices, layout: Layout) -> dic
     return {j: p.value for j, p in _chosen(parameter.prefix, choices, layout).items() if isinstance(p, Fixed)}
 
 
-def plain_columns(parameter: Parameter, choices: Choices, layout: Layout) -> list[int]:
-    """The columns whose coefficients are neither fixed nor a block's."""
-    return [j for j, p in _chosen(parameter.prefix, choices, layout).items() if not isinstance(p, Fixed | Shrinkage)]
+def plain_columns(parameter: Parameter, choices: Choices, layout: Layout, rows: Predictor) -> list[int]:
+    """The columns that read no tensor, and whose coefficients are neither fixed nor a block's."""
+    chosen, varying = _chosen(parameter.prefix, choices, layout), rows.varying.columns if rows.varying else []
+    return [j for j, prior in chosen.items() if not isinstance(prior, Fixed | Shrinkage) and j not in varying]
 
 
 def with_fixed(rows: Predictor, fixed: dict[int, float]) -> Predictor:
@@ -123,7 +124,13 @@ def formula_part(
     )
     given, shrunk = _given(layout, site)
     blocks = sorted([*_blocks_of_terms(layout, site), *shrunk], key=lambda block: block.lookup is not None)
-    free, separated = plain_columns(parameter, choices, layout), evidence.separated
+    varying = rows.varying.columns if rows.varying else []
+    if unset := [labels[j] for j in varying if given.get(j) is None]:
+        raise PmglmError(
+            f"A tensor has no mean or sd by which to scale a default prior or a horseshoe, so {listing(unset)} needs "
+            f"a prior of yours, as in priors={{{unset[0]!r}: pmglm.Prior('Normal', mu=0, sigma=1)}}."
+        )
+    free, separated = plain_columns(parameter, choices, layout, rows), evidence.separated
     second = second_width(evidence.events / max(len(free), 1), WIDTH if separated else default.reach)
     priors, joint = dict(given), None
     if layout.intercept and given[0] is None:

@@ -115,10 +115,16 @@ class Spec:
     weights: Floats  # frequency weights, all 1 if none were given
     chosen: Mapping[str, Any]  # the priors that the user gave, by label
     learnt: Mapping[str, Any]  # see `Choices.learn`
+    borrowed: tuple[str, ...] = ()  # of an imported fit: the keys whose priors were variables, and are placeholders
 
     @property
     def rows(self) -> Matrices:
         return self.design.matrices
+
+    @property
+    def tensors(self) -> list[str]:
+        """The columns that are tensors of the user's own PyMC model."""
+        return [name for name, column in self.design.schema.columns.items() if column.tensor]
 
     def part(self, name: str) -> Part:
         return next(part for part in self.parts if part.name == name)

@@ -8,11 +8,12 @@ import pyarrow
 import xarray as xr
 
 from pmglm.design import Schema
+from pmglm.formula import drawn
 
 
 def encode_columns(table: pd.DataFrame, schema: Schema) -> xr.Dataset:
-    """Columns are numbered in the schema's order, since a name may hold anything. Factors are codes."""
-    columns = (table[name] for name in schema.columns)
+    """Columns are numbered in the schema's order, since a name may hold anything. Factors and tensors are codes."""
+    columns = (pd.Series(drawn.elements(table[n])) if c.tensor else table[n] for n, c in schema.columns.items())
     arrays = (column.cat.codes if column.dtype == "category" else column for column in columns)
     return xr.Dataset({f"column_{k}": ("row", array.to_numpy()) for k, array in enumerate(arrays)})
 
@@ -21,6 +22,7 @@ def decode_columns(group: xr.Dataset, schema: Schema, index: pd.Index) -> pd.Dat
     columns = {}
     for k, (name, column) in enumerate(schema.columns.items()):
         values = group[f"column_{k}"].values
+        values = drawn.cells(name, values) if column.tensor else values
         columns[name] = (
             pd.Categorical.from_codes(values, column.levels) if column.levels and not column.boolean else values
         )

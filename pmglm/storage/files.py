@@ -16,6 +16,7 @@ from pmglm.errors import PmglmError
 from pmglm.families import Family
 from pmglm.inference.diagnosis.report import Diagnosis, Run
 from pmglm.inference.sampling.options import Options
+from pmglm.posterior.draws import tensor_key
 from pmglm.spec import Spec
 from pmglm.storage import specs
 
@@ -30,6 +31,9 @@ def write(path: str | os.PathLike[str], tree: xr.DataTree, spec: Spec, run: Run,
     header = {"format": FORMAT, "version": version("pmglm"), **description}
     header |= {"options": asdict(replace(options, pymc={})), "diagnosis": diagnosis, "latents": list(run.latents)}
     groups["diagnosis"] = xr.Dataset({name: ("element", getattr(run.diagnosis, name)) for name in _MIXING})
+    if spec.tensors:
+        draws = (run.values[tensor_key(name)] for name in spec.tensors)
+        groups["tensors"] = xr.Dataset({f"tensor_{k}": (("chain", "draw", "element"), x) for k, x in enumerate(draws)})
     groups |= {name: node.to_dataset() for name, node in tree.children.items()}
     checked = {
         f"/{name}": {variable: {"fletcher32": True} for variable in group.data_vars if group[variable].size}
@@ -110,8 +114,9 @@ def _run(spec: Spec, header: dict[str, Any], tree: xr.DataTree) -> Run:
     labels = spec.free_labels
     bulk, tail, r_hat = (mixing[name].values.reshape(len(labels)) for name in _MIXING)
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
+    tensors = {tensor_key(name): tree["tensors"].dataset[f"tensor_{k}"].values for k, name in enumerate(spec.tensors)}
     return Run(
-        {variable.name: posterior[variable.name].values for variable in spec.variables},
+        {variable.name: posterior[variable.name].values for variable in spec.variables} | tensors,
         {str(name): values.values for name, values in tree["sample_stats"].data_vars.items()},
         Diagnosis(labels, bulk, tail, r_hat, saved["divergences"], *shape, saved["method"], tuple(saved["remarks"])),
         {name: posterior[name].values for name in header["latents"]},

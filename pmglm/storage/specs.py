@@ -34,6 +34,7 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
         "priors": {key: _plain(prior) for key, prior in spec.priors.items()},
         "at_means": [part.name for part in spec.parts if part.intercept and part.intercept.prior_at_means],
         "chosen": list(spec.chosen),
+        "borrowed": list(spec.borrowed),
         "joint": {part.name: list(part.joint.columns) for part in spec.parts if part.joint},
         "learnt_by_priors": dict(spec.learnt),
     }
@@ -81,13 +82,17 @@ def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | N
         if part.intercept:
             part = replace(part, intercept=replace(part.intercept, prior_at_means=part.name in description["at_means"]))
         parts.append(part)
-    return replace(spec, parts=tuple(parts), chosen={key: priors[key] for key in description["chosen"]})
+    chosen = description["chosen"]
+    if chosen is None:  # the user's priors cannot be told from the defaults, but for those that applied at the means
+        chosen = priors.keys() - {part.labels[0] for part in parts if part.intercept and part.intercept.prior_at_means}
+    borrowed = tuple(description.get("borrowed", ()))
+    return replace(spec, parts=tuple(parts), chosen={k: p for k, p in priors.items() if k in chosen}, borrowed=borrowed)
 
 
 def migrated(description: dict[str, Any]) -> dict[str, Any]:
     """The description of any format, as the newest has it."""
     if description["format"] < 2:  # every prior was independent, and a group term's were on its effects as reported
-        description = {**description, "chosen": [], "joint": {}, "learnt_by_priors": {}}
+        description = {**description, "chosen": None, "joint": {}, "learnt_by_priors": {}}
     return description
 
 

@@ -36,6 +36,15 @@ class Options:
     progressbar: bool = False
     sampler: str | None = None
     pymc: Mapping[str, Any] = field(default_factory=dict)  # further arguments of `pm.sample`, which are not saved
+    imported: bool = False  # the draws were made elsewhere
+
+    def require_own(self, what: str) -> None:
+        """Refuse an imported fit what needs a refit or the priors."""
+        if self.imported:
+            raise PmglmError(
+                f"{what} needs the whole model, and this fit's draws were imported from a graph that may have other "
+                "priors or likelihoods. Do it in PyMC or, if the graph was unchanged, on fit.model.fit()."
+            )
 
     @classmethod
     def checked(

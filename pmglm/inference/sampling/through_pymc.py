@@ -74,14 +74,21 @@ def _check(names: Iterable[str]) -> None:
 
 def trace_of(spec: Spec, idata: xr.DataTree, latents: list[str], thin: int = 1) -> Trace:
     """One in every `thin` of the draws that PyMC returned. One has diverged if any since the last did."""
-    posterior, stats, kept = idata["posterior"].dataset, idata["sample_stats"].dataset, np.s_[:, thin - 1 :: thin]
+    posterior, kept = idata["posterior"].dataset, np.s_[:, thin - 1 :: thin]
     cells = np.concatenate([np.atleast_3d(posterior[v.name].values[kept]) for v in spec.variables], axis=2)
-    names = {ours: ours for ours in STATISTICS.values()} | STATISTICS  # PyMC's own NUTS uses ours, and nutpie its own
-    statistics = {ours: stats[theirs].values[kept] for theirs, ours in names.items() if theirs in stats}
-    never = np.zeros(cells.shape[:2], bool)
-    diverging = stats["diverging"].values.reshape(*never.shape, -1).any(axis=2) if "diverging" in stats else never
-    statistics = {"reached_max_treedepth": never, **statistics, "diverging": diverging}
+    statistics = statistics_of(idata["sample_stats"].to_dataset(), cells.shape[:2], thin)
     return Trace(cells, statistics, {name: posterior[name].values[kept] for name in latents})
+
+
+def statistics_of(stats: xr.Dataset, shape: tuple[int, ...], thin: int = 1) -> dict[str, np.ndarray]:
+    """Any sampler's statistics under PyMC's names, for this many chains and kept draws."""
+    stats = stats.transpose("chain", "draw", ...)
+    names = {ours: ours for ours in STATISTICS.values()} | STATISTICS  # PyMC's own NUTS uses ours, and nutpie its own
+    held = {ours: stats[theirs].values for theirs, ours in names.items() if theirs in stats}
+    statistics = {name: values[:, thin - 1 :: thin].copy() for name, values in held.items() if values.ndim == 2}
+    never = np.zeros(shape, bool)
+    diverging = stats["diverging"].values.reshape(*never.shape, -1).any(axis=2) if "diverging" in stats else never
+    return {"reached_max_treedepth": never, **statistics, "diverging": diverging}
 
 
 @contextmanager

@@ -21,6 +21,8 @@ def counts(recovered: Recovered) -> Ints:
 
 def totals(recovered: Recovered, batch: Batch, held: Ints) -> Floats:
     """Rows x draws: the sum of the `held` latents on each row. A row with one has that of `Recovered.draw`."""
+    if recovered.by_draws:
+        return recovered.sampled_totals(batch)
     latent, at, found = recovered.latent, batch.at, recovered.draw(batch)
     if not (sides := latent.sides(at)):
         found = np.where(held[:, None] > 0, found, 0.0)
@@ -71,7 +73,10 @@ def ordered(recovered: Recovered) -> tuple[Floats, Floats]:
         if not len(rows):
             return np.empty((2, 0, recovered.posterior.size))
         at, first = _take(batch.at, rows), np.diff(rows, prepend=-1) > 0
-        given = np.where(first[:, None], recovered.draw(batch)[rows], latent.draw(at, batch.rng))
+        if recovered.by_draws:
+            given = recovered.sampled_firsts(batch, rows)
+        else:
+            given = np.where(first[:, None], recovered.draw(batch)[rows], latent.draw(at, batch.rng))
         return np.stack([given, latent.draw(at.unobserved(), batch.rng)])
 
     given, own = np.sort(np.concatenate(list(recovered.map(one)), axis=1), axis=1)

@@ -12,7 +12,7 @@ from pmglm.posterior.latents.recovery import Recovered
 from pmglm.spec import Spec
 from pmglm.summaries import Results, tails
 
-_MOST_OBSERVATIONS = 5000  # in a QQ plot
+MOST_OBSERVATIONS = 5000  # in a QQ plot
 
 
 def units(spec: Spec) -> Floats:
@@ -47,7 +47,7 @@ def ordered_residuals(latent: Threshold, posterior: Posterior) -> Floats:
     if responses.unit(spec.data):
         counts = np.concatenate([counts * y, counts * (responses.units(spec.data) - y)])
         y, positions, single = (np.repeat([1.0, 0.0], len(y)), np.tile(positions, 2), BinaryThreshold(latent.noise))
-    share = min(_MOST_OBSERVATIONS / counts.sum(), 1.0)
+    share = min(MOST_OBSERVATIONS / counts.sum(), 1.0)
     kept = posterior.rng("latent residuals").binomial(counts.astype(np.int64), share)
     y, positions = np.repeat(y, kept), np.repeat(positions, kept)
 
@@ -78,7 +78,7 @@ def structural_zeros(z: Recovered, codes: Ints, index: pd.Index, prob: float) ->
 
     def one(batch: Batch) -> tuple[Ints, Floats, Floats]:
         used = zeros[batch.positions] > 0
-        weights, structural = zeros[batch.positions][used, None], 1 - z.latent.mean(batch.at)[used]
+        weights, structural = zeros[batch.positions][used, None], 1 - z.mean(batch)[used]
         if z.sampled:
             counts = weights - z.sampled_totals(batch)[used]
         else:

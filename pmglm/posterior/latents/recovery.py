@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,6 +36,18 @@ class Recovered:
         chosen = np.arange(self.posterior.size) * (chains * draws) // self.posterior.size
         return values[(*np.divmod(chosen, draws), units)].astype(float)
 
+    @property
+    def by_draws(self) -> bool:
+        """Whether its draws alone describe it: a further likelihood that the closed forms ignore may have read it."""
+        return self.posterior.imported and self.latent.name in self.sampled
+
+    def mean(self, batch: Batch) -> Floats:
+        """Rows x draws, whose average over the draws is the posterior mean."""
+        if not self.by_draws:
+            return self.latent.mean(batch.at)
+        counts = self.posterior.spec.latent_units.counts[batch.positions, None]
+        return np.where(counts > 0, self.sampled_totals(batch) / np.maximum(counts, 1), self.latent.mean(batch.at))
+
     def draw(self, batch: Batch) -> Floats:
         """Rows x draws: the sampler's own if it had them, and otherwise from the exact conditional.
 
@@ -56,6 +70,11 @@ class Recovered:
         values = self._sampled(self.latent.name, starts[0] + np.arange(int(counts.sum()))[:, None])
         found[counts > 0] = np.add.reduceat(values, (starts - starts[0])[counts > 0])
         return found
+
+    def sampled_firsts(self, batch: Batch, rows: Ints) -> Floats:
+        """The sampler's values on a row's first observations: one for each time that it is among these sorted rows."""
+        starts = self.posterior.spec.latent_units.starts[batch.positions][rows]
+        return self._sampled(self.latent.name, (starts + np.arange(len(rows)) - np.searchsorted(rows, rows))[:, None])
 
     def _exact(self, batch: Batch) -> Floats:
         return self._valid(self.latent.draw(batch.at, batch.rng), batch.at)
@@ -86,13 +105,50 @@ class Recovered:
                 columns |= {f"{side}_{name}": values for name, values in found.items()}
             return columns
 
-        batches, index = list(self.map(one)), (spec.rows if self.rows is None else self.rows).index
+        def by_draws(batch: Batch) -> dict[str, Floats]:
+            return self._overwritten(one(batch), batch, ends, residual)
+
+        batches, index = (
+            list(self.map(by_draws if self.by_draws else one)),
+            (spec.rows if self.rows is None else self.rows).index,
+        )
         names = batches[0] if batches else ("mean", "sd", "lower", "upper")
         table = Results({n: np.concatenate([[], *(b[n] for b in batches)]) for n in names}, index)
         if (invalid := table["upper"].isna().to_numpy()).any():
             table.loc[invalid] = np.nan
             warn_of_constraints(spec.family, index[invalid], "Their latent variables are NaN.")
         return table
+
+    def _overwritten(
+        self, columns: dict[str, Floats], batch: Batch, ends: tuple[float, float], residual: bool
+    ) -> dict[str, Floats]:
+        """The closed forms' columns, but from the draws of its observations or trials wherever a row has any."""
+        columns = {name: np.array(x) for name, x in columns.items() if not name.startswith("probability_")}
+        spec, shifts = self.posterior.spec, np.broadcast_to(batch.at["mu"].eta if residual else 0.0, batch.at.shape)
+        units, sides = spec.latent_units, self.latent.sides(batch.at)
+        starts, counts = units.starts[batch.positions], units.counts[batch.positions].astype(np.int64)
+        for k in np.flatnonzero(counts):
+            own = starts[k] + np.arange(counts[k])
+            draws = self._sampled(self.latent.name, own[:, None]) - shifts[k]
+            chosen = {"": draws}
+            if sides:
+                cases = self._outcomes[own] == 1
+                chosen |= {"cases_": draws[cases], "rest_": draws[~cases]}
+            for side, values in ((side, values) for side, values in chosen.items() if len(values)):
+                for name, value in _of_draws(self.latent, values, ends).items():
+                    columns[side + name][k] = value
+        return columns
+
+    @cached_property
+    def _outcomes(self) -> Floats:
+        return self.posterior.spec.latent_units.outcomes(self.posterior.spec.data["y"])
+
+    def sampled_residuals(self, most: int) -> Floats:
+        """Observations or trials x draws of the sampler's values less eta; of more than `most`, evenly spaced ones."""
+        spec = self.posterior.spec
+        chosen = np.arange(0, spec.latent_units.size, 1 + (spec.latent_units.size - 1) // most)
+        eta = self.posterior.stack(lambda batch: batch.at["mu"].eta, spec.rows.take(spec.latent_units.rows[chosen]))
+        return self._sampled(self.latent.name, chosen[:, None]) - eta
 
 
 def _summary(latent: Latent, at: At, draws: Floats, ends: tuple[float, float], shift: Real) -> dict[str, Floats]:
@@ -106,6 +162,13 @@ def _summary(latent: Latent, at: At, draws: Floats, ends: tuple[float, float], s
     lower, upper, median, last = quantiles(draws, [*ends, 0.5, 1.0])  # NaNs sort last
     columns = {"mean": centre, "sd": sd, "lower": lower, "upper": np.where(np.isnan(last), np.nan, upper)}
     return columns if latent.has_mean else {"median": median, **columns}
+
+
+def _of_draws(latent: Latent, draws: Floats, ends: tuple[float, float]) -> dict[str, float]:
+    method: Any = "inverted_cdf" if isinstance(latent, Indicator) else "linear"
+    lower, upper, median = np.quantile(draws, [*ends, 0.5], method=method)
+    moments = {"mean": draws.mean(), "sd": draws.std()} if latent.has_mean else {"median": median}
+    return {**moments, "lower": lower, "upper": upper}
 
 
 def _of_indicator(probability: Floats, ends: tuple[float, float]) -> dict[str, Floats]:

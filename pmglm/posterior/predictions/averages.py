@@ -12,6 +12,7 @@ from scipy import sparse
 from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import responses
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
+from pmglm.formula.drawn import is_drawn, require_known
 from pmglm.formula.factors import label
 from pmglm.formula.table import Table
 from pmglm.numerics.cores import in_parallel
@@ -96,7 +97,9 @@ class Cohort:
         return replace(self, frame=_set(self.frame, values))
 
     def numbers(self, name: str) -> Floats:
-        return np.asarray(Table(self.frame).read(name)[0], dtype=float)
+        """A column to add a step to: numbers, or a tensor's cells."""
+        values = Table(self.frame).read(name)[0]
+        return np.asarray(values, dtype=object if is_drawn(values) else float)
 
     def scenario(self) -> Scenario:
         return Scenario.per_unit(self.posterior, self.frame, self.groups)
@@ -149,6 +152,7 @@ def _cells(frame: pd.DataFrame, by: Sequence[str], fitted: bool) -> tuple[Ints, 
                 + did_you_mean(str(name), frame.columns)
                 + " A fit keeps only the columns that its model uses; for another, pass data=." * fitted
             )
+        require_known(frame[name])
         if (missing := frame[name].isna().to_numpy()).any():
             raise PmglmError(f"by={name!r} is missing in {name_rows(frame.index[missing])}. Fill it in.")
     if not by:

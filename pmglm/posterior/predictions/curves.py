@@ -12,6 +12,7 @@ from pmglm.design import responses
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
 from pmglm.formula.bases import quantiles, tabulate
+from pmglm.formula.drawn import require_known
 from pmglm.formula.expressions import FACTOR_FUNCTIONS
 from pmglm.formula.factors import label
 from pmglm.posterior.draws import Posterior
@@ -56,7 +57,7 @@ def _subsets(spec: Spec, by: str | None) -> Iterator[tuple[str, np.ndarray, dict
     if by is None:
         yield "", used, {}
         return
-    values = pd.Series(table[by].array[used].unique()).sort_values().tolist()
+    values = pd.Series(require_known(table[by]).array[used].unique()).sort_values().tolist()
     if len(values) <= MOST_SERIES:
         yield from ((label(value), used & (table[by] == value).to_numpy(), {}) for value in values)
     elif spec.design.schema.columns[by].levels:
@@ -157,11 +158,12 @@ def effect_curves(
     if by == variable or by in held or any(len(v) > 1 for name, v in held.items() if name != variable):
         raise PmglmError("by= must differ from the variable and from the keys of at=, which take one value each.")
     table, levels, span = spec.design.table, levels_of(spec, variable), held.pop(variable, None)
+    x, tensor = posterior.typical_column(variable), variable in spec.tensors
     fixed = {name: values[0] for name, values in held.items()}
     categories = (family.categories[1:] if family.support.kind is Kind.UNORDERED else ()) if link else family.categories
     series, what, comparable = [], "", not link or _mean_is_mu(posterior)
     for level, rows, setting in _subsets(spec, by):
-        grid = (span or levels) if levels else grid_over(spec, variable, span or table[variable][rows])
+        grid = (span or levels) if levels else grid_over(spec, variable, span or x[rows])
         if not (levels or span) and spec.design.schema.columns[variable].group and groups == "own":
             grid = np.unique(table[variable][rows]).tolist()  # any other value would be a new group
         given = {variable: grid[len(grid) // 2]} | fixed | setting
@@ -171,8 +173,9 @@ def effect_curves(
         for k, category in enumerate(categories or [""]):
             y = (spec.data["y"] == k) * 1.0 if family.categories else spec.data["y"]
             with np.errstate(all="ignore"):
-                points, what = _observed(spec, table[variable], rows, y, link)
-            shown = comparable and not (fixed or setting)
+                points, what = _observed(spec, x, rows, y, link)
+            what += f", at the posterior mean of {variable}" * tensor
+            shown = comparable and not (fixed or setting or (tensor and levels))
             series.append(Series(level, category, summarise(draws[:, k], grid, prob), points if shown else points[:0]))
     return Curves(variable, _quantity(spec, link), by, bool(levels), what, series)
 

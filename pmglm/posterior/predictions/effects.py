@@ -29,7 +29,7 @@ def levels_of(spec: Spec, name: str) -> list[Any]:
     column = spec.design.schema.columns[name]
     if column.levels:
         return list(column.levels)
-    return [0.0, 1.0] if np.isin(spec.design.table[name], (0, 1)).all() else []
+    return [0.0, 1.0] if column.indicator or np.isin(spec.design.table[name], (0, 1)).all() else []
 
 
 def readers(spec: Spec, name: str) -> list[Node]:

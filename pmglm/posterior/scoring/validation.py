@@ -87,6 +87,7 @@ def k_fold(
     posterior: Posterior, options: Options, k: int | None, groups: pd.Categorical | None, rng: np.random.Generator
 ) -> Scores:
     """By a refit without each of k folds, among which `rng` deals the observations or the whole groups."""
+    options.require_own("K-fold cross-validation")
     spec = posterior.spec
     counts = spec.weights if groups is None else np.bincount(groups.codes, spec.weights) > 0
     units = int(counts.sum())
