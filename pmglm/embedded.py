@@ -13,7 +13,6 @@ from pmglm.fit.importing import imported
 from pmglm.graph import Regression
 from pmglm.inference.diagnosis.report import Run
 from pmglm.model import Model
-from pmglm.numerics import ops
 from pmglm.posterior.draws import tensor_key
 from pmglm.priors import Prior
 from pmglm.spec import Spec
@@ -41,8 +40,7 @@ class Embedded(Regression):
 
 def _without_variables(spec: Spec) -> Spec:
     """The specification with placeholders for the priors that rest on the user's graph, which a fit cannot keep."""
-    borrowed = tuple(key for key, p in spec.chosen.items() if ops.is_tensor(p) or getattr(p, "symbolic", False))
-    if not borrowed:
+    if not (borrowed := spec.symbolic):
         return spec
     priors = {**spec.chosen, **dict.fromkeys(borrowed, _PLACEHOLDER)}
     return replace(specify_design(spec.design, registry.unwrapped(spec.family), priors, spec.learnt), borrowed=borrowed)

@@ -14,6 +14,7 @@ from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
 from pmglm.families import Family, registry
 from pmglm.fit import Fit
 from pmglm.formula.table import Table
+from pmglm.inference.modes.graph_start import near_mode
 from pmglm.inference.sampling.choice import sample
 from pmglm.inference.sampling.options import Options, as_seed, whole
 from pmglm.mle import MLE
@@ -226,7 +227,7 @@ class Model(Displayed):
         """An ordinary PyMC model of the same posterior, with the latent variables in it if they are explicit."""
         from pmglm.graph import to_pymc
 
-        return to_pymc(self._spec, explicit=self._arguments["latent"] == "explicit")
+        return to_pymc(self._spec, self._arguments["latent"] == "explicit", near_mode(self._spec))
 
     def prior_predictive(self, draws: int = 500, random_seed: Any = None) -> xr.DataTree:
         """An ArviZ tree of parameters drawn from the `prior`, and responses from the `prior_predictive`."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pmglm.errors import PmglmError, listing
 from pmglm.families import Family
 from pmglm.formula.drawn import cells
+from pmglm.inference.modes.graph_start import near_mode
 from pmglm.numerics import ops
 from pmglm.priors import Prior
 from pmglm.spec import Spec, specify
@@ -74,7 +75,12 @@ def regression(
         _check_belongs(model, f"The column {column!r}", [tensors[column]])
     _check_shapes(spec)
     with pm.Model(name):
-        added = add_regression(spec, latent == "explicit", columns={column: tensors[column] for column in spec.tensors})
+        added = add_regression(
+            spec,
+            latent == "explicit",
+            near=near_mode(spec),
+            columns={column: tensors[column] for column in spec.tensors},
+        )
     return Embedded(**vars(added), _spec=spec, _model=model.root)
 
 

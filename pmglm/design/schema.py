@@ -13,8 +13,8 @@ from pmglm.design.layouts import Layout, Matrices, Predictor
 from pmglm.design.plan import Plan, make_plan
 from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import column_names
-from pmglm.formula.factors import Factor, Known, Order, from_numbers
 from pmglm.formula.drawn import is_drawn
+from pmglm.formula.factors import Factor, Known, Order, from_numbers
 from pmglm.formula.scope import Scope
 from pmglm.formula.spelling import matched, warn_of_lookalikes
 from pmglm.formula.table import Table, Values, missing_error

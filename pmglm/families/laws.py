@@ -12,6 +12,7 @@ from typing import Any
 import pymc as pm
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.logprob.abstract import _logprob
+from pymc.logprob.transform_value import TransformedValue
 from pymc.logprob.transforms import Transform
 from pymc.pytensorf import collect_default_updates
 from pytensor.compile import SharedVariable
@@ -51,6 +52,15 @@ class FreeLaw(Law):
     @abstractmethod
     def to_free(self, value: Real, parents: Parents) -> Real: ...
 
+    def non_centring(self, parents: Parents) -> Real:
+        """The part of the log Jacobian that comes of standardising by a learned scale.
+
+        Optimisers drop a transform's Jacobian, and without this part the density grows without limit as the scale
+        goes to 0. So wherever the transform is in use, this part counts as density, as it does in a model that is
+        written in z by hand. The sum, which is all that a sampler sees, is the same.
+        """
+        return 0.0
+
 
 class LawRV(SymbolicRandomVariable):
     """Its inputs are the parents, then the shared variables that the law reads."""
@@ -65,7 +75,17 @@ class LawRV(SymbolicRandomVariable):
 
 @_logprob.register(LawRV)
 def _law_logprob(op: LawRV, values: list[Real], *inputs: Real, **_: Any) -> Real:
-    return op.law.log_density(values[0], dict(zip(op.names, inputs, strict=False)))
+    parents = dict(zip(op.names, inputs, strict=False))
+    density = op.law.log_density(values[0], parents)
+    return density + op.law.non_centring(parents) if isinstance(op.law, FreeLaw) and _is_free(values[0]) else density
+
+
+def _is_free(value: Real) -> bool:
+    """Whether the value comes through `_Free`. PyMC ends a value's name with that of any other transform."""
+    if not (value.owner and isinstance(value.owner.op, TransformedValue)):
+        return False
+    name = value.owner.inputs[1].name or ""
+    return name.endswith(f"_{_Free.name}__") or not name.endswith("__")
 
 
 @_support_point.register(LawRV)
@@ -93,7 +113,8 @@ class _Free(Transform):
         return self.law.from_free(value, self._parents(inputs))[0]
 
     def log_jac_det(self, value: Real, *inputs: Real) -> Real:
-        return self.law.from_free(value, self._parents(inputs))[1]
+        parents = self._parents(inputs)
+        return self.law.from_free(value, parents)[1] - self.law.non_centring(parents)
 
 
 @functools.cache

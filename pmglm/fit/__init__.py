@@ -519,13 +519,15 @@ class Fit(Displayed):
         log_prior: bool | None = None,
         prior: bool = False,
         latents: bool = False,
+        mean: bool = False,
         draws: int | None = None,
     ) -> xr.DataTree:
         """A new ArviZ tree with the groups asked for; with the first three if none is asked for.
 
         These hold draws x observations, where a row of weight w is w observations; `constant_data["row"]`
         has each one's position in the data. `prior` adds `prior` and `prior_predictive`. `latents` adds the
-        latent variables to `posterior`. `draws` thins to one chain of that many, without `sample_stats`.
+        latent variables to `posterior`, and `mean` adds `mean`, E[y], and `variance`, the average Var[y].
+        `constant_data` also holds the predictors. `draws` thins to one chain of that many, without `sample_stats`.
         """
         if prior or log_prior:
             self._options.require_own("prior=True" if prior else "log_prior=True")
@@ -537,6 +539,7 @@ class Fit(Displayed):
             log_prior=log_prior,
             prior=prior,
             latents=latents,
+            mean=mean,
             draws=draws,
         )
 

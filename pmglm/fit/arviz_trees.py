@@ -30,10 +30,11 @@ def extended_tree(
     log_prior: bool | None,
     prior: bool,
     latents: bool,
+    mean: bool,
     draws: int | None,
 ) -> xr.DataTree:
     """A new tree with the groups that `Fit.to_arviz` describes."""
-    if not any([posterior_predictive, log_likelihood, log_prior, prior, latents]):
+    if not any([posterior_predictive, log_likelihood, log_prior, prior, latents, mean]):
         posterior_predictive, log_likelihood, log_prior = (
             wanted is None for wanted in (posterior_predictive, log_likelihood, log_prior)
         )
@@ -53,6 +54,8 @@ def extended_tree(
         "posterior": trees.parameters(posterior, hidden, None if run.latents else ROW).copy(deep=True),
         **export.data(spec, positions),
     }
+    if mean:
+        groups["posterior"] = export.with_moments(groups["posterior"], posterior, rows)
     if posterior is whole:
         groups["sample_stats"] = sampled_tree(whole, run)["sample_stats"].to_dataset().copy(deep=True)
     if posterior_predictive:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, name_rows
-from pmglm.formula.factors import Known
 from pmglm.formula.drawn import is_drawn
+from pmglm.formula.factors import Known
 from pmglm.formula.syntax import Node
 from pmglm.formula.table import Values
 

@@ -39,7 +39,7 @@ def partly_centred(
     return [sum(factor[i][j] * u[j] for j in range(i + 1)) for i in span], u, -sum(ops.log(root[i][i]) for i in span)
 
 
-def centre_and_scale(mean: Real, sd: Real, information: Real) -> tuple[Real, Real]:
-    """For one Normal(mean, sd) coefficient whose likelihood peaks at 0: b = centre + scale * z."""
-    (deviation,), _, log_jacobian = partly_centred([[sd]], [[information]], [-information * mean], [0.0])
+def centre_and_scale(mean: Real, sd: Real, information: Real, peak: Real = 0.0) -> tuple[Real, Real]:
+    """For one Normal(mean, sd) coefficient whose likelihood has this peak: b = centre + scale * z."""
+    (deviation,), _, log_jacobian = partly_centred([[sd]], [[information]], [information * (peak - mean)], [0.0])
     return mean + deviation, sd * ops.exp(log_jacobian)

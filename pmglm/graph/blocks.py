@@ -20,12 +20,16 @@ from pmglm.terms.blocks import Centring
 
 _STEP = 0.5
 
+type Near = Mapping[str, Floats]
+"""See `Guess.near`."""
+
 
 @dataclass(frozen=True, eq=False)
 class _NormalLevels(FreeLaw):
     """Normal(mu, sigma) on each level."""
 
     information: Real
+    peak: Real  # of each level's likelihood, roughly
 
     title = "Normal"
 
@@ -39,15 +43,21 @@ class _NormalLevels(FreeLaw):
         return pt.zeros_like(self.information)
 
     def from_free(self, v: Real, parents: Parents) -> tuple[Real, Real]:
-        centre, scale = centre_and_scale(parents["mu"], parents["sigma"], self.information)
+        centre, scale = self._centre_and_scale(parents)
         return centre + scale * v, pt.log(scale)
 
     def to_free(self, value: Real, parents: Parents) -> Real:
-        centre, scale = centre_and_scale(parents["mu"], parents["sigma"], self.information)
+        centre, scale = self._centre_and_scale(parents)
         return (value - centre) / scale
 
+    def non_centring(self, parents: Parents) -> Real:
+        return pt.log(self._centre_and_scale(parents)[1])
 
-def _add_hyper(hyper: Hyper, variable: Variable, numbers: Numbers, **parents: Real) -> Real:
+    def _centre_and_scale(self, parents: Parents) -> tuple[Real, Real]:
+        return centre_and_scale(parents["mu"], parents["sigma"], self.information, self.peak)
+
+
+def _add_hyper(hyper: Hyper, variable: Variable, near: Near, numbers: Numbers, **parents: Real) -> Real:
     domain = hyper.link.values
     if isinstance(hyper.prior, Fixed):
         value = parents.get("shift", 0.0) + parents.get("stretch", 1.0) * given_value(hyper.prior)
@@ -55,12 +65,13 @@ def _add_hyper(hyper: Hyper, variable: Variable, numbers: Numbers, **parents: Re
     if is_users(hyper.prior):
         return add_users_scalar(variable, hyper.prior, domain)
     bounds = intersect(hyper.prior.support, domain)
-    centre = Range.of(bounds).to_line(inside(hyper.start, bounds, hyper.start))
+    start = hyper.start if variable.dim else float(near.get(hyper.variable.name, hyper.start))
+    centre = Range.of(bounds).to_line(inside(start, bounds, hyper.start))
     shape = len(variable.labels) if variable.dim else ()
     return add_scalar(variable, hyper.prior, domain, np.full(shape, centre), _STEP, numbers, **parents)
 
 
-def _add_hypers(block: Block, data: Mapping[str, Real], numbers: Numbers) -> tuple[list[Real], list[Real]]:
+def _add_hypers(block: Block, data: Mapping[str, Real], near: Near, numbers: Numbers) -> tuple[list[Real], list[Real]]:
     """Add the hyperparameters and the derived variables, and return both.
 
     Where a hyperparameter has a stand-in, as a partial correlation has its correlation, that is the free variable.
@@ -69,40 +80,43 @@ def _add_hypers(block: Block, data: Mapping[str, Real], numbers: Numbers) -> tup
     values: list[Real] = []
     for k, hyper in enumerate(block.hypers):
         if hyper.stand_in is None:
-            values.append(_add_hyper(hyper, hyper.variable, numbers))
+            values.append(_add_hyper(hyper, hyper.variable, near, numbers))
             continue
         later, place = [other.start for other in block.hypers[k + 1 :]], block.derived.index(hyper.stand_in)
         low, high = (pt.as_tensor(block.derive([*values, x, *later], data)[place], dtype="float64") for x in (0.0, 1.0))
-        values.append((_add_hyper(hyper, hyper.stand_in, numbers, shift=low, stretch=high - low) - low) / (high - low))
+        values.append(
+            (_add_hyper(hyper, hyper.stand_in, near, numbers, shift=low, stretch=high - low) - low) / (high - low)
+        )
     free, model = [hyper.stand_in for hyper in block.hypers], pm.modelcontext(None)
     pairs = zip(block.derived, block.derive(values, data), strict=True)
     return values, [model[v.name] if v in free else pm.Deterministic(v.name, value) for v, value in pairs]
 
 
-def add_factor(block: LevelBlock, numbers: Numbers) -> Triangle:
+def add_factor(block: LevelBlock, near: Near, numbers: Numbers) -> Triangle:
     """Add the hyperparameters, and return the block's factor."""
     data = {name: numbers(column) for name, column in block.data.items()}
-    return block.factor_given(*_add_hypers(block, data, numbers), data)
+    return block.factor_given(*_add_hypers(block, data, near, numbers), data)
 
 
-def add_block(block: Block, information: list[Floats], numbers: Numbers) -> list[Real]:
+def add_block(block: Block, information: list[Floats], near: Near, numbers: Numbers) -> list[Real]:
     """Add a block that has variables of its own, and return them. `information` is the guess for each."""
     if isinstance(block, LevelBlock):
         known = [0 * each if block.centring is Centring.NONE else each for each in information]
-        return _add_effects(block, add_factor(block, numbers), known, numbers)
-    hypers, _ = _add_hypers(block, block.data, numbers)
+        return _add_effects(block, add_factor(block, near, numbers), known, near, numbers)
+    hypers, _ = _add_hypers(block, block.data, near, numbers)
     z = [pm.Normal(f"{variable.name}_z", shape=block.levels, dims=dim_of(variable)) for variable in block.variables]
     pairs = zip(block.variables, block.coefficients(hypers, z), strict=True)
     return [pm.Deterministic(variable.name, value, dims=dim_of(variable)) for variable, value in pairs]
 
 
-def _add_effects(block: Block, factor: Triangle, information: list[Floats], numbers: Numbers) -> list[Real]:
+def _add_effects(block: Block, factor: Triangle, information: list[Floats], near: Near, numbers: Numbers) -> list[Real]:
     """Add the block's variables, each given those before it. `information` is the guess for each."""
     effects: list[Real] = []
     normals: list[Real] = []
     for variable, row, known in zip(block.variables, factor, information, strict=True):
         mu = sum((entry * u for entry, u in zip(row, normals, strict=False)), pt.as_tensor(np.float64(0)))
         parents = {"mu": mu, "sigma": row[-1]}
-        effects.append(add_free(variable.name, _NormalLevels(numbers(known)), parents, dim_of(variable)))
+        law = _NormalLevels(numbers(known), numbers(near.get(variable.name, 0 * known)))
+        effects.append(add_free(variable.name, law, parents, dim_of(variable)))
         normals.append((effects[-1] - mu) / row[-1])
     return effects

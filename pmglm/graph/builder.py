@@ -118,7 +118,7 @@ def add_regression(
     etas = {part.name: parts.add(part) for part in spec.parts}
     data = {name: numbers(column) for name, column in spec.data.items()}
     at = spec.at(etas, data)
-    if spec.family.constraints:
+    if spec.family.constraints and not parts.ordered:
         slacks = pt.stack(
             [pt.all((constraint.slack(at) > 0) | numbers(spec.weights == 0)) for constraint in spec.family.constraints]
         )
@@ -151,8 +151,8 @@ def _within_constraints(part: Part, eta: Real) -> Real:
     return eta if part.constant or (low, high) == REAL else pt.clip(eta, low + 1e-100, high - 1e-16)
 
 
-def to_pymc(spec: Spec, explicit: bool) -> pm.Model:
+def to_pymc(spec: Spec, explicit: bool, near: Mapping[str, Floats] | None = None) -> pm.Model:
     """A model of its own, even inside another's `with` block."""
     with pm.Model(model=None) as model:
-        add_regression(spec, explicit)
+        add_regression(spec, explicit, near=near)
     return model

@@ -33,7 +33,8 @@ class _Group:
     positions: Real
     arguments: dict[str, Real]
     bounds: Range
-    information: Real = None  # only under a horseshoe
+    information: Real = None  # only under a horseshoe, as is the next
+    peak: Real = None  # of each one's likelihood, roughly
 
     def given(self, parents: Parents) -> dict[str, Real]:
         return self.arguments if self.information is None else {"sigma": parents["sd"]}
@@ -41,13 +42,18 @@ class _Group:
     def from_line(self, t: Real, parents: Parents) -> tuple[Real, Real]:
         if self.information is None:
             return self.bounds.from_line(t)
-        scale = centre_and_scale(0.0, parents["sd"], self.information)[1]
-        return scale * t, pt.log(scale)
+        centre, scale = centre_and_scale(0.0, parents["sd"], self.information, self.peak)
+        return centre + scale * t, pt.log(scale)
 
     def to_line(self, x: Real, parents: Parents) -> Real:
         if self.information is None:
             return self.bounds.to_line(x)
-        return x / centre_and_scale(0.0, parents["sd"], self.information)[1]
+        centre, scale = centre_and_scale(0.0, parents["sd"], self.information, self.peak)
+        return (x - centre) / scale
+
+    def non_centring(self, parents: Parents) -> Real:
+        zeros = pt.zeros(self.positions.shape)
+        return zeros if self.information is None else self.from_line(zeros, parents)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +118,9 @@ class _Coefficients(FreeLaw):
         pieces = [group.to_line(x, parents) for group, x in self._split(self._moved(value, parents, 1.0))]
         return pt.linalg.solve_triangular(self.root, self._joined(pieces) - self.centre, lower=False)
 
+    def non_centring(self, parents: Parents) -> Real:
+        return self._joined([group.non_centring(parents) for group in self.groups]) if "sd" in parents else 0.0
+
 
 def column_information(spec: Spec, part: Part, guess: Guess, columns: list[int]) -> Floats:
     """The guessed information on each of these columns' coefficients."""
@@ -160,7 +169,7 @@ def _groups(spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: N
         chosen, where = [columns[k] for k in positions], numbers(np.array(positions))
         if kind is None:
             information = numbers(column_information(spec, part, guess, chosen))
-            groups.append(_Group("Normal", where, {}, Range.of(REAL), information))
+            groups.append(_Group("Normal", where, {}, Range.of(REAL), information, numbers(guess.coefficients[chosen])))
             continue
         priors = [prior for j in chosen if isinstance(prior := part.priors[j], Prior)]
         arguments = {key: numbers(np.array([float(p.values[key]) for p in priors])) for key in priors[0].values}

@@ -12,6 +12,7 @@ from pmglm.arrays import Floats
 from pmglm.geometry.curvature import row_curvature
 from pmglm.geometry.start import starting_coefficients
 from pmglm.spec import Part, Spec
+from pmglm.terms import Block, Lookup
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,7 @@ class Guess:
 
     coefficients: Floats  # by column, as reported; a constant parameter's is on its link's scale
     information: Floats  # by row: about minus the second derivative of the likelihood by this predictor
+    near: Mapping[str, Floats]  # by name, any of the variables whose values are roughly known
 
 
 def guesses(spec: Spec, near: Mapping[str, Floats] | None = None) -> dict[str, Guess]:
@@ -28,14 +30,24 @@ def guesses(spec: Spec, near: Mapping[str, Floats] | None = None) -> dict[str, G
         part.name: starting_coefficients(spec, part) if near is None else _from_values(part, near)
         for part in spec.parts
     }
-    etas = [part.eta(part.predictor(spec.rows), coefficients[part.name]) for part in spec.parts]
-    return {part.name: Guess(coefficients[part.name], _information(spec, part, etas)) for part in spec.parts}
+
+    def effects(block: Block, rows: Lookup) -> list[Floats]:
+        return [near[variable.name][rows.codes] for variable in block.variables] if near else []
+
+    etas = [
+        part.eta(part.predictor(spec.rows), coefficients[part.name], effects if near else None) for part in spec.parts
+    ]
+    return {
+        part.name: Guess(coefficients[part.name], _information(spec, part, etas), near or {}) for part in spec.parts
+    }
 
 
 def _from_values(part: Part, values: Mapping[str, Floats]) -> Floats:
     found = np.zeros(len(part.labels))
     if part.shown:
         found[list(part.shown)] = values[part.variable.name]
+    for block in (block for block in part.blocks if block.columns and block.variables):
+        found[list(block.columns)] = values[block.variables[0].name]
     return part.parameter.link.forward(found) if part.constant else found
 
 

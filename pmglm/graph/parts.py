@@ -5,6 +5,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -18,6 +20,7 @@ from pmglm.graph.blocks import add_block, add_factor
 from pmglm.graph.coefficients import add_coefficients, column_information
 from pmglm.graph.columns import added_by_tensors
 from pmglm.graph.guesses import Guess
+from pmglm.graph.ordered import Tail, tails
 from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, given_value, is_users
 from pmglm.links import IDENTITY, REAL, intersect
 from pmglm.priors import Prior, from_pymc
@@ -77,9 +80,27 @@ class Parts:
         step = 1 / math.sqrt(guess.information.sum() + part.default.unit**-2)
         if bounds != REAL and parameter.link == IDENTITY:
             step = min(1.0, step / min(start - bounds[0], bounds[1] - start))
-        value = add_scalar(part.variable, prior, parameter.domain, centre, step, self.numbers, **parents)
+        value = add_scalar(
+            part.variable, prior, parameter.domain, centre, step, self.numbers, self.ordered.get(part.name), **parents
+        )
         self._constants[part.name] = value, start
         return value
+
+    @cached_property
+    def ordered(self) -> dict[str, Tail]:
+        """The cutpoints' tails, if their order is the family's only constraint and their own laws can keep it.
+
+        That needs proper priors of plain numbers, which all apply at the same place.
+        """
+        cutpoints = [part for part in self.spec.parts if part.parameter.cutpoint]
+        priors: list[Any] = [part.priors[0] for part in cutpoints]
+        if not 0 < len(self.spec.family.constraints) == len(cutpoints) - 1:
+            return {}
+        if any(is_users(prior) or not prior.proper for prior in priors):
+            return {}
+        if len({part.intercept.prior_at_means for part in cutpoints if part.intercept}) > 1:
+            return {}
+        return {part.name: tail for part, tail in zip(cutpoints, tails(priors), strict=True)}
 
     def _below(self, part: Part) -> str | None:
         """The earlier constant parameter that a constraint keeps this one above."""
@@ -101,13 +122,13 @@ class Parts:
                 lookup = rows.lookups[block.lookup]
                 squares = guess.information * lookup.x.T[list(block.effects)] ** 2
                 information = [np.bincount(lookup.codes, each, block.levels) for each in squares]
-                effects[block] = add_block(block, information, self.numbers)
+                effects[block] = add_block(block, information, guess.near, self.numbers)
             elif block.variables:
                 information = [column_information(self.spec, part, guess, list(block.columns))]
-                penalised.append((list(block.columns), add_block(block, information, self.numbers)[0]))
+                penalised.append((list(block.columns), add_block(block, information, guess.near, self.numbers)[0]))
             else:
                 assert isinstance(block, LevelBlock)
-                sds.append((list(block.columns), add_factor(block, self.numbers)[0][0]))
+                sds.append((list(block.columns), add_factor(block, guess.near, self.numbers)[0][0]))
 
         def at_levels(block: Block, lookup: Lookup) -> list[Real]:
             codes = self.numbers(lookup.codes)

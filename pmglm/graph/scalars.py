@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pmglm.arrays import Real
 from pmglm.families.laws import FreeLaw, Parents, add_free
 from pmglm.geometry.ranges import Range
+from pmglm.graph.ordered import Tail
 from pmglm.links import Interval, intersect
 from pmglm.numerics import ops
 from pmglm.priors import Fixed, Prior, from_pymc
@@ -41,6 +42,7 @@ class _Scalar(FreeLaw):
     cut: bool
     centre: Real  # on the line, and in the variable's shape
     step: Real
+    tail: Tail | None = None  # of an ordered cutpoint, whose draws must leave room for those above it
 
     @property
     def title(self) -> str:  # type: ignore[override]
@@ -62,6 +64,10 @@ class _Scalar(FreeLaw):
         return Range(floor if low is None else pt.maximum(floor, low), self.bounds.high)
 
     def draw(self, parents: Parents) -> Real:
+        if self.tail:
+            return self._value(
+                self.tail.draw(self._x(parents["floor"], parents) if "floor" in parents else None), parents
+            )
         kind, arguments = from_pymc.find(self.prior.name), self._arguments(parents)
         if not self.cut:
             return self._value(kind.dist(**arguments, size=tuple(self.centre.shape)), parents)
@@ -99,12 +105,12 @@ def dim_of(variable: Variable) -> str | None:
 
 def add_scalar(
     variable: Variable, prior: Prior, domain: Interval, centre: Real, step: float, numbers: Numbers,
-    **parents: Real,
+    tail: Tail | None = None, **parents: Real,
 ) -> Real:  # fmt: skip
     """Add a variable under its prior, cut to the domain. On its `Range`'s line it is `centre + step v`."""
     bounds = intersect(prior.support, domain)
     cut = bounds != prior.support or "floor" in parents
-    law = _Scalar(prior, Range.of(bounds, numbers), cut, numbers(centre), numbers(step))
+    law = _Scalar(prior, Range.of(bounds, numbers), cut, numbers(centre), numbers(step), tail)
     arguments = {key: x if ops.is_tensor(x) else numbers(float(x)) for key, x in prior.values.items()}
     return add_free(variable.name, law, {**arguments, **parents}, dim_of(variable))
 

@@ -9,11 +9,12 @@ import xarray as xr
 from pmglm.arrays import Ints
 from pmglm.design import Matrices, responses
 from pmglm.errors import PmglmError, warn
+from pmglm.families.base import Kind
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.prior_draws import log_priors
 from pmglm.spec import Spec
-from pmglm.terms import ROW
+from pmglm.terms import ROW, safe
 
 _MOST_CELLS = 2**28  # 2 GB of numbers: as far as repeating rows may swell an array
 
@@ -33,16 +34,43 @@ def repeated(posterior: Posterior) -> Ints | None:
 
 
 def data(spec: Spec, positions: Ints | None) -> dict[str, xr.Dataset]:
-    """`observed_data`, and `constant_data` with each observation's row and the family's other columns."""
+    """`observed_data`, and `constant_data` with the predictors, each observation's row and the family's columns."""
     rows = np.arange(len(spec.rows)) if positions is None else positions
     columns = {"row": rows} | {name: column[rows] for name, column in spec.data.items() if name != "y"}
     if responses.hides_values(spec.data):  # where `az.plot_ppc_censored` looks: 1 for an exact value
         columns[spec.observed] = 1 * responses.exact(spec.data)[rows]
+    columns = {name: column[rows] for name, column in _predictors(spec, {ROW, *columns}).items()} | columns
     numbers = {ROW: np.arange(len(rows))}
     return {
         "observed_data": trees.observed(spec).isel({ROW: rows}).assign_coords(numbers),
         "constant_data": xr.Dataset({name: (ROW, column) for name, column in columns.items()}, numbers),
     }
+
+
+def _predictors(spec: Spec, taken: set[str]) -> dict[str, np.ndarray]:
+    """The table's columns on the right of ~. `az.plot_lm` draws against the first, so numbers come first."""
+    found: dict[str, np.ndarray] = {}
+    for name, column in sorted(spec.design.schema.columns.items(), key=lambda pair: pair[1].kind != "number"):
+        if (column.predictor or column.group) and not column.tensor:
+            values, key = spec.design.table[name], safe(name)
+            while key in {*taken, *found, "chain", "draw"}:
+                key += "_"
+            found[key] = values.to_numpy(str if values.dtype == "category" else float)
+    return found
+
+
+def with_moments(group: xr.Dataset, posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
+    """The group with `mean`, E[y] on each observation, and `variance`, Var[y] averaged over them, as
+    `az.bayesian_r2` takes them."""
+    spec = posterior.spec
+    if spec.family.support.kind is Kind.UNORDERED:
+        raise PmglmError("Unordered categories have no mean. Use fit.draws('mean') for their probabilities.")
+    mean = posterior.stack(lambda block: spec.family.mean(block.at), rows)
+    sums = posterior.map(
+        lambda block: np.broadcast_to(spec.family.variance(block.at), block.at.shape).sum(axis=0), rows
+    )
+    variance = sum(sums, np.zeros(posterior.size)).reshape(posterior.shape) / len(mean)
+    return group.assign(mean=trees.by_row(posterior, "mean", mean)["mean"], variance=(("chain", "draw"), variance))
 
 
 def replicates(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:

@@ -14,6 +14,7 @@ from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default
 from pmglm.families.explicit.units import UNIT, Units
+from pmglm.numerics import ops
 from pmglm.priors import Fixed, Prior
 from pmglm.spec.default_normal import WIDTH, Joint
 from pmglm.spec.intercepts import Intercept
@@ -125,6 +126,11 @@ class Spec:
     def tensors(self) -> list[str]:
         """The columns that are tensors of the user's own PyMC model."""
         return [name for name, column in self.design.schema.columns.items() if column.tensor]
+
+    @property
+    def symbolic(self) -> tuple[str, ...]:
+        """The keys of the priors that are, or rest on, variables of the user's own PyMC model."""
+        return tuple(key for key, p in self.chosen.items() if ops.is_tensor(p) or getattr(p, "symbolic", False))
 
     def part(self, name: str) -> Part:
         return next(part for part in self.parts if part.name == name)

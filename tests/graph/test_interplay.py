@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
+from pymc.model.transform.conditioning import change_value_transforms
 from scipy import stats
 
 import pmglm
@@ -85,3 +86,51 @@ def test_a_model_is_its_own_inside_another():
         inner = pmglm.Model(**CASES["poisson"]()).to_pymc()
     assert not outer.named_vars
     assert set(inner.named_vars) == {"beta", "y"}
+
+
+def test_an_optimiser_finds_the_sds_of_a_balanced_layout():
+    rng = np.random.default_rng(0)
+    y = 50 + 3 * rng.normal(size=(30, 1)) + 2 * rng.normal(size=(30, 5))
+    priors = {key: Prior("Flat") for key in ("Intercept", "sigma", "sd(1|g)")}
+    graph = pmglm.Model("y ~ (1 | g)", {"y": y.ravel(), "g": np.arange(150) // 5}, priors=priors).to_pymc()
+    found = pm.find_MAP(model=graph, jitter=True, random_seed=1, progressbar=False, return_inferencedata=True).posterior
+    within = y.var(axis=1, ddof=1).mean()
+    assert found["beta"].item() == pytest.approx(y.mean(), abs=0.01)
+    assert found["sd(1|g)"].item() == pytest.approx(np.sqrt(y.mean(axis=1).var() - within / 5), rel=0.05)
+    assert found["sigma"].item() == pytest.approx(np.sqrt(within), rel=0.1)
+
+
+def test_the_effects_density_is_normal_under_any_other_transform():
+    data = CASES["gaussian"](rows=24)["data"]
+    graph, effects = pmglm.Model("y ~ (1 | f)", data).to_pymc(), np.array([0.5, 1.0, 2.0])
+    wanted = stats.norm.logpdf(effects, scale=0.7).sum()
+    for transform, point, jacobian in [
+        (None, {"1|f": effects}, 0),
+        (pm.distributions.transforms.log, {"1|f_log__": np.log(effects)}, np.log(effects).sum()),
+    ]:
+        changed = change_value_transforms(graph, {"1|f": transform, "sd(1|f)": None})
+        density = changed.logp(changed["1|f"]).eval({**point, "sd(1|f)": 0.7})
+        assert density == pytest.approx(wanted + jacobian)
+
+
+def test_a_large_tables_posterior_is_near_the_origin_of_the_free_coordinates():
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=5000), np.arange(5000) % 10
+    graph = pmglm.Model("y ~ x + (1 | g)", {"x": x, "g": g, "y": 5 * x + g + rng.normal(size=5000)}).to_pymc()
+    assert abs(graph.compile_dlogp()(graph.initial_point())).max() < 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("prior", [None, Prior("Uniform", lower=-2, upper=3), Prior("Cauchy", alpha=0, beta=1)], ids=str)
+def test_cutpoints_are_drawn_from_their_ordered_prior(prior):
+    data = {"y": np.arange(20) % 4, "x": 3 + np.arange(20) % 7}
+    model = pmglm.Model("y ~ x", data, "ordinal", priors=prior and {"cutpoint": prior})
+    graph, names, rng = model.to_pymc(), [f"cutpoint[{k}]" for k in range(3)], np.random.default_rng(0)
+    assert not graph.potentials
+    beta, *cutpoints = pm.draw([graph[name] for name in ("beta", *names)], 1500, random_seed=1)
+    found = np.column_stack(cutpoints) - (prior is None) * beta * data["x"].mean()
+    free = np.column_stack([model.priors[name].draw(30_000, rng) for name in names])
+    wanted = free[(np.diff(free) > 0).all(axis=1)]
+    assert (np.diff(found) > 0).all()
+    assert stats.ks_2samp(found, wanted).pvalue.min() > 1e-3
+    assert stats.ks_2samp(np.diff(found), np.diff(wanted)).pvalue.min() > 1e-3

@@ -15,6 +15,7 @@ from pmglm.compiler.tensors import require_linker
 from pmglm.errors import PmglmError, did_you_mean
 from pmglm.graph import to_pymc
 from pmglm.inference.diagnosis.report import Run, by_variable
+from pmglm.inference.modes.graph_start import near_mode
 from pmglm.inference.sampling.nuts import STATISTICS
 from pmglm.inference.sampling.options import Options
 from pmglm.inference.sampling.progress import Progress
@@ -29,7 +30,7 @@ def sample_through_pymc(spec: Spec, options: Options, explicit: bool) -> Run:
     """The first run that is sound, or else the last. With any setting of the user's, there is one run."""
     _check(options.pymc)
     require_linker()
-    graph, seeds = to_pymc(spec, explicit), np.random.default_rng(options.seed)
+    graph, seeds = to_pymc(spec, explicit, near_mode(spec)), np.random.default_rng(options.seed)
     latents = [latent.name for latent in spec.family.latents if explicit and latent.name in graph.named_vars]
     ladder = chosen(options) or [replace(PLAIN, tune=CAREFUL.tune), CAREFUL, SAFEST][: 1 if options.pymc else None]
 
