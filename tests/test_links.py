@@ -70,9 +70,9 @@ def test_an_own_distribution_agrees_with_the_closed_forms(own, name, reach):
     assert not family.constraints
 
 
-def test_a_kink_and_two_humps():
+def test_a_kink_two_humps_and_a_density_that_underflows():
     humps = stats.Mixture([stats.Normal(mu=-2.0), stats.Normal(mu=2.0)], weights=[0.3, 0.7])
-    for own, concave in ((stats.laplace_asymmetric(2), True), (humps, False)):
+    for own, concave in ((stats.laplace_asymmetric(2), True), (humps, False), (stats.johnsonsu(1, 2), False)):
         family, x = Ordinal(own), np.linspace(-6, 6, 1001)
         np.testing.assert_allclose(family.link.inverse(x), own.cdf(x), atol=2e-5)
         assert family.log_concave == concave

@@ -20,6 +20,7 @@ _STEP = 1 / 64
 _REACH = 40  # in t: 1e17 scales
 _DEPTH = 2000  # the table ends sooner where the log density has fallen by this much
 _LEAST_DEPTH = 100  # a density that vanishes before it has fallen by this much has a bounded range
+_SUBNORMAL = 40  # a density that underflows has lost digits over this much of its fall before that
 _NODES = 64  # of the quadrature in each step
 _MOST_ERROR = 1e-3
 
@@ -118,6 +119,8 @@ def _grid(name: str, log_density: Callable[[Floats], Floats]) -> Floats:
                 f"The link's distribution, {name}, must have a positive density on the whole line, or some rows "
                 "would be impossible. For a linear probability use link='identity'."
             )
+        if kept < len(t) and not np.isfinite(fall[kept]):
+            kept = int(np.cumprod(fall < fall[kept - 1] - _SUBNORMAL).sum())
         ends.append(kept)
     return np.arange(1 - ends[0], ends[1], dtype=float) * _STEP
 

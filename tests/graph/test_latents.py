@@ -14,6 +14,7 @@ from tests.families.cases import CASES
 pytestmark = [pytest.mark.usefixtures("uncompiled"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 BINARY = {"probit": stats.norm, "logit": stats.logistic, "cloglog": stats.gumbel_r, "cauchit": stats.cauchy}
+BINARY |= {"loglog": stats.gumbel_l, "robit(4)": stats.t(4)}
 ORDINAL = {"logit": stats.logistic, "cloglog": stats.gumbel_l}
 FORMS = [
     *(("bernoulli", link) for link in BINARY),
