@@ -121,7 +121,9 @@ def test_a_large_tables_posterior_is_near_the_origin_of_the_free_coordinates():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("prior", [None, Prior("Uniform", lower=-2, upper=3), Prior("Cauchy", alpha=0, beta=1)], ids=str)
+@pytest.mark.parametrize(
+    "prior", [None, Prior("Uniform", lower=-2, upper=3), Prior("Cauchy", alpha=0, beta=1)], ids=str
+)
 def test_cutpoints_are_drawn_from_their_ordered_prior(prior):
     data = {"y": np.arange(20) % 4, "x": 3 + np.arange(20) % 7}
     model = pmglm.Model("y ~ x", data, "ordinal", priors=prior and {"cutpoint": prior})

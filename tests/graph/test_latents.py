@@ -36,7 +36,7 @@ def scipys(family, link, spec, values):
     """Each row's log density of the latent variables and the response."""
     eta, y = spec.rows.predictors["mu"].x @ values["beta"], spec.data["y"]
     if family == "bernoulli":
-        return BINARY[link].logpdf(values["u"], eta) + np.log(y == (values["u"] > 0))
+        return BINARY[link].logpdf(values["u"] - eta) + np.log(y == (values["u"] > 0))
     if family == "ordinal":
         cuts = [value for name, value in values.items() if name.startswith("cutpoint")]
         return ORDINAL[link].logpdf(values["u"], eta) + np.log(y == np.digitize(values["u"], cuts))
