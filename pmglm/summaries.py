@@ -1,6 +1,8 @@
 """Summaries of draws, as tables."""
 
+import textwrap
 from collections.abc import Sequence
+from html import escape
 from numbers import Real
 
 import numpy as np
@@ -8,6 +10,9 @@ import pandas as pd
 
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
+
+NOTE = "note"
+"""The key in a table's `attrs` of a sentence to show below it."""
 
 
 class Results(pd.DataFrame):
@@ -19,12 +24,13 @@ class Results(pd.DataFrame):
 
     def __repr__(self) -> str:
         with pd.option_context("display.max_colwidth", None, "display.max_columns", 20):
-            return super().__repr__()
+            return "\n".join([super().__repr__(), *textwrap.wrap(self.attrs.get(NOTE, ""), 100)])
 
     def _repr_html_(self) -> str | None:
         with pd.option_context("display.max_colwidth", None, "display.html.use_mathjax", False):
             html = super()._repr_html_()
-        return html and without_mathematics(html)
+        note = f"<p>{escape(self.attrs[NOTE])}</p>" if NOTE in self.attrs else ""
+        return html and without_mathematics(html + note)
 
 
 def without_mathematics(html: str) -> str:

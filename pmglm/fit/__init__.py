@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from pmglm import storage
 from pmglm.display import Displayed, Report, fit_report
 from pmglm.errors import PmglmError, listing
-from pmglm.fit import arviz_trees, checking, coefficients, cross_validation, latent, quantities, standings
+from pmglm.fit import arviz_trees, checking, coefficients, cross_validation, estimating, latent, quantities, standings
 from pmglm.inference.diagnosis.report import Diagnosis, Run
 from pmglm.inference.sampling.options import Options
 from pmglm.plots import effects as effect_plots
@@ -24,7 +25,8 @@ from pmglm.posterior.draws import Posterior
 from pmglm.posterior.labels import row_labels
 from pmglm.posterior.predictions import prediction
 from pmglm.posterior.predictions.curves import effect_curves
-from pmglm.posterior.predictions.effects import effects
+from pmglm.posterior.predictions.effects import Comparison, effects
+from pmglm.posterior.predictions.means import Target, means
 from pmglm.posterior.predictions.smooths import smooth_curves
 from pmglm.posterior.scenario import Groups, Scenario
 from pmglm.posterior.scoring import validation
@@ -96,10 +98,49 @@ class Fit(Displayed):
     def probability(self, statement: str) -> float:
         """The posterior probability of a statement about coefficients, such as `"g[b] > g[c]"`.
 
-        It may hold any labels, numbers, `+ - * / **`, `exp`, `log`, `sqrt` and `abs`, the comparisons
-        `< <= > >=`, and `and`, `or` and `not`. The result is the share of the draws for which it holds.
+        It may hold any labels, numbers, `+ - * / **`, `exp`, `log`, `sqrt`, `abs`, `expit` and `logit`, the
+        comparisons `< <= > >=`, and `and`, `or` and `not`. The result is the share of the draws for which it holds.
         """
         return statements.probability(statement, self._posterior.by_label)
+
+    def estimate(
+        self, expression: str | Sequence[str] | Mapping[str, str], prob: float = 0.95, *, summary: bool = True
+    ) -> "pd.DataFrame | xr.DataArray":
+        """An expression of labels, such as `"-Intercept / dose"`: `mean`, `sd`, `lower`, `upper` and `median`.
+
+        It may hold the arithmetic and the functions of `probability`. A list gives a row for each expression, and a
+        dict names the rows. With `summary=False` the result is the draws, as chain x draw x `expression`.
+        """
+        return estimating.answer(
+            lambda: estimating.expressions(self._posterior, expression), prob, summary, median=lambda v: np.median(v, 1)
+        )
+
+    def icc(
+        self,
+        scale: Literal["latent", "response"] | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        prob: float = 0.95,
+        draws: int | None = None,
+        summary: bool = True,
+    ) -> "pd.DataFrame | xr.DataArray":
+        """The intraclass correlation: the share of the variance, given the predictors, that lies between groups.
+
+        There is a row for each grouping factor and, if there are several, one for all of them together. It speaks of
+        the population of groups. Where the variances change from row to row, as with group slopes or counts, each
+        is averaged over up to 200 rows, stratified by their prediction.
+
+        Parameters
+        ----------
+        scale
+            `"latent"`, the scale of u, is the default for binary, binomial and ordinal responses whose u has a
+            variance. `"response"`, the scale of y or of one trial, is the default for the rest.
+        at
+            A value to hold each of some columns at.
+        prob, draws, summary
+            As in `means`.
+        """
+        return estimating.answer(lambda: estimating.icc(self._posterior.thinned(draws), scale, at), prob, summary)
 
     def plot_forest(
         self,
@@ -180,20 +221,64 @@ class Fit(Displayed):
         """
         return quantities.draws_of(self._posterior, self._run.latents, quantity, data, draws, groups)
 
+    def means(
+        self,
+        by: Any = None,
+        at: Mapping[str, Any] | None = None,
+        data: Any = None,
+        weights: Any = None,
+        *,
+        parameter: str | None = None,
+        groups: Groups = "own",
+        prob: float = 0.95,
+        draws: int | None = None,
+        summary: bool = True,
+    ) -> "pd.DataFrame | xr.DataArray":
+        """E[y] averaged over rows: standardised means with `at`, and poststratification with `data` and `weights`.
+
+        Binomial rows give the mean per trial, and an ordinal or categorical response each category's probability.
+        With group terms, a note below the table, which is also `attrs["note"]`, says which groups it speaks of.
+
+        Parameters
+        ----------
+        by
+            Columns or their names, within each of whose values the rows are averaged separately, in sorted order.
+        at
+            Values to set columns to on every row, as in `{"age": [30, 60]}`; each combination is reported, in order.
+        data
+            The rows to average over; by default the fitted rows.
+        weights
+            A column of numbers from 0 up, or its name: how much each row counts, in place of the model's frequency
+            weights and trials. They need not be whole.
+        parameter
+            A parameter of the family, such as `"pi"` or `"sigma"`, to average in place of E[y].
+        groups, prob, draws
+            As in `predict`.
+        summary
+            False gives the draws, as chain x draw x the table's rows.
+        """
+        posterior = self._posterior.thinned(draws)
+        return estimating.answer(lambda: means(posterior, by, at, data, weights, parameter, groups), prob, summary)
+
     def effects(
         self,
         variable: str,
-        kind: Literal["difference", "ratio"] = "difference",
-        by: str | Sequence[str] | None = None,
+        kind: Literal["difference", "ratio", "odds_ratio"] = "difference",
+        by: Any = None,
         at: Mapping[str, Any] | None = None,
         *,
         values: Sequence[Any] | None = None,
         step: float | None = None,
+        contrast: Literal["reference", "pairwise", "sequential"] = "reference",
+        across: str | None = None,
+        parameter: str | None = None,
         data: Any = None,
+        weights: Any = None,
         groups: Groups = "own",
         prob: float = 0.95,
         draws: int | None = None,
-    ) -> pd.DataFrame:
+        summary: bool = True,
+    ) -> "pd.DataFrame | xr.DataArray":
         """The average change in E[y] when one column changes on every row, through every part of the model.
 
         A column of numbers gives a slope. A factor, or a column of 0 and 1, gives each level against the
@@ -206,22 +291,27 @@ class Fit(Displayed):
         variable
             A column that the model's formulas read.
         kind
-            The `"difference"` or the `"ratio"` of the two averages. A number's ratio is for one unit more.
-        by
-            Columns, within each of whose values the rows are averaged separately.
-        at
-            Values to set columns to on every row, as in `{"age": [30, 60]}`; each combination is reported.
+            The `"difference"`, the `"ratio"` or, of probabilities, the `"odds_ratio"` of the two averages. A number's
+            ratio is for one unit more.
         values
-            Compare these values of the variable with the first of them.
+            Compare these values of the variable.
         step
             Compare the variable plus this much with the variable as it is.
-        data
-            The rows to average over; by default the fitted rows.
-        groups, prob, draws
-            As in `predict`.
+        contrast
+            Which levels or values to compare: each with the first, every pair, or each with the one before.
+        across
+            A column of `by` or `at`, between whose values the effects are themselves compared: by their difference,
+            or if they are ratios by their ratio. A column that is in neither is added to `by`.
+        by, at, parameter, data, weights, groups, prob, draws, summary
+            As in `means`.
         """
-        posterior = self._posterior.thinned(draws)
-        return effects(posterior, variable, kind, by, at, values, step, data, groups, prob)
+        posterior, how = self._posterior.thinned(draws), Comparison(Target(self._spec, parameter), kind, contrast)
+        return estimating.answer(
+            lambda: effects(posterior, variable, how, by, at, across, values, step, data, weights, groups),
+            prob,
+            summary,
+            p_increase=lambda found: (found > (kind != "difference")).mean(axis=1),
+        )
 
     def plot_effect(
         self,
@@ -230,6 +320,7 @@ class Fit(Displayed):
         by: str | None = None,
         *,
         at: Mapping[str, Any] | None = None,
+        points: Literal["adjusted", "raw", "none"] = "adjusted",
         groups: Groups = "own",
         prob: float = 0.95,
         ax: "Axes | None" = None,
@@ -238,8 +329,8 @@ class Fit(Displayed):
         """The fitted curve along one column, with its band, over the data.
 
         Each point of the curve is an average over the rows' other columns, as in `effects`; it uses 1,000
-        draws and up to 200 rows, stratified by their prediction. The data are shown as they are, or as
-        means or proportions where rows would be unreadable. They are not adjusted for the other columns.
+        draws and up to 200 rows, stratified by their prediction. The data are shown as rows, or as means or
+        proportions where rows would be unreadable. With group terms, the legend says which groups the curve is for.
 
         Parameters
         ----------
@@ -247,16 +338,20 @@ class Fit(Displayed):
             `"response"` for E[y], or `"link"` for the main linear predictor.
         by
             A curve for the rows of each value of this column; for a continuous one, a curve with it held at
-            its 10%, 50% and 90% points. With an ordinal or categorical response, a panel for each.
+            its 10%, 50% and 90% points. With an ordinal or categorical response, a panel for each. A grouping factor
+            of more than 10 levels gives a thin line for each group, up to 100, around the curve of them all.
         at
             A value to hold each of some columns at, which hides the data; for the variable itself, its range.
+        points
+            `"adjusted"` takes the other columns, offsets and groups out of the data, so that a point is as far
+            from the curve as its rows are from their own fitted values. `"raw"` shows the data as they are.
         groups, prob
             As in `predict`.
         ax, label
             Give several fits the same `ax`, and each a `label`, to compare them.
         """
         return effect_plots.plot_effect(
-            effect_curves(self._posterior, variable, scale, by, at, groups, prob), prob, ax, label
+            effect_curves(self._posterior, variable, scale, by, at, groups, prob, points), prob, ax, label
         )
 
     def plot_smooth(

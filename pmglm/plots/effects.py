@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pmglm.errors import PmglmError
+from pmglm.errors import PmglmError, listing
 from pmglm.formula.factors import label as level_name
 from pmglm.plots import style
 from pmglm.plots.style import DATA, REFERENCE, axes, panels, plain
@@ -46,13 +46,14 @@ def _draw_points(ax: "Axes", curves: Curves, series: Series, colour: str, shift:
     if shift is not None:
         places = series.curve.index.get_indexer(points["x"])
         points = points.assign(x=places + shift)[places >= 0]
-    mark = f"pmglm data {pd.util.hash_pandas_object(series.points, index=False).sum()}"
+    mark = f"pmglm data {pd.util.hash_pandas_object(series.points.drop(columns='y'), index=False).sum()}"
     if points.empty or any(artist.get_gid() == mark for artist in ax.collections):
         return
     raw = curves.points == "observed"
     alpha = float(np.clip(8 / np.sqrt(len(points)), 0.2, 0.7)) if raw else 1.0
     for censored, some in points.groupby("censored"):
         name = "censored" if censored else curves.points
+        name += plain(f", adjusted for {listing(curves.adjusted, 3)}") if curves.adjusted and not censored else ""
         area = 10 if raw else 15 + 35 * np.sqrt(some["size"] / points["size"].max())
         look: dict[str, Any] = {"color": colour, "linewidths": 0, "s": area}
         if censored:
@@ -65,12 +66,22 @@ def _draw_points(ax: "Axes", curves: Curves, series: Series, colour: str, shift:
         )
 
 
-def _finish(ax: "Axes", curves: Curves, prob: float, beside: bool = False) -> None:
+def _draw_lines(ax: "Axes", curves: Curves) -> None:
+    """A thin line for each group; a dot for one that was seen at a single value."""
+    alpha = float(np.clip(2.5 / np.sqrt(max(len(curves.lines), 1)), 0.25, 0.6))
+    for k, line in enumerate(curves.lines):
+        x, marker = range(len(line)) if curves.discrete else line.index, "." if line.index.nunique() == 1 else ""
+        name = None if k else plain(curves.lines_of)
+        ax.plot(x, line, marker=marker, color=REFERENCE, alpha=alpha, linewidth=0.8, label=name)
+
+
+def _finish(ax: "Axes", curves: Curves, prob: float, beside: bool = False, whose: str = "") -> None:
     """Label the axes, and put the legend inside them or, where the curves leave no room, beside them."""
     ax.set(xlabel=plain(curves.variable), ylabel=plain(curves.quantity))
     entries = sorted(zip(*ax.get_legend_handles_labels(), strict=True), key=lambda e: e[0].get_gid() != _CURVE)
-    title = f"mean, {100 * prob:g}% interval"
-    legend = style.legend(ax, *zip(*entries, strict=True), title=title, place="beside" if beside else "best")
+    title = f"mean, {100 * prob:g}% interval" + (whose and f", {plain(whose)}")
+    place: Any = "beside" if beside else "top" if curves.discrete else "best"  # "best" does not see the bars
+    legend = style.legend(ax, *zip(*entries, strict=True), title=title, place=place)
     for handle, (artist, _) in zip(legend.legend_handles, entries, strict=True):
         if handle is not None and (artist.get_gid() or "").startswith("pmglm data"):
             handle.set(edgecolor=DATA, facecolor=DATA if len(artist.get_facecolor()) else "none", alpha=1)  # type: ignore[attr-defined]
@@ -105,11 +116,14 @@ def plot_effect(curves: Curves, prob: float, ax: "Axes | None", label: str | Non
         for series in shown:
             shift = gap * (_drawn(panel) - (len(shown) - 1) / 2) if curves.discrete else None
             name = _name(curves, label, "" if split else series.level, series.category)
+            name += f", {curves.whose}" if curves.whose and len(shown) == 1 else ""
             colour = _draw_curve(panel, series.curve, name, shift)
             _draw_points(panel, curves, series, colour if len(shown) > 1 else DATA, shift)
+        _draw_lines(panel, curves)
         if split:
             panel.set_title(plain(f"{curves.by} = {level}"))
-        _finish(panel, curves, prob, beside=bool(shown[0].category) or len(shown) > 4)
+        beside = bool(shown[0].category) or len(shown) > 4
+        _finish(panel, curves, prob, beside, whose=curves.whose if len(shown) > 1 else "")
         if panel is not found[-1] and (legend := panel.get_legend()):
             legend.remove()
     return found if split else found[0]

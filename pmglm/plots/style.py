@@ -57,7 +57,7 @@ def legend(
         return made("small", 80, loc="upper left", bbox_to_anchor=(1, 1))
     on_top, room = place in ("top", "beside"), ax.get_window_extent()
     columns = range(min(max(len(labels), 1), 5), 0, -1) if on_top else (1, 2)
-    shapes = [(size, 80) for size in ("small", "x-small", "xx-small")] + [("xx-small", 40), ("xx-small", 25)]
+    shapes = [*itertools.product(("small", "x-small", "xx-small"), (80, 40)), ("xx-small", 25)]
     tried = []
     for (size, letters), count in itertools.product(shapes, columns):
         box = made(size, letters, ncols=count, loc="upper center").get_window_extent()

@@ -5,7 +5,7 @@ average over groups is an integral with a dimension for each parameter that has 
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -47,19 +47,19 @@ def shifted(at: At, shifts: Mapping[str, Floats]) -> At:
 
 
 @functools.cache
-def _rule(sd: float, dimensions: int) -> tuple[Floats, Floats]:
+def _rule(sd: float, dimensions: int, power: int = 1) -> tuple[Floats, Floats]:
     """Points and weights for the expectation over independent standard normals z of a function of sd z.
 
     The trapezoid rule converges faster than Gauss-Hermite for a steep logistic curve. Its step follows
-    the sd, and its reach allows for exp(sd z), which moves the mass out to z = sd. The relative error
-    is about 1e-4 or less. In three dimensions and more, Sobol's points give about 1e-2 or less.
+    the sd, and its reach allows for exp(power sd z), which moves the mass out to z = power sd. The relative
+    error is about 1e-4 or less. In three dimensions and more, Sobol's points give about 1e-2 or less.
     """
     if dimensions > 2:
         from scipy.stats import qmc
 
         uniform = qmc.Sobol(dimensions, scramble=False).random(SOBOL_POINTS) + 0.5 / SOBOL_POINTS
         return special.ndtri(uniform), np.full(SOBOL_POINTS, 1 / SOBOL_POINTS)
-    step, reach = 1.1 / np.hypot(1, sd), 4.5 + min(sd, 10)
+    step, reach = 1.1 / np.hypot(1, sd), 4.5 + min(power * sd, 10)
     line = step * np.arange(-(reach // step), reach // step + 1)
     points = np.stack(np.meshgrid(*[line] * dimensions), axis=-1).reshape(-1, dimensions)
     points = points[np.linalg.norm(points, axis=1) <= reach]
@@ -71,25 +71,25 @@ def integrate(
     function: Callable[[At], list[Floats]],
     at: At,
     sds: Mapping[str, Floats],
-    steepness: Mapping[str, float] | None = None,
+    polynomial: Collection[str] = (),
+    power: int = 1,
 ) -> list[Floats]:
     """The expectation of each of the function's arrays, when normals with these sds are added to the etas.
 
-    The function may be as steep as exp(k eta), where k is the parameter's `steepness`: by default 1, and 0 for a
-    polynomial.
+    The function may grow as exp(power eta). The etas in which it is a `polynomial` need few points, whatever their sds.
     """
     typical = function(at)
     sds = {name: sd for name, sd in sds.items() if not _straight(function, at, name, sd, typical)}
     if not sds:
         return typical
-    largest = functools.reduce(np.maximum, (sd * (steepness or {}).get(name, 1) for name, sd in sds.items()))
+    largest = functools.reduce(np.maximum, (sd * (name not in polynomial) for name, sd in sds.items()))
     sizes = np.searchsorted(SIZES[:-1], largest)
     found = [np.empty(at.shape) for _ in typical]
     for size in np.unique(sizes):
         take, place = _selection(sizes == size, at.shape)
         some, some_sds = at.map(take), {name: take(sd) for name, sd in sds.items()}
         totals = np.zeros((len(found), *some.shape))
-        for point, weight in zip(*_rule(SIZES[size], len(sds)), strict=True):
+        for point, weight in zip(*_rule(SIZES[size], len(sds), power), strict=True):
             shifts = {name: z * sd for z, (name, sd) in zip(point, some_sds.items(), strict=True)}
             for total, value in zip(totals, function(shifted(some, shifts)), strict=True):
                 total += weight * value

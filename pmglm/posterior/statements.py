@@ -1,4 +1,4 @@
-"""Statements about coefficients, such as "a > 2 * b", judged draw by draw. The text is never run."""
+"""Expressions and statements of coefficients, such as "a > 2 * b", worked out draw by draw. The text is never run."""
 
 import ast
 import re
@@ -8,9 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from pmglm.arrays import Bools, Floats
-from pmglm.errors import PmglmError, did_you_mean, listing
+from pmglm.errors import PmglmError, did_you_mean, listing, warn
 
 LONGEST = 1000
 
@@ -18,7 +19,14 @@ _ARITHMETIC = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power,
 }  # fmt: skip
 _COMPARISONS = {ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal}
-_FUNCTIONS = {"exp": np.exp, "log": np.log, "sqrt": np.sqrt, "abs": np.abs}
+_FUNCTIONS = {
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "expit": special.expit,
+    "logit": special.logit,
+}
 _SPELLINGS = {"&": " and ", "&&": " and ", "|": " or ", "||": " or ", "^": "**"}
 _TOKEN = re.compile(
     rf"\s+|(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(and|or|not)\b|({'|'.join(_FUNCTIONS)})(?=\s*\()|&&?|\|\|?|[-+*/^()<>=!]"
@@ -32,8 +40,8 @@ def _squeezed(text: str) -> str:
     return re.sub(r"[\s`]", "", text)
 
 
-def _translated(statement: str, by_label: Mapping[str, Floats]) -> tuple[str, dict[str, Floats]]:
-    """The statement with a plain name for each label, the longest first; and the draws by those names."""
+def _translated(statement: str, by_label: Mapping[str, Floats]) -> tuple[str, dict[str, str]]:
+    """The statement with a plain name for each label, the longest first; and the labels by those names."""
     loose: dict[str, list[str]] = {}
     for label in by_label:
         loose.setdefault(_squeezed(label), []).append(label)
@@ -48,10 +56,10 @@ def _translated(statement: str, by_label: Mapping[str, Floats]) -> tuple[str, di
         return None
 
     pieces: list[str] = []
-    draws, position = {}, 0
+    labels, position = {}, 0
     while position < len(statement):
         if found := label_at(position):
-            draws[name := f"v{len(pieces)}"], position = by_label[found[0]], found[1]
+            labels[name := f"v{len(pieces)}"], position = found
             pieces.append(f" {name} ")
         elif token := _TOKEN.match(statement, position):
             pieces.append(" " if token[0].isspace() else _SPELLINGS.get(token[0], token[0]))
@@ -62,7 +70,7 @@ def _translated(statement: str, by_label: Mapping[str, Floats]) -> tuple[str, di
                 f"There is no coefficient {word!r}.{did_you_mean(word, by_label)} "
                 f"The labels are {listing(by_label, 20)}."
             )
-    return "".join(pieces).strip(), draws
+    return "".join(pieces).strip(), labels
 
 
 def _number(node: ast.expr, draws: Mapping[str, Floats]) -> Any:
@@ -102,7 +110,8 @@ def probability(statement: str, by_label: Mapping[str, Floats]) -> float:
     """The share of the draws for which the statement holds."""
     if not isinstance(statement, str) or len(statement) > LONGEST:
         raise PmglmError(f"The statement must be text of at most {LONGEST:,} characters. {_HOW}")
-    text, draws = _translated(statement, by_label)
+    text, labels = _translated(statement, by_label)
+    draws = {name: by_label[label] for name, label in labels.items()}
     if re.search(r"(?<![<>])=", text):
         raise PmglmError(
             "A coefficient equals any one value with probability 0. Ask whether it is near that value, "
@@ -115,3 +124,35 @@ def probability(statement: str, by_label: Mapping[str, Floats]) -> float:
     except (SyntaxError, RecursionError, OverflowError):
         pass
     raise PmglmError(f"{statement!r} is not a comparison of coefficients. {_HOW}")
+
+
+def evaluated(expression: str, by_label: Mapping[str, Floats]) -> tuple[Floats, list[str]]:
+    """The expression under each draw, and the labels that it holds."""
+    how = 'Write one such as "exp(a + b)" or "-Intercept / dose"; for a comparison, use probability().'
+    if not isinstance(expression, str) or len(expression) > LONGEST:
+        raise PmglmError(f"An expression must be text of at most {LONGEST:,} characters. {how}")
+    text, labels = _translated(expression, by_label)
+    draws = {name: by_label[label] for name, label in labels.items()}
+    try:
+        with np.errstate(all="ignore"):
+            tree = ast.parse(text, mode="eval").body
+            values, divisors = _number(tree, draws), [_number(node, draws) for node in _divisors(tree)]
+    except (SyntaxError, RecursionError, OverflowError):
+        values = None
+    if values is None or not labels:
+        raise PmglmError(f"{expression!r} is not an expression of coefficients. {how}")
+    if bad := np.count_nonzero(~np.isfinite(values)):
+        raise PmglmError(
+            f"{expression!r} is undefined or infinite under {bad:,} of the {len(values):,} draws, as a negative "
+            "number's log is. Rewrite it."
+        )
+    if any(np.min(divisor) < 0 < np.max(divisor) for divisor in divisors):
+        warn(
+            f"{expression!r} divides by something that is above 0 under some draws and below it under others, so it "
+            "has no mean or sd, and the data do not bound it. Read its median and interval, with care."
+        )
+    return values, list(labels.values())
+
+
+def _divisors(tree: ast.expr) -> list[ast.expr]:
+    return [node.right for node in ast.walk(tree) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)]

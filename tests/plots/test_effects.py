@@ -83,3 +83,36 @@ def test_the_users_text_stays_text(fitted, table):
     for ax in (*plots, fit.plot_group_effects()):
         ax.figure.draw_without_rendering()
     assert len(legend(plots[0])) == 4
+
+
+def points(ax):
+    (found,) = (c for c in ax.collections if c.get_gid())
+    return found.get_offsets().data
+
+
+def test_counts_are_shown_at_the_curves_exposure(counts, table):
+    ax = counts.plot_effect("f")
+    sums = table.assign(fitted=counts.predict()["mean"].to_numpy()).groupby("f")[["count", "fitted"]].sum()
+    x, y = points(ax).T
+    assert_allclose(y[np.argsort(x)], curves(ax)[0][:, 1] * sums["count"] / sums["fitted"], rtol=0.01)
+    assert "adjusted for" in legend(ax)[1]
+    x, y = points(counts.plot_effect("f", points="raw")).T
+    assert_allclose(y[np.argsort(x)], table.groupby("f")["count"].mean())
+
+
+def test_a_strong_covariate_leaves_partial_residuals(fitted, table):
+    data = table.assign(y=table.wavy + 9 * table.w, w=table.w + table.x)
+    fit = fitted("y ~ x + w", data, draws=50)
+    x, y = points(fit.plot_effect("x")).T
+    assert_allclose(x, data.x)
+    assert_allclose(y, data.y - float(fit.draws("w").mean()) * (data.w - data.w.mean()), atol=0.05)
+
+
+def test_the_band_says_whose_it_is_and_each_group_has_its_line(multilevel, table):
+    assert "fitted groups (g)" in legend(multilevel.plot_effect("x"))[0]
+    ax = multilevel.plot_effect("x", "link", by="g", groups="average")
+    assert "over the population" in legend(ax)[0]
+    lines = [line.get_xydata().T for line in ax.lines if not line.get_gid()]
+    for (x, y), (g, rows) in zip(lines, table.groupby("g"), strict=True):
+        assert_allclose(x[[0, -1]], [rows.x.min(), rows.x.max()])
+        assert_allclose(y, multilevel.draws("eta", pd.DataFrame({"x": x, "g": g}), 250).mean(["chain", "draw"]))

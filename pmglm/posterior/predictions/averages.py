@@ -18,8 +18,21 @@ from pmglm.formula.table import Table
 from pmglm.numerics.cores import in_parallel
 from pmglm.numerics.distinct import distinct
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.scenario import GROUPS, Groups, Scenario, Slab, as_frame, code_rows, require_choice
+from pmglm.posterior.labels import fitted_column, row_values
+from pmglm.posterior.scenario import (
+    GROUPS,
+    Groups,
+    Scenario,
+    Slab,
+    as_frame,
+    code_predictors,
+    code_rows,
+    require_choice,
+)
 from pmglm.spec import Spec
+
+ROWS = 200
+"""The rows that stand for the data in an average that would be too slow over them all."""
 
 
 def require_predictor(spec: Spec, name: object, argument: str, groups_too: bool = True) -> None:
@@ -51,6 +64,15 @@ def checked_values(spec: Spec, name: str, values: Any) -> list[Any]:
     return [bool(v) if column.boolean else label(v) if column.levels else float(v) for v in values]
 
 
+def checked_at(spec: Spec, at: Any) -> dict[str, list[Any]]:
+    """The values at which to hold each of some columns."""
+    if not isinstance(at, Mapping | None):
+        raise PmglmError(f"at must be a dict from a column to its values, as in {{'x': [0, 1]}}, not {at!r}.")
+    for name in at or {}:
+        require_predictor(spec, name, "Each key of at")
+    return {name: list(dict.fromkeys(checked_values(spec, name, values))) for name, values in (at or {}).items()}
+
+
 @dataclass(frozen=True, eq=False)
 class Cohort:
     """The rows to average over, in order of the cell of `by` that each is in."""
@@ -63,30 +85,35 @@ class Cohort:
     groups: Groups
 
     @classmethod
-    def of(cls, posterior: Posterior, data: Any, by: Sequence[str], groups: Groups, given: Mapping) -> "Cohort":
-        """From the user's table, or else the fitted rows. The columns `given` are yet to be set, and may be absent."""
+    def of(
+        cls, posterior: Posterior, data: Any, by: Sequence[Any], groups: Groups, given: Mapping, weights: Any = None
+    ) -> "Cohort":
+        """From the user's table, or else the fitted rows. The columns `given` are yet to be set, and may be absent.
+
+        `weights`, a column or its name, take the place of the rows' frequencies and units.
+        """
         require_choice("groups", groups, GROUPS)
-        spec = posterior.spec
-        frame = spec.design.table if data is None else as_frame(data)
-        if data is not None:
-            frame = _set(frame, {name: value for name, value in given.items() if name not in frame})
-            if (weight := spec.design.schema.weights) is not None:
-                way_out = "Rows count by their weights: fill them in, leave those rows out, or drop the column."
-                Table(frame).require_filled([weight], way_out)
-        rows = spec.rows if data is None else code_rows(spec, frame, groups)
-        weights = (np.ones(len(frame)) if rows.weights is None else rows.weights) * responses.units(
-            rows.response.columns
-        )
-        used = weights > 0
-        frame, weights = frame[used], weights[used]
-        if not len(frame):
+        spec, fitted = posterior.spec, data is None
+        frame = spec.design.table if fitted else as_frame(data)
+        keys = [_column(spec, frame, fitted, each, "by") for each in by]
+        sizes = None if weights is None else _checked_weights(_column(spec, frame, fitted, weights, "weights"))
+        frame = _set(frame, {name: value for name, value in given.items() if name not in frame})
+        if not fitted and sizes is None and (weight := spec.design.schema.weights) is not None:
+            way_out = "Rows count by their weights: fill them in, leave those rows out, or drop the column."
+            Table(frame).require_filled([weight], way_out)
+        rows = spec.rows if fitted else (code_rows if sizes is None else code_predictors)(spec, frame, groups)
+        if sizes is None:
+            frequencies = np.ones(len(frame)) if rows.weights is None else rows.weights
+            sizes = frequencies * responses.units(rows.response.columns)
+        if not (used := sizes > 0).any():
             raise PmglmError("There are no rows, or none with any weight, to average over.")
-        cells, names = _cells(frame, by, data is None)
-        columns = (frame[name] for name in _predictors(spec) if name in frame and name not in given)
+        frame, locality = frame[used], Scenario(posterior, rows, {}, groups).locality()[used]
+        cells, names = _cells([key[used] for key in keys], len(frame))
+        columns = (frame[name] for name in _read(spec, groups) if name in frame and name not in given)
         codes = [column.to_numpy() if column.dtype == float else pd.factorize(column)[0] for column in columns]
         first, which = distinct([cells, *codes], len(frame))
-        order = np.lexsort((Scenario(posterior, rows, {}, groups).locality()[used][first], cells[first]))
-        merged, first = np.bincount(which, weights)[order], first[order]
+        order = np.lexsort((locality[first], cells[first]))
+        merged, first = np.bincount(which, sizes[used])[order], first[order]
         return cls(posterior, frame.iloc[first], merged, cells[first], names, groups)
 
     def take(self, positions: Ints, weights: Floats) -> "Cohort":
@@ -131,8 +158,24 @@ class Cohort:
         return totals, np.concatenate(beyond)
 
 
-def _predictors(spec: Spec) -> list[str]:
-    return [name for name, column in spec.design.schema.columns.items() if column.predictor or column.group]
+def stratified(sample: Cohort) -> Cohort:
+    """`ROWS` rows that stand for all of one cell: the middle one of each equally heavy stratum of the prediction."""
+    if len(sample.frame) <= ROWS:
+        return sample
+    groups: Groups = "typical" if sample.groups == "average" else sample.groups
+    rough = replace(sample, posterior=sample.posterior.thinned(16), groups=groups).scenario()
+    with np.errstate(all="ignore"):
+        order = np.argsort(np.concatenate([rough.slab(rows).means()[-1].mean(axis=1) for rows in rough.slices()]))
+    total = np.cumsum(sample.weights[order])
+    middles = np.arange(ROWS) + 0.5 + 1e-6 * (-1) ** np.arange(ROWS)  # a tie between two rows goes to each in turn
+    chosen, counts = np.unique(np.searchsorted(total, middles / ROWS * total[-1]), return_counts=True)
+    return sample.take(order[chosen], counts.astype(float))
+
+
+def _read(spec: Spec, groups: Groups) -> list[str]:
+    """The columns on which a prediction depends."""
+    columns = spec.design.schema.columns
+    return [name for name, column in columns.items() if column.predictor or (column.group and groups in ("own", "new"))]
 
 
 def _set(frame: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
@@ -143,20 +186,43 @@ def _set(frame: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
     return frame
 
 
-def _cells(frame: pd.DataFrame, by: Sequence[str], fitted: bool) -> tuple[Ints, pd.DataFrame]:
-    """Each row's combination of the `by` columns, and the combinations that occur, in order."""
-    for name in by:
-        if not isinstance(name, str) or name not in frame:
+def _column(spec: Spec, frame: pd.DataFrame, fitted: bool, given: Any, argument: str) -> pd.Series:
+    """A named column on the frame's rows, from its name or from the values themselves."""
+    if fitted and isinstance(given, str):
+        return fitted_column(spec, given, argument)
+    if fitted:
+        return row_values(spec, given, argument).set_axis(frame.index)
+    if isinstance(given, str):
+        if given not in frame:
             raise PmglmError(
-                f"by={name!r} is not among the columns ({listing(frame.columns, 20)})."
-                + did_you_mean(str(name), frame.columns)
-                + " A fit keeps only the columns that its model uses; for another, pass data=." * fitted
+                f"{argument}={given!r} is not among the columns ({listing(frame.columns, 20)})."
+                + did_you_mean(given, frame.columns)
             )
-        require_known(frame[name])
-        if (missing := frame[name].isna().to_numpy()).any():
-            raise PmglmError(f"by={name!r} is missing in {name_rows(frame.index[missing])}. Fill it in.")
-    if not by:
-        return np.zeros(len(frame), int), pd.DataFrame(index=[0])
-    keys = frame[list(by)].reset_index(drop=True)
-    cells = keys.groupby(list(by), observed=True).ngroup().to_numpy()
-    return cells, keys.iloc[np.unique(cells, return_index=True)[1]].reset_index(drop=True)
+        return frame[given]
+    if np.shape(given) != (len(frame),) or (isinstance(given, pd.Series) and not given.index.equals(frame.index)):
+        raise PmglmError(f"{argument} must name a column of data, or have a value for each of its rows, in order.")
+    return pd.Series(given, frame.index, name=getattr(given, "name", None) or argument)
+
+
+def _checked_weights(column: pd.Series) -> Floats:
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if (bad := ~(np.isfinite(numbers) & (numbers >= 0))).any():
+        raise PmglmError(
+            f"weights must be numbers from 0 up, but {column.name!r} is not in {name_rows(column.index[bad])}. "
+            "Mend those rows, or leave them out."
+        )
+    return numbers
+
+
+def _cells(keys: Sequence[pd.Series], count: int) -> tuple[Ints, pd.DataFrame]:
+    """Each row's combination of these columns, and the combinations that occur, in order."""
+    for key in keys:
+        if (missing := require_known(key).isna().to_numpy()).any():
+            raise PmglmError(f"by={key.name!r} is missing in {name_rows(key.index[missing])}. Fill it in.")
+    if not keys:
+        return np.zeros(count, int), pd.DataFrame(index=[0])
+    table = pd.DataFrame({key.name: key.array for key in keys})
+    if table.shape[1] < len(keys):
+        raise PmglmError("The columns of by= must have different names. Name each, as with Series.rename.")
+    cells = table.groupby(list(table), observed=True).ngroup().to_numpy()
+    return cells, table.iloc[np.unique(cells, return_index=True)[1]].reset_index(drop=True)

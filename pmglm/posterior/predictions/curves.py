@@ -7,17 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmglm.arrays import Floats, Ints
+from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import responses
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
+from pmglm.formula.algebra import column_names
 from pmglm.formula.bases import quantiles, tabulate
 from pmglm.formula.drawn import require_known
 from pmglm.formula.expressions import FACTOR_FUNCTIONS
 from pmglm.formula.factors import label
+from pmglm.links import LOG
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.predictions.averages import Cohort, require_predictor
-from pmglm.posterior.predictions.effects import checked_at, levels_of, readers
+from pmglm.posterior.estimates import whose
+from pmglm.posterior.predictions.averages import Cohort, checked_at, require_predictor, stratified
+from pmglm.posterior.predictions.effects import levels_of, readers
+from pmglm.posterior.predictions.observed import Adjustment, fitted_means, observed
 from pmglm.posterior.scenario import Groups, Scenario, Slab, require_choice, warn_of_constraints
 from pmglm.spec import Spec
 from pmglm.summaries import summarise
@@ -25,10 +29,11 @@ from pmglm.summaries import summarise
 GRID = 60
 """Points along a curve."""
 
-ROWS, DRAWS = 200, 1000
-"""The rows that stand for the data in the average at each point of a curve, and the draws used."""
+DRAWS = 1000
+"""The draws that a curve uses."""
 
-MOST_SERIES, MOST_POINTS, MOST_DISTINCT = 10, 2000, 25
+MOST_SERIES, MOST_LINES = 10, 100
+"""The most curves that get a band and a name each, and the most groups that get a thin line."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,9 @@ class Series:
     level: str  # of `by`, or empty
     category: str  # of the response, or empty
     curve: pd.DataFrame  # `mean`, `lower` and `upper`, by the column's value
-    points: pd.DataFrame  # `x`, `y`, `size` (the observations behind each) and `censored`
+    points: (
+        pd.DataFrame
+    )  # `x`, `y`, `seen` (y before any adjustment), `size` (the observations behind each) and `censored`
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,10 @@ class Curves:
     discrete: bool  # the index holds levels
     points: str  # what the observed points are
     series: list[Series]
+    adjusted: tuple[str, ...] = ()  # the columns for which the points are adjusted
+    whose: str = ""  # the groups that the curves speak of
+    lines: tuple[pd.Series, ...] = ()  # the posterior mean curves of single groups
+    lines_of: str = ""  # which groups those are
 
 
 def _subsets(spec: Spec, by: str | None) -> Iterator[tuple[str, np.ndarray, dict[str, Any]]]:
@@ -71,19 +82,6 @@ def _subsets(spec: Spec, by: str | None) -> Iterator[tuple[str, np.ndarray, dict
         yield from ((f"{value:.3g}", used, {by: value}) for value in held)
 
 
-def _stratified(sample: Cohort) -> Cohort:
-    """`ROWS` rows that stand for all: the middle one of each equally heavy stratum of the prediction."""
-    if len(sample.frame) <= ROWS:
-        return sample
-    groups: Groups = "typical" if sample.groups == "average" else sample.groups
-    rough = replace(sample, posterior=sample.posterior.thinned(16), groups=groups).scenario()
-    with np.errstate(all="ignore"):
-        order = np.argsort(np.concatenate([rough.slab(rows).means()[-1].mean(axis=1) for rows in rough.slices()]))
-    total = np.cumsum(sample.weights[order])
-    chosen, counts = np.unique(np.searchsorted(total, (np.arange(ROWS) + 0.5) / ROWS * total[-1]), return_counts=True)
-    return sample.take(order[chosen], counts.astype(float))
-
-
 def _curve(sample: Cohort, variable: str, grid: list[Any], link: bool) -> tuple[Floats, pd.Index]:
     """Points x categories x draws, NaN where a constraint is crossed; and the values at which that is so."""
     count, family = len(sample.frame), sample.posterior.spec.family
@@ -100,32 +98,6 @@ def _curve(sample: Cohort, variable: str, grid: list[Any], link: bool) -> tuple[
     return draws, pd.Index(grid)[crossed]
 
 
-def _observed(spec: Spec, x: pd.Series, rows: np.ndarray, y: Floats, link: bool) -> tuple[pd.DataFrame, str]:
-    """The rows themselves, where that is readable; otherwise their means at each x, or in bins of x."""
-    family, units = spec.family, np.broadcast_to(responses.units(spec.data), len(y))[rows]
-    x, y, weights = x[rows], y[rows], spec.weights[rows] * units
-    censored = ~responses.exact(spec.data)[rows]
-    numbers = family.support.kind in (Kind.COUNT, Kind.CONTINUOUS)
-    levels = x.dtype.kind != "f" or x.isin((0, 1)).all()
-    if censored.any() or (numbers and not (levels or link) and len(y) <= MOST_POINTS and (weights == 1).all()):
-        shown = slice(None, None, 1 + len(y) // (MOST_POINTS + 1))  # a mean of censored values means nothing
-        points = pd.DataFrame({"x": x.to_numpy(), "y": y, "size": weights, "censored": censored}).iloc[shown]
-        what = "observed"
-    else:
-        binned = not levels and x.nunique() > MOST_DISTINCT
-        bins = np.clip(round(weights.sum() ** (1 / 3)), 4, MOST_DISTINCT)
-        edges = quantiles(*tabulate(x.to_numpy(), weights), np.arange(1, bins) / bins) if binned else None
-        codes, values = pd.factorize(x if edges is None else np.searchsorted(edges, x))
-        size = np.bincount(codes, weights)
-        places = np.bincount(codes, weights * x) / size if binned else np.asarray(values)
-        means = np.bincount(codes, weights * y / units) / size
-        points = pd.DataFrame({"x": places, "y": means, "size": size, "censored": False})
-        what = f"observed {'mean' if numbers else 'proportion'}{', in bins' if binned else ''}"
-    if link:
-        points = points.assign(y=family.parameters[0].link.forward(points.y.to_numpy()))
-    return points[np.isfinite(points.y)], what
-
-
 def _quantity(spec: Spec, link: bool) -> str:
     """The words for the vertical axis."""
     family, response = spec.family, spec.rows.response
@@ -139,45 +111,92 @@ def _quantity(spec: Spec, link: bool) -> str:
     return responses.per_unit(response.name, spec.data)
 
 
+def _exposure(spec: Spec, link: bool, set_columns: set[str]) -> str:
+    """Words to add to those, where E[y] is in proportion to an offset that is averaged over."""
+    main = spec.parts[0]
+    columns = column_names(term.offset for term in spec.layout(main).terms if term.offset)
+    averaged = columns and set_columns.isdisjoint(columns) and main.parameter.link == LOG and not link
+    return ", at the mean exposure" if averaged else ""
+
+
 def _mean_is_mu(posterior: Posterior) -> bool:
     """Whether the link of an observed mean estimates eta, as it does not in a two-part model."""
     slab = Scenario.per_unit(posterior.thinned(4), posterior.spec.design.table.head(20), "own").slab(slice(None))
     return not posterior.spec.family.categories and np.allclose(slab.means()[0], slab.at["mu"].value, 1e-9, 0)
 
 
+def _draws_along(
+    posterior: Posterior, x: pd.Series, span: Any, rows: Bools | Ints, held: dict[str, Any], groups: Groups, link: bool
+) -> tuple[list[Any], Floats, pd.Index]:
+    """The column's values, across the `span` or else across these rows, and what `_curve` gives at them."""
+    spec, variable = posterior.spec, str(x.name)
+    table, levels = spec.design.table.iloc[rows], levels_of(spec, variable)
+    grid = (span or levels) if levels else grid_over(spec, variable, span or x.iloc[rows])
+    if not (levels or span) and spec.design.schema.columns[variable].group and groups == "own":
+        grid = np.unique(table[variable]).tolist()  # any other value would be a new group
+    given = {variable: grid[len(grid) // 2]} | held
+    sample = Cohort.of(posterior, table, [], groups, given).setting(given)
+    return grid, *_curve(stratified(sample), variable, grid, link)
+
+
+def _crowd(spec: Spec, by: str | None) -> list[Ints]:
+    """If `by` is a grouping factor with too many levels to name, the rows of each level."""
+    if by is None or not spec.design.schema.columns[by].group:
+        return []
+    used = np.flatnonzero(spec.weights * responses.units(spec.data) > 0)
+    places = spec.design.table.iloc[used].groupby(by, observed=True).indices
+    return [used[rows] for rows in places.values()] if len(places) > MOST_SERIES else []
+
+
 def effect_curves(
-    posterior: Posterior, variable: str, scale: str, by: str | None, at: Any, groups: Groups, prob: float
+    posterior: Posterior, variable: str, scale: str, by: str | None, at: Any, groups: Groups, prob: float, points: str
 ) -> Curves:
     """E[y] or eta along one column, averaged over the rows' other columns."""
     spec, family, link = posterior.spec, posterior.spec.family, scale == "link"
     require_predictor(spec, variable, "variable", groups_too=False)
     require_choice("scale", scale, ("response", "link"))
+    require_choice("points", points, ("adjusted", "raw", "none"))
     if by is not None:
         require_predictor(spec, by, "by")
     held = checked_at(spec, at)
     if by == variable or by in held or any(len(v) > 1 for name, v in held.items() if name != variable):
         raise PmglmError("by= must differ from the variable and from the keys of at=, which take one value each.")
-    table, levels, span = spec.design.table, levels_of(spec, variable), held.pop(variable, None)
-    x, tensor = posterior.typical_column(variable), variable in spec.tensors
+    span = held.pop(variable, None)
     fixed = {name: values[0] for name, values in held.items()}
     categories = (family.categories[1:] if family.support.kind is Kind.UNORDERED else ()) if link else family.categories
-    series, what, comparable = [], "", not link or _mean_is_mu(posterior)
+    x, tensor, discrete = posterior.typical_column(variable), variable in spec.tensors, bool(levels_of(spec, variable))
+    crowd = [] if categories else _crowd(spec, by)
+    lines, lines_of = _own_lines(posterior, x, span, crowd, fixed, link), ""
+    if crowd:  # adjusting the points for their groups would take them off their own lines
+        share = f"{len(lines)} of {len(crowd):,}" if len(lines) < len(crowd) else f"all {len(crowd)}"
+        by, lines_of, points = None, f"each {by} ({share})", "none" if points == "adjusted" else points
+    shown = points != "none" and not (fixed or (tensor and discrete)) and (not link or _mean_is_mu(posterior))
+    read = [name for name, column in spec.design.schema.columns.items() if column.predictor or column.group]
+    others = tuple(name for name in read if name not in (variable, by) and shown and points == "adjusted")
+    fitted = fitted_means(posterior) if others else None
+    series, what, few = [], "", posterior.thinned(DRAWS)
     for level, rows, setting in _subsets(spec, by):
-        grid = (span or levels) if levels else grid_over(spec, variable, span or x[rows])
-        if not (levels or span) and spec.design.schema.columns[variable].group and groups == "own":
-            grid = np.unique(table[variable][rows]).tolist()  # any other value would be a new group
-        given = {variable: grid[len(grid) // 2]} | fixed | setting
-        sample = Cohort.of(posterior.thinned(DRAWS), table[rows], [], groups, given).setting(given)
-        draws, crossed = _curve(_stratified(sample), variable, grid, link)
+        grid, draws, crossed = _draws_along(few, x, span, rows, fixed | setting, groups, link)
         warn_of_constraints(family, crossed[:1].map(lambda v: f"with {variable} = {v}"), "The curve stops there.")
         for k, category in enumerate(categories or [""]):
+            curve = summarise(draws[:, k], grid, prob)
             y = (spec.data["y"] == k) * 1.0 if family.categories else spec.data["y"]
+            adjustment = None if fitted is None else Adjustment(fitted[k], curve["mean"])
             with np.errstate(all="ignore"):
-                points, what = _observed(spec, x, rows, y, link)
+                seen, what = observed(spec, x, rows, y, link, adjustment)
             what += f", at the posterior mean of {variable}" * tensor
-            shown = comparable and not (fixed or setting or (tensor and levels))
-            series.append(Series(level, category, summarise(draws[:, k], grid, prob), points if shown else points[:0]))
-    return Curves(variable, _quantity(spec, link), by, bool(levels), what, series)
+            series.append(Series(level, category, curve, seen if shown and not setting else seen[:0]))
+    quantity = _quantity(spec, link) + _exposure(spec, link, {variable, by or variable, *fixed})
+    return Curves(variable, quantity, by, discrete, what, series, others, whose(spec, groups), lines, lines_of)
+
+
+def _own_lines(
+    posterior: Posterior, x: pd.Series, span: Any, crowd: list[Ints], held: dict[str, Any], link: bool
+) -> tuple[pd.Series, ...]:
+    """The mean curve of each group, or of a random `MOST_LINES` of them, over its own rows and range."""
+    few, chosen = posterior.thinned(DRAWS // 4), posterior.rng("lines").permutation(len(crowd))[:MOST_LINES]
+    found = (_draws_along(few, x, span, crowd[k], held, "own", link) for k in np.sort(chosen))
+    return tuple(pd.Series(draws[:, 0].mean(axis=1), grid) for grid, draws, _ in found)
 
 
 def grid_over(spec: Spec, variable: str, values: Any) -> list[float]:

@@ -1,7 +1,8 @@
 """The average change in E[y] that a change in one column makes, through every part of a model."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -10,18 +11,68 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, listing
+from pmglm.families.base import Kind
 from pmglm.formula.algebra import column_names
 from pmglm.formula.factors import label
 from pmglm.formula.syntax import Node
+from pmglm.links import PROBABILITY
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.predictions.averages import Cohort, checked_values, require_predictor
-from pmglm.posterior.predictions.prediction import CATEGORY
+from pmglm.posterior.estimates import Estimates
+from pmglm.posterior.predictions.averages import Cohort, checked_at, checked_values, require_predictor
+from pmglm.posterior.predictions.means import Grid, Target, as_columns, simplified
 from pmglm.posterior.predictions.slopes import Slopes
-from pmglm.posterior.scenario import Groups, require_choice, warn_of_constraints
+from pmglm.posterior.scenario import Groups, require_choice
 from pmglm.spec import Spec
-from pmglm.summaries import summarise, tails
 
-type Contrast = tuple[str, Floats, Bools]  # its name; cells x categories x draws; the rows beyond a constraint
+type Change = tuple[Floats, Bools]  # cells x categories x draws, and the rows beyond a constraint
+
+KINDS, CONTRASTS = ("difference", "ratio", "odds_ratio"), ("reference", "pairwise", "sequential")
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """How two averages of a target are compared, and which pairs of several."""
+
+    target: Target
+    kind: str
+    contrast: str
+
+    def __post_init__(self) -> None:
+        require_choice("kind", self.kind, KINDS)
+        require_choice("contrast", self.contrast, CONTRASTS)
+        if self.kind == "odds_ratio" and not _is_probability(self.target):
+            raise PmglmError(
+                f"In the {self.target.spec.family.name} family {self.target.words} is not a probability, so it has no "
+                "odds. Use kind='ratio', or name a probability with parameter=, as in parameter='pi'."
+            )
+
+    def pairs(self, count: int) -> list[tuple[int, int]]:
+        """The places of each earlier and later value to compare."""
+        if self.contrast == "pairwise":
+            return list(itertools.combinations(range(count), 2))
+        return [(k - 1 if self.contrast == "sequential" else 0, k) for k in range(1, count)]
+
+    def words(self, before: Any, after: Any) -> str:
+        return f"{label(after)} {'-' if self.kind == 'difference' else '/'} {label(before)}"
+
+    def change(self, before: Floats, after: Floats) -> Floats:
+        if self.kind == "difference":
+            return after - before
+        odds = self.kind == "odds_ratio"
+        if ((before <= 0) | (after < 0) | (odds & ((before > 1) | (after >= 1)))).any():
+            raise PmglmError(
+                f"The average of {self.target.words} is not always {'between 0 and 1' if odds else 'above 0'}, so "
+                f"{'an odds' if odds else 'a'} ratio means nothing. Use kind='difference'."
+            )
+        return after / before * ((1 - before) / (1 - after) if odds else 1)
+
+
+def _is_probability(target: Target) -> bool:
+    family = target.spec.family
+    if target.parameter:
+        return target.spec.part(target.parameter).parameter.domain == PROBABILITY
+    support = family.support
+    return bool(family.categories) or support.kind is Kind.TRIALS or (support.low, support.high) == PROBABILITY
 
 
 def levels_of(spec: Spec, name: str) -> list[Any]:
@@ -45,44 +96,54 @@ def _reference_first(spec: Spec, name: str, levels: list[Any]) -> list[Any]:
     return sorted(levels, key=lambda level: [label(level)] != chosen[:1])
 
 
-def _slope(sample: Cohort, name: str) -> Contrast:
+def _slope(sample: Cohort, name: str, how: Comparison) -> Change:
     scenario = sample.scenario()
-    return "slope", *sample.average(Slopes.of(scenario, sample.frame, name), scenario)
+    return sample.average(Slopes.of(scenario, sample.frame, name, how.target.parameter), scenario)
 
 
-def _step(sample: Cohort, name: str, change: float, ratio: bool) -> Contrast:
+def _step(sample: Cohort, name: str, change: float, how: Comparison) -> Change:
     """As for a slope, every row stays in its groups, even if the column is a grouping factor too."""
     scenario = sample.scenario()
     moved = sample.setting({name: sample.numbers(name) + change}).scenario().in_groups_of(scenario)
-    (before, crossed), (after, more) = (sample.average(scenario=each) for each in (scenario, moved))
-    return f"{change:+g}", _change(before, after, ratio), crossed | more
+    (before, crossed), (after, more) = (sample.average(how.target, each) for each in (scenario, moved))
+    return how.change(before, after), crossed | more
 
 
-def _contrasts(sample: Cohort, name: str, levels: Sequence[Any], ratio: bool) -> Iterator[Contrast]:
-    """Each later level of the column against the first."""
-    before, crossed = sample.setting({name: levels[0]}).average()
-    for level in levels[1:]:
-        after, more = sample.setting({name: level}).average()
-        yield (
-            f"{label(level)} {'/' if ratio else '-'} {label(levels[0])}",
-            _change(before, after, ratio),
-            crossed | more,
+def _contrasts(sample: Cohort, name: str, levels: Sequence[Any], how: Comparison) -> Iterator[Change]:
+    """Each level is averaged once, however many pairs it is in."""
+    averages, beyond = [], np.zeros(len(sample.frame), bool)
+    for level in levels:
+        average, crossed = sample.setting({name: level}).average(how.target)
+        averages.append(average)
+        beyond |= crossed
+    return ((how.change(averages[i], averages[j]), beyond) for i, j in how.pairs(len(levels)))
+
+
+def _across(values: Floats, index: pd.MultiIndex, place: int, how: Comparison) -> tuple[Floats, pd.MultiIndex]:
+    """Effects compared between the values of one level of their index, wherever the other levels agree."""
+    keys, column = pd.DataFrame(dict(enumerate(index.codes))), index.levels[place]
+    others = [k for k in keys if k != place]
+    pairs = pd.DataFrame(how.pairs(len(column)), columns=["before", "after"], dtype=int).reset_index(names=place)
+    before, after = (
+        keys.rename(columns={place: side}).reset_index(names=f"row {side}") for side in ("before", "after")
+    )
+    matched = pairs.merge(before).merge(after, on=[*others, "after"]).sort_values(list(keys))
+    if matched.empty:
+        raise PmglmError(
+            f"No two values of {index.names[place]!r} can be compared. Give it several, within the same values "
+            "of the other columns of by=."
         )
+    first, second = (values[matched[f"row {side}"]] for side in ("before", "after"))
+    names = [how.words(column[i], column[j]) for i, j in how.pairs(len(column))]
+    levels = [pd.Index(names) if k == place else level for k, level in enumerate(index.levels)]
+    compared = pd.MultiIndex(levels, [matched[k] for k in keys], names=index.names)
+    return second - first if how.kind == "difference" else second / first, compared
 
 
-def _change(before: Floats, after: Floats, ratio: bool) -> Floats:
-    if ratio and ((before <= 0) | (after < 0)).any():
-        raise PmglmError("The average of E[y] is not always above 0, so a ratio means nothing. Use kind='difference'.")
-    return after / before if ratio else after - before
-
-
-def checked_at(spec: Spec, at: Any) -> dict[str, list[Any]]:
-    """The values at which to hold each of some columns."""
-    if not isinstance(at, Mapping | None):
-        raise PmglmError(f"at must be a dict from a column to its values, as in {{'x': [0, 1]}}, not {at!r}.")
-    for name in at or {}:
-        require_predictor(spec, name, "Each key of at")
-    return {name: checked_values(spec, name, values) for name, values in (at or {}).items()}
+def _reads(spec: Spec, parameter: str, name: str) -> bool:
+    """Whether this parameter's formula reads the column."""
+    part = spec.part(parameter)
+    return not part.constant and name in column_names(n for term in spec.layout(part).terms for n, _ in term.reads())
 
 
 def _checked_levels(spec: Spec, name: str, values: Any, step: Any) -> list[Any]:
@@ -101,50 +162,34 @@ def _checked_levels(spec: Spec, name: str, values: Any, step: Any) -> list[Any]:
 
 
 def effects(
-    posterior: Posterior, name: str, kind: str, by: Any, at: Any, values: Any, step: Any, data: Any,
-    groups: Groups, prob: float,
-) -> pd.DataFrame:  # fmt: skip
-    """The table of `Fit.effects`."""
-    spec, family, ratio = posterior.spec, posterior.spec.family, kind == "ratio"
+    posterior: Posterior, name: str, how: Comparison, by: Any, at: Any, across: Any, values: Any, step: Any,
+    data: Any, weights: Any, groups: Groups,
+) -> Estimates:  # fmt: skip
+    """What `Fit.effects` reports."""
+    spec, parameter = posterior.spec, how.target.parameter
     require_predictor(spec, name, "variable", groups_too=values is not None and groups in ("own", "new"))
-    require_choice("kind", kind, ("difference", "ratio"))
-    tails(prob)
-    by = [] if by is None else list(dict.fromkeys(by)) if pd.api.types.is_list_like(by) else [by]
-    at, levels = checked_at(spec, at), _checked_levels(spec, name, values, step)
+    by, at, levels = as_columns(by), checked_at(spec, at), _checked_levels(spec, name, values, step)
     if levels and name in at:
         raise PmglmError(f"{name!r} cannot be both compared and held by at=. Choose its levels with values=.")
-    if both := [key for key in at if key in by]:
-        raise PmglmError(f"{listing(both)} cannot be in both by= and at=. Keep one of them.")
-    given = {key: chosen[0] for key, chosen in at.items()} | ({name: levels[0]} if levels else {})
-    whole = Cohort.of(posterior, data, by, groups, given)
-    categories: list[tuple[str, ...]] = [(category,) for category in family.categories] or [()]
-    tables, keys, beyond = [], [], np.zeros(len(whole.frame), bool)
-    for held in itertools.product(*at.values()):
-        sample = whole.setting(dict(zip(at, held, strict=True)))
-        if levels:
-            found = list(_contrasts(sample, name, levels, ratio))
-        elif ratio or step is not None:
-            found = [_step(sample, name, float(step or 1), ratio)]
-        else:
-            found = [_slope(sample, name)]
-        for words, draws, crossed in found:
-            flat = draws.reshape(-1, posterior.size)
-            table = summarise(flat, range(len(flat)), prob)
-            tables.append(table.assign(p_increase=(flat > (1 if ratio else 0)).mean(axis=1)))
-            keys += [(words, *held, *cell, *last) for cell in _tuples(whole.names) for last in categories]
-            beyond |= crossed
-    outcome = "The effect extends the model's formula to them, and is no longer one between valid predictions."
-    warn_of_constraints(family, whole.frame.index[beyond], outcome)
-    names = [*at, *by, *[CATEGORY][: len(family.categories)]]
-    return _indexed(pd.concat(tables), keys, ["contrast" if name in names else name, *names])
-
-
-def _indexed(table: pd.DataFrame, keys: list[tuple[Any, ...]], names: list[str]) -> pd.DataFrame:
-    """Sorted, so that `.loc` takes the first levels alone, with each level's values in their own order."""
-    codes, levels = zip(*(pd.Index(column).factorize() for column in zip(*keys, strict=True)), strict=True)
-    index = pd.MultiIndex(levels, codes, names=names)
-    return table.set_axis(index if len(names) > 1 else index.get_level_values(0)).iloc[np.lexsort(codes[::-1])]
-
-
-def _tuples(names: pd.DataFrame) -> list[tuple[Any, ...]]:
-    return list(names.itertuples(index=False, name=None)) or [()]
+    if not isinstance(across, str | None):
+        raise PmglmError("across must be the name of one column. Give a column itself to by=, and its name to across=.")
+    if how.contrast != "reference" and not (levels or across):
+        raise PmglmError(f"contrast={how.contrast!r} needs levels to compare. Give values= of {name!r}, or across=.")
+    if across is not None and across not in (*at, *(getattr(each, "name", each) for each in by)):
+        by.append(across)
+    grid = Grid.of(posterior, how.target, by, at, data, weights, groups, {name: levels[0]} if levels else {})
+    if levels:
+        words = [how.words(levels[i], levels[j]) for i, j in how.pairs(len(levels))]
+        found = grid.stacked(len(words), lambda sample: _contrasts(sample, name, levels, how))
+    elif how.kind != "difference" or step is not None:
+        words = [f"{float(step or 1):+g}"]
+        found = grid.stacked(1, lambda sample: iter([_step(sample, name, float(step or 1), how)]))
+    else:
+        words, found = ["slope"], grid.stacked(1, lambda sample: iter([_slope(sample, name, how)]))
+    index = grid.index(("contrast" if name in grid.index().names else name, words))
+    found, note = found.reshape(-1, posterior.size), grid.note
+    if across is not None:
+        found, index = _across(found, index, index.names.index(across), how)
+    if parameter and not _reads(spec, parameter, name):
+        note = f"The formula of {parameter} does not read {name}, so the model allows it no effect. {note}".strip()
+    return Estimates(posterior, how.kind, found, simplified(index), note)

@@ -25,6 +25,7 @@ class _ChainRule:
     """What is traced and compiled. The derivatives of the predictors come as data columns."""
 
     family: Family
+    parameter: str | None  # in place of E[y]
 
     def slopes(self, at: At) -> list[Real]:
         names = [name for name in at.parameters if f"slope {name}" in at.data]
@@ -34,7 +35,10 @@ class _ChainRule:
             else at.data[f"slope {n}"]
             for n in names
         ]
-        means = self.family.probabilities(at) if self.family.categories else [self.family.mean(at)]
+        if self.parameter:
+            means = [at[self.parameter].value]
+        else:
+            means = self.family.probabilities(at) if self.family.categories else [self.family.mean(at)]
         partials = (gradient(lift(mean), [at[name].eta for name in names]) for mean in means)
         return [sum(partial * rate for partial, rate in zip(row, rates, strict=True)) for row in partials]
 
@@ -45,9 +49,10 @@ class Slopes:
 
     scenario: Scenario
     derivatives: Scenario
+    parameter: str | None
 
     def __call__(self, slab: Slab) -> list[Floats]:
-        """The derivative of E[y], or of each category's probability, as rows x draws."""
+        """The derivative of E[y], of each category's probability or of the parameter, as rows x draws."""
         posterior, positions, data = slab.posterior, slab.positions, {}
         for part in posterior.spec.parts:
             if (key := part.formula) is None:
@@ -58,12 +63,12 @@ class Slopes:
                 if any(rows.x.any() for rows in dx.lookups):
                     data[f"stretch {part.name}"] = np.where(sd > 0, covariance(posterior, part, x, dx) / sd**2, 0.0)
                     data[f"centre {part.name}"] = slab.at[part.name].eta
-        rule = _ChainRule(posterior.spec.family)
+        rule = _ChainRule(posterior.spec.family, self.parameter)
         return integrate(lambda at: evaluate(rule, "slopes", at), slab.at.given(**data), slab.spreads)
 
     @classmethod
-    def of(cls, scenario: Scenario, frame: pd.DataFrame, name: str) -> "Slopes":
+    def of(cls, scenario: Scenario, frame: pd.DataFrame, name: str, parameter: str | None = None) -> "Slopes":
         """For the scenario that was made from this table."""
         spec = scenario.posterior.spec
         predictors = spec.design.schema.slopes(with_groups(spec, frame, scenario.groups), scenario.rows, name)
-        return cls(scenario, replace(scenario, rows=replace(scenario.rows, predictors=predictors)))
+        return cls(scenario, replace(scenario, rows=replace(scenario.rows, predictors=predictors)), parameter)

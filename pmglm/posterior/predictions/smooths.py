@@ -12,7 +12,8 @@ from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
 from pmglm.formula.table import Table
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.predictions.curves import MOST_POINTS, Curves, Series, grid_over
+from pmglm.posterior.predictions.curves import Curves, Series, grid_over
+from pmglm.posterior.predictions.observed import MOST_POINTS
 from pmglm.posterior.scenario import code_predictors
 from pmglm.spec import Part, Spec
 from pmglm.summaries import summarise

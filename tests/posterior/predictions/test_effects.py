@@ -92,7 +92,7 @@ def test_a_slope_that_would_mislead_is_refused(fitted, table, term):
     [
         ({"variable": "count"}, "must name a column"),
         ({"variable": "x", "kind": "odds"}, "kind"),
-        ({"variable": "x", "by": "g"}, "pass data="),
+        ({"variable": "x", "by": "nowhere"}, "no column"),
         ({"variable": "x", "at": {"f": "zzz"}}, "known levels"),
         ({"variable": "x", "at": {"w": "high"}}, "holds numbers"),
         ({"variable": "x", "at": {"w": []}}, "at least one"),

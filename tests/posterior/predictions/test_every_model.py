@@ -34,6 +34,7 @@ def test_every_method(fitted, name):
             assert ((y < end).mean(axis=1) < p + 0.01).all()
         assert fit.effects("x")["mean"].item() > 0
     assert np.isfinite(fit.effects("f", at={"x": 0}, groups="average", draws=50)).all(axis=None)
+    assert np.isfinite(fit.means(by="f", draws=50)).all(axis=None)
     family = pmglm.Model(**case).family
     for quantity in ("eta", "log_likelihood", *(latent.name for latent in family.latents)):
         values = fit.draws(quantity, new, draws=20)
