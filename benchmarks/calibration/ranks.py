@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import stats
 
 import pmglm
-from benchmarks.calibration.worlds import WORLDS
+from benchmarks.calibration.worlds import UNIT_WORLDS, WORLDS
 from pmglm.inference.sampling import settings
 from pmglm.inference.sampling.fused import sample_fused
 from pmglm.inference.sampling.options import Options
@@ -30,8 +30,6 @@ class Experiment:
 
     def fit(self, arguments, seed):
         model = pmglm.Model(**self.spoil(arguments), latent=self.latent)
-        if self.latent == "explicit":  # these chains move slowly, so they are longer
-            return model.fit(4 * DRAWS, 1, tune=200, random_seed=seed, progressbar=False)
         if self.setting is None:
             return model.fit(DRAWS, CHAINS, cores=1, random_seed=seed, progressbar=False)
         options = Options(DRAWS, CHAINS, seed=seed)
@@ -52,9 +50,10 @@ _FORCED = {
 EXPERIMENTS = {
     **{name: Experiment(name) for name in WORLDS},
     **{f"only {setting.method}": Experiment(name, setting=setting) for setting, name in _FORCED.items()},
-    "explicit u": Experiment("probit", 100, "explicit"),
-    "explicit e": Experiment("negative_binomial", 100, "explicit"),
-    "explicit z": Experiment("zero_inflated_poisson", 100, "explicit"),
+    "explicit u": Experiment("probit", latent="explicit"),
+    "explicit e": Experiment("negative_binomial", latent="explicit"),
+    "explicit z": Experiment("zero_inflated_poisson", latent="explicit"),
+    **{f"explicit {name}": Experiment(name, latent="explicit") for name in UNIT_WORLDS},
 }
 PLANTED = {
     # Leaving out the Jacobian of log m is the same as lowering the shape of its gamma prior by 1.
@@ -64,20 +63,28 @@ PLANTED = {
 
 
 def ranks(name, experiment, replicates=None):
-    """A column of ranks, 0 to KEPT, for each parameter, and for each latent variable on the first row."""
+    """A column of ranks, 0 to KEPT, for each parameter, and for each latent variable on the first row or trial."""
     rng, found, done = np.random.default_rng(zlib.crc32(name.encode())), defaultdict(list), 0
     while done < (replicates or experiment.replicates):
-        arguments, truth = WORLDS[experiment.world](rng)
+        arguments, truth = (WORLDS | UNIT_WORLDS)[experiment.world](rng)
         if not _usable(arguments):
             continue
         with warnings.catch_warnings(action="ignore", category=pmglm.PmglmWarning):  # short runs; none is left out
             fit = experiment.fit(arguments, int(rng.integers(2**31)))
         for label, value in truth.items():
-            draws = fit.draws(label, draws=KEPT).to_numpy().reshape(KEPT, -1)[:, 0]
+            draws = _first_draws(fit, label, experiment)
             first = np.ravel(value)[0]
             found[label].append(np.sum(draws < first) + rng.integers(np.sum(draws == first) + 1))
         done += 1
     return pd.DataFrame(found)
+
+
+def _first_draws(fit, label, experiment):
+    """An explicit latent variable's draws are read as they were sampled."""
+    if experiment.latent == "explicit" and label in ("u", "e", "z"):
+        draws = fit.idata.posterior[label].to_numpy()[..., 0].ravel()
+        return draws[np.arange(KEPT) * len(draws) // KEPT]
+    return fit.draws(label, draws=KEPT).to_numpy().reshape(KEPT, -1)[:, 0]
 
 
 def _usable(arguments):

@@ -217,3 +217,29 @@ WORLDS = {
     "horseshoe": world("gaussian", functools.partial(many_columns, shrunk=True), rows=40),
     "probit, 2,000 rows": world("bernoulli", functools.partial(threshold, link="probit"), rows=2000),
 }
+
+
+def each_trial(w):
+    """A row's cases come first among its trials."""
+    w.formula, w.options["link"] = "prop(y, n) ~ x", "probit"
+    u = [eta + w.rng.normal(size=n) for eta, n in zip(w.eta, w.data.n, strict=True)]
+    w.latent("u", sorted(u[0], key=lambda value: value <= 0))
+    return [np.sum(row > 0) for row in u]
+
+
+def tallied(rng):
+    """Equal observations are merged into weighted rows. The first observation is the first of the first row."""
+    w = World(rng, 90)
+    w.data = pd.DataFrame({"x": np.resize([0.0, 1.0, 2.0], w.rows)})
+    w.eta = w.truth["Intercept"] + w.truth["x"] * w.data.x.to_numpy()
+    arguments, truth = w.finish("zero_inflated_negative_binomial", inflated(w, "negative_binomial"))
+    table = arguments["data"].groupby(["x", "y"], sort=False).size().reset_index(name="k")
+    return arguments | {"data": table, "weights": "k"}, truth
+
+
+UNIT_WORLDS = {
+    "u, trials": world("binomial", each_trial, rows=20),
+    "z and e, weights": tallied,
+    "u, censored": world("weibull", lambda w: censored(w, w.latent("u", weibull(w)))),
+}
+"""Worlds whose true latent values run along trials or observations, as those of the explicit route do."""
