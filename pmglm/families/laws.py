@@ -7,7 +7,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import pymc as pm
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
@@ -29,6 +29,7 @@ class Law(ABC):
     """A distribution, given its parents."""
 
     title: str  # what PyMC prints and draws
+    unprinted: ClassVar[tuple[str, ...]] = ()  # parents that are no parameters of the distribution
 
     @abstractmethod
     def draw(self, parents: Parents) -> Real:
@@ -70,7 +71,7 @@ class LawRV(SymbolicRandomVariable):
     names: tuple[str, ...]
 
     def dist_params(self, node: Any) -> list[Real]:
-        return node.inputs[: len(self.names)]
+        return [x for name, x in zip(self.names, node.inputs, strict=False) if name not in self.law.unprinted]
 
 
 @_logprob.register(LawRV)

@@ -24,14 +24,10 @@ from pmglm.families.explicit.indicator import IndicatorRV
 
 def _addends(term: Real) -> list[Real]:
     """Tensors with the term's sum. A weighted row's term gathers those of its observations, which each read one z."""
-    node = term.owner
-    if node and isinstance(node.op, AdvancedIncSubtensor) and not node.op.set_instead_of_inc:
-        base, added, *indices = node.inputs
-        if (
-            len(indices) == 1
-            and not node.op.ignore_duplicates
-            and added.type.broadcastable == (False,) * base.ndim == (False,)
-        ):
+    op = term.owner and term.owner.op
+    if isinstance(op, AdvancedIncSubtensor) and not (op.set_instead_of_inc or op.ignore_duplicates):
+        base, added, *_ = term.owner.inputs
+        if base.ndim == 1 and added.type.broadcastable == (False,):
             return [base, added]
     return [term]
 

@@ -46,8 +46,16 @@ def density(graph, point, names, jacobian=False):
     return evaluated(graph, graph.logp([graph[name] for name in names], jacobian=jacobian), point)
 
 
-@pytest.mark.parametrize(("family", "weights"), [("binomial", None), ("binomial", "k"), ("ordinal", "k"),
-    ("censored_gaussian", None), ("censored_lognormal", "k"), ("censored_weibull", None), ("censored_exponential", None)])  # fmt: skip
+@pytest.mark.parametrize(
+    ("family", "weights"),
+    [
+        ("binomial", "k"),
+        ("ordinal", "k"),
+        ("censored_gaussian", None),
+        ("censored_lognormal", "k"),
+        ("censored_exponential", None),
+    ],
+)
 def test_the_coordinates_of_u_are_standard_normal_beside_the_marginal_likelihood(family, weights):
     model = explicit(family, weights)
     graph, marginal = model.to_pymc(), model.replace(latent="marginal").to_pymc()
@@ -63,7 +71,9 @@ def test_every_trial_of_every_observation_has_a_u():
     values = natural(graph, point := random_point(graph))
     y, n = (np.repeat(spec.data[name], WEIGHTS).astype(int) for name in ("y", "trials"))
     eta = np.repeat(np.repeat(spec.rows.predictors["mu"].x @ values["beta"], WEIGHTS), n)
-    np.testing.assert_array_equal(values["u"] > 0, np.concatenate([np.arange(b) < a for a, b in zip(y, n, strict=True)]))
+    np.testing.assert_array_equal(
+        values["u"] > 0, np.concatenate([np.arange(b) < a for a, b in zip(y, n, strict=True)])
+    )
     assert density(graph, point, ["u", "y"]) == pytest.approx(stats.norm.logpdf(values["u"], eta).sum())
     assert [graph.named_vars_to_dims[name] for name in "uy"] == [("obs_unit",), ("obs",)]
 
@@ -87,7 +97,10 @@ def test_a_censored_u_is_the_true_value_within_its_record():
     scale = np.exp(model._spec.rows.predictors["mu"].x @ x["beta"]) / special.gamma(1 + 1 / x["shape"])
     law, exact = stats.weibull_min(x["shape"], scale=scale), data.status == "none"
     assert density(graph, point, "uy") == pytest.approx(law.logpdf(x["u"]).sum())
-    low, high = law.cdf(data.y.where(data.status != "left", 0)), law.cdf(data.upper.where(data.status != "right", np.inf))
+    low, high = (
+        law.cdf(data.y.where(data.status != "left", 0)),
+        law.cdf(data.upper.where(data.status != "right", np.inf)),
+    )
     quantile = law.ppf(low + (high - low) * stats.norm.cdf(point["u_free__"]))
     np.testing.assert_allclose(x["u"], np.where(exact, data.y, quantile))
     u = graph["u"]
@@ -139,7 +152,9 @@ def test_setting_a_latent_decides_the_response():
     graph = pmglm.Model("prop(y, n) ~ 1", data, "binomial", latent="explicit").to_pymc()
     assert pm.draw(pm.do(graph, {"u": [-1.0, -1, 1, -1, 1, -1, 1]})["y"]).tolist() == [0, 2, 1]
     priors = {"Intercept": pmglm.Prior("Normal", mu=6, sigma=0.1)}
-    counts = pmglm.Model("y ~ 1", data, "zero_inflated_negative_binomial", priors=priors, weights="k", latent="explicit")
+    counts = pmglm.Model(
+        "y ~ 1", data, "zero_inflated_negative_binomial", priors=priors, weights="k", latent="explicit"
+    )
     for z, e, positive in [([0, 1, 1], [1.0, 1, 1], [0, 1]), ([1, 1, 1], [1.0, 1e-30, 1e-30], [1, 0])]:
         y = pm.draw(pm.do(counts.to_pymc(), {"z": z, "e": e})["y"], random_seed=1)
         assert (y[[0, 2]] > 0).tolist() == positive

@@ -43,6 +43,8 @@ class Guided(FreeLaw):
 
     site: Site
 
+    unprinted = ("y", "seen")
+
     def own(self, parents: Parents) -> At:
         """The family's argument, without the response."""
         return rebuilt(self.site.at, parents).unobserved()
