@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 
 from pmglm.arrays import Floats, Real
 from pmglm.families.laws import FreeLaw, Parents, add_free
-from pmglm.geometry.centring import centre_and_scale
+from pmglm.geometry.centring import centre_and_scale, partly_centred
 from pmglm.geometry.ranges import Range, inside
 from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, given_value, is_users
 from pmglm.links import intersect
@@ -51,7 +51,7 @@ class _NormalLevels(FreeLaw):
         return (value - centre) / scale
 
     def non_centring(self, parents: Parents) -> Real:
-        return pt.log(self._centre_and_scale(parents)[1])
+        return parents.get("non_centring", 0.0)
 
     def _centre_and_scale(self, parents: Parents) -> tuple[Real, Real]:
         return centre_and_scale(parents["mu"], parents["sigma"], self.information, self.peak)
@@ -98,10 +98,10 @@ def add_factor(block: LevelBlock, near: Near, numbers: Numbers) -> Triangle:
     return block.factor_given(*_add_hypers(block, data, near, numbers), data)
 
 
-def add_block(block: Block, information: list[Floats], near: Near, numbers: Numbers) -> list[Real]:
-    """Add a block that has variables of its own, and return them. `information` is the guess for each."""
+def add_block(block: Block, information: Triangle, near: Near, numbers: Numbers) -> list[Real]:
+    """Add a block that has variables of its own, and return them. `information` is the guess for each level."""
     if isinstance(block, LevelBlock):
-        known = [0 * each if block.centring is Centring.NONE else each for each in information]
+        known = [[each * (block.centring is not Centring.NONE) for each in row] for row in information]
         return _add_effects(block, add_factor(block, near, numbers), known, near, numbers)
     hypers, _ = _add_hypers(block, block.data, near, numbers)
     z = [pm.Normal(f"{variable.name}_z", shape=block.levels, dims=dim_of(variable)) for variable in block.variables]
@@ -109,13 +109,21 @@ def add_block(block: Block, information: list[Floats], near: Near, numbers: Numb
     return [pm.Deterministic(variable.name, value, dims=dim_of(variable)) for variable, value in pairs]
 
 
-def _add_effects(block: Block, factor: Triangle, information: list[Floats], near: Near, numbers: Numbers) -> list[Real]:
-    """Add the block's variables, each given those before it. `information` is the guess for each."""
+def _add_effects(block: Block, factor: Triangle, information: Triangle, near: Near, numbers: Numbers) -> list[Real]:
+    """Add the block's variables, each given those before it.
+
+    The last one carries the whole block's `non_centring`, log(det L / det R) in the terms of `geometry.centring`.
+    With it, the density at its highest over the effects is Laplace's approximation with them integrated out.
+    """
+    zeros = [0.0] * block.width
+    *_, log_jacobian = partly_centred(factor, [[numbers(each) for each in row] for row in information], zeros, zeros)
     effects: list[Real] = []
     normals: list[Real] = []
-    for variable, row, known in zip(block.variables, factor, information, strict=True):
+    for variable, row, (*_, known) in zip(block.variables, factor, information, strict=True):
         mu = sum((entry * u for entry, u in zip(row, normals, strict=False)), pt.as_tensor(np.float64(0)))
         parents = {"mu": mu, "sigma": row[-1]}
+        if variable is block.variables[-1]:
+            parents["non_centring"] = log_jacobian + sum(pt.log(each[-1]) for each in factor)
         law = _NormalLevels(numbers(known), numbers(near.get(variable.name, 0 * known)))
         effects.append(add_free(variable.name, law, parents, dim_of(variable)))
         normals.append((effects[-1] - mu) / row[-1])

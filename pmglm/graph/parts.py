@@ -120,11 +120,14 @@ class Parts:
         for block in part.blocks:
             if block.lookup is not None:
                 lookup = rows.lookups[block.lookup]
-                squares = guess.information * lookup.x.T[list(block.effects)] ** 2
-                information = [np.bincount(lookup.codes, each, block.levels) for each in squares]
+                x = lookup.x.T[list(block.effects)]
+                information = [
+                    [np.bincount(lookup.codes, guess.information * x[i] * x[j], block.levels) for j in range(i + 1)]
+                    for i in range(block.width)
+                ]
                 effects[block] = add_block(block, information, guess.near, self.numbers)
             elif block.variables:
-                information = [column_information(self.spec, part, guess, list(block.columns))]
+                information = [[column_information(self.spec, part, guess, list(block.columns))]]
                 penalised.append((list(block.columns), add_block(block, information, guess.near, self.numbers)[0]))
             else:
                 assert isinstance(block, LevelBlock)

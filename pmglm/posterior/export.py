@@ -39,23 +39,27 @@ def data(spec: Spec, positions: Ints | None) -> dict[str, xr.Dataset]:
     columns = {"row": rows} | {name: column[rows] for name, column in spec.data.items() if name != "y"}
     if responses.hides_values(spec.data):  # where `az.plot_ppc_censored` looks: 1 for an exact value
         columns[spec.observed] = 1 * responses.exact(spec.data)[rows]
-    columns = {name: column[rows] for name, column in _predictors(spec, {ROW, *columns}).items()} | columns
+    constants = {name: column[rows] for name, column in _predictors(spec, {ROW, *columns}).items()}
+    constants |= {name: xr.Variable(ROW, column) for name, column in columns.items()}
     numbers = {ROW: np.arange(len(rows))}
     return {
         "observed_data": trees.observed(spec).isel({ROW: rows}).assign_coords(numbers),
-        "constant_data": xr.Dataset({name: (ROW, column) for name, column in columns.items()}, numbers),
+        "constant_data": xr.Dataset(constants, numbers),
     }
 
 
-def _predictors(spec: Spec, taken: set[str]) -> dict[str, np.ndarray]:
-    """The table's columns on the right of ~. `az.plot_lm` draws against the first, so numbers come first."""
-    found: dict[str, np.ndarray] = {}
+def _predictors(spec: Spec, taken: set[str]) -> dict[str, xr.Variable]:
+    """The columns on the right of ~, factors as codes. `az.plot_lm` draws against the first, so numbers lead."""
+    found: dict[str, xr.Variable] = {}
     for name, column in sorted(spec.design.schema.columns.items(), key=lambda pair: pair[1].kind != "number"):
         if (column.predictor or column.group) and not column.tensor:
             values, key = spec.design.table[name], safe(name)
             while key in {*taken, *found, "chain", "draw"}:
                 key += "_"
-            found[key] = values.to_numpy(str if values.dtype == "category" else float)
+            if values.dtype == "category":
+                found[key] = xr.Variable(ROW, values.cat.codes.to_numpy(np.int64), {"categories": list(column.levels)})
+            else:
+                found[key] = xr.Variable(ROW, values.to_numpy(float))
     return found
 
 

@@ -100,6 +100,20 @@ def test_an_optimiser_finds_the_sds_of_a_balanced_layout():
     assert found["sigma"].item() == pytest.approx(np.sqrt(within), rel=0.1)
 
 
+def test_an_optimiser_finds_the_correlation_of_balanced_lines():
+    rng = np.random.default_rng(0)
+    design = np.column_stack([np.ones(10), np.arange(10)])
+    y = rng.normal(size=(20, 2)) * [2, 0.5] @ design.T + rng.normal(size=(20, 10))
+    data = {"y": y.ravel(), "x": np.arange(200) % 10, "g": np.arange(200) // 10}
+    graph = pmglm.Model("y ~ x + (1 + x | g)", data, priors={"cor(g)": pmglm.LKJ(1)}).to_pymc()
+    found = pm.find_MAP(model=graph, jitter=False, progressbar=False, return_inferencedata=True).posterior
+    lines, squares, *_ = np.linalg.lstsq(design, y.T)
+    covariance = np.cov(lines, bias=True) - squares.sum() / 160 * np.linalg.inv(design.T @ design)
+    sds = np.sqrt(np.diag(covariance))
+    assert [found["sd(1|g)"].item(), found["sd(x|g)"].item()] == pytest.approx(sds, rel=0.1)
+    assert found["cor(1,x|g)"].item() == pytest.approx(covariance[0, 1] / sds.prod(), abs=0.1)
+
+
 def test_the_effects_density_is_normal_under_any_other_transform():
     data = CASES["gaussian"](rows=24)["data"]
     graph, effects = pmglm.Model("y ~ (1 | f)", data).to_pymc(), np.array([0.5, 1.0, 2.0])

@@ -42,6 +42,21 @@ def test_arvizs_own_plots_run(quiet_arviz):
     assert az.plot_khat(case("poisson").loo()).viz["figure"].item().axes
 
 
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "zero_inflated_poisson", "ordinal"])
+def test_arvizs_r_squared_is_the_fits(family, quiet_arviz):
+    fit = case(family)
+    found = az.bayesian_r2(fit.to_arviz(mean=True, draws=200), "mean", "variance", scale_kind="var", summary=False)
+    assert found.mean() == pytest.approx(fit.r2(draws=200)["mean"], rel=0.01)
+
+
+def test_arviz_draws_against_the_predictors(quiet_arviz):
+    data, tree = CASES["poisson"]()["data"], case("poisson").to_arviz(posterior_predictive=True, mean=True, draws=50)
+    np.testing.assert_array_equal(tree.constant_data["x"], data.x)
+    np.testing.assert_array_equal(np.take(tree.constant_data["f"].categories, tree.constant_data["f"].values), data.f)
+    for arguments, label in [({}, "x"), ({"x": "f", "y": "mean", "group": "posterior"}, "f")]:
+        assert az.plot_lm(tree, **arguments).viz["figure"].item().axes[0].get_xlabel() == label
+
+
 def test_a_weighted_row_is_that_many_independent_observations(quiet_arviz):
     single, tally = tallied()
     fit = fitted("y ~ x", tally, "negative_binomial", weights="w")
