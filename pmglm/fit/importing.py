@@ -31,13 +31,13 @@ _NO_SAMPLER = (
 
 def imported(spec: Spec, model: pm.Model, part: Regression, idata: Any, random_seed: Any) -> tuple[Run, Options]:
     """The run that these draws of the part's variables make. It warns of whatever the diagnosis finds."""
-    posterior, stats, observed = _groups(idata)
-    variables = _variables(model, part, posterior)
+    posterior, stats, observed, constants = _groups(idata)
+    variables = _variables(model, part, posterior, constants)
     _check_response(spec, part, observed)
     _check_no_more(spec, part, posterior, observed)
     _check_domains(spec, variables)
     latents = {name: checked_draws(model, tensor, posterior) for name, tensor in part.latents.items()}
-    columns = {name: values.astype(float) for name, values in under_draws(model, part.columns, posterior).items()}
+    columns = {name: x.astype(float) for name, x in under_draws(model, part.columns, posterior, constants).items()}
     cells = np.concatenate([np.atleast_3d(variables[v.name]) for v in spec.variables], axis=2, dtype=float)
     chains, draws, _ = cells.shape
     statistics = statistics_of(stats, (chains, draws)) if stats else {}
@@ -52,8 +52,8 @@ def imported(spec: Spec, model: pm.Model, part: Regression, idata: Any, random_s
     return Run(values, statistics, diagnosis, latents), Options(draws, chains, seed=seed, imported=True)
 
 
-def _groups(idata: Any) -> tuple[xr.Dataset, xr.Dataset, xr.Dataset]:
-    """`posterior`, `sample_stats` and `observed_data`. The last two may be empty."""
+def _groups(idata: Any) -> tuple[xr.Dataset, ...]:
+    """`posterior`, `sample_stats`, `observed_data` and `constant_data`. All but the first may be empty."""
     if isinstance(idata, xr.DataTree):
         groups = {name: node.to_dataset() for name, node in idata.children.items()} or {"posterior": idata.to_dataset()}
     else:
@@ -71,10 +71,12 @@ def _groups(idata: Any) -> tuple[xr.Dataset, xr.Dataset, xr.Dataset]:
             raise PmglmError("The sample_stats are not of the posterior's chains and draws. Select from both alike.")
         if any(stats.sizes[dim] != len(labels) for dim, labels in kept.items()):
             stats = stats.sel(kept)
-    return posterior, stats, groups.get("observed_data", xr.Dataset())
+    return posterior, stats, *(groups.get(name, xr.Dataset()) for name in ("observed_data", "constant_data"))
 
 
-def _variables(model: pm.Model, part: Regression, posterior: xr.Dataset) -> dict[str, np.ndarray]:
+def _variables(
+    model: pm.Model, part: Regression, posterior: xr.Dataset, constants: xr.Dataset
+) -> dict[str, np.ndarray]:
     """The draws of the part's variables, by their names in a fit. A deterministic one that they lack is computed."""
     absent = {name: tensor for name, tensor in part.variables.items() if tensor.name not in posterior}
     lacking = [tensor.name for tensor in absent.values() if tensor in model.free_RVs]
@@ -85,7 +87,7 @@ def _variables(model: pm.Model, part: Regression, posterior: xr.Dataset) -> dict
             "Pass draws of every variable of this model's graph."
         )
     held = {name: checked_draws(model, x, posterior) for name, x in part.variables.items() if name not in absent}
-    return held | under_draws(model, absent, posterior)
+    return held | under_draws(model, absent, posterior, constants)
 
 
 def _check_response(spec: Spec, part: Regression, observed: xr.Dataset) -> None:

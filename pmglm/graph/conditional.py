@@ -14,8 +14,13 @@ from pmglm.arrays import Real
 from pmglm.errors import PmglmError, listing
 
 
-def under_draws(model: pm.Model, tensors: Mapping[str, Real], posterior: xr.Dataset) -> dict[str, np.ndarray]:
-    """Each tensor as chains x draws x its own shape. The draws must hold every free variable that it rests on."""
+def under_draws(
+    model: pm.Model, tensors: Mapping[str, Real], posterior: xr.Dataset, constants: xr.Dataset
+) -> dict[str, np.ndarray]:
+    """Each tensor as chains x draws x its own shape. The draws must hold every free variable that it rests on.
+
+    `constants` has any `pm.Data` as it was when they were made.
+    """
     held = [variable for variable in (*model.free_RVs, *model.deterministics) if variable.name in posterior]
     found = {}
     for name, tensor in tensors.items():
@@ -30,6 +35,8 @@ def under_draws(model: pm.Model, tensors: Mapping[str, Real], posterior: xr.Data
             v: pt.tensor(dtype=values.dtype.name, shape=(None, None, *v.type.shape)) for v, values in drawn.items()
         }
         known = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs if rv in sources}
+        for data in (data for data in model.data_vars if data in sources and data.name in constants):
+            known[data] = pt.as_tensor(constants[data.name].values)
         batched = vectorize_graph(tensor, {**known, **inputs}) if known or inputs else tensor
         values = batched.eval({inputs[v]: values for v, values in drawn.items()}, mode="FAST_COMPILE")
         own = np.shape(values)[np.ndim(values) - tensor.ndim :]

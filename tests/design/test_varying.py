@@ -5,6 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+import xarray as xr
 from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import special, stats
 
@@ -69,6 +70,8 @@ def test_effects_average_over_each_draw_of_the_tensor(joint):
         (back.effects("z"), (mean(x, Z + 1e-6) - mean(x, Z - 1e-6)) / 2e-6),
         (back.effects("x", step=0.5), mean(x + 0.5) - mean(x)),
         (back.effects("x", values=[1, 2]), mean(2.0) - mean(1.0)),
+        (back.means(), mean(x)),
+        (back.means(at={"x": 2}), mean(2.0)),
         (back.effects("f"), mean(x, b=1) - mean(x, b=0)),
         (back.effects("f", at={"x": 2}), mean(2.0, b=1) - mean(2.0, b=0)),
     ]:
@@ -135,6 +138,15 @@ def test_a_latent_indicator_in_another_parameters_formula_with_rows_dropped():
     np.testing.assert_allclose(back.draws("sigma"), np.exp(sigma[..., :1] + sigma[..., 1:] * on))
     np.testing.assert_allclose(back.draws("mean"), beta[..., :1] + beta[..., 1:2] * on + beta[..., 2:] * m)
     assert back.effects("on").loc["1 - 0", "mean"] == pytest.approx(beta[..., 1].mean())
+
+
+def test_data_are_taken_as_they_were_when_sampled():
+    with pm.Model() as graph:
+        part = pmglm.regression("r", "y ~ 0 + x", {**DATA, "x": pm.Data("x", Z)}, "poisson", priors=WIDE)
+        pm.set_data({"x": 2 * Z})
+    idata = tree(graph, **{"r::beta": normals(1, 1)})
+    idata["constant_data"] = xr.Dataset({"x": ("x_dim", Z)})
+    np.testing.assert_allclose(part.to_fit(idata).draws("eta"), normals(1, 1) * Z)
 
 
 def test_misuse_is_refused_by_name():
