@@ -15,6 +15,8 @@ from pmglm.posterior.predictions.curves import Curves, Series
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_FITTED = "fitted"
+
 _CURVE = "pmglm curve"
 """Marks our curves, so that a later call on the same axes takes the next colour."""
 
@@ -89,7 +91,7 @@ def _finish(ax: "Axes", curves: Curves, prob: float, beside: bool = False, whose
 
 def _name(curves: Curves, label: str | None, *parts: str) -> str:
     level, *rest = parts
-    return ", ".join(filter(None, [label, level and f"{curves.by} = {level}", *rest])) or "fitted"
+    return ", ".join(filter(None, [label, level and f"{curves.by} = {level}", *rest])) or _FITTED
 
 
 def _grid_of(count: int, ax: "Axes | None", way_out: str, **options: bool) -> list["Axes"]:
@@ -116,7 +118,8 @@ def plot_effect(curves: Curves, prob: float, ax: "Axes | None", label: str | Non
         for series in shown:
             shift = gap * (_drawn(panel) - (len(shown) - 1) / 2) if curves.discrete else None
             name = _name(curves, label, "" if split else series.level, series.category)
-            name += f", {curves.whose}" if curves.whose and len(shown) == 1 else ""
+            if curves.whose and len(shown) == 1:
+                name = curves.whose if name == _FITTED else f"{name}, {curves.whose}"
             colour = _draw_curve(panel, series.curve, name, shift)
             _draw_points(panel, curves, series, colour if len(shown) > 1 else DATA, shift)
         _draw_lines(panel, curves)

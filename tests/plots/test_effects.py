@@ -31,7 +31,10 @@ def test_three_links_share_a_plot_and_its_data(fitted):
 def test_the_curve_is_the_average_over_the_rows(counts, table):
     ax = counts.plot_effect("x", by="d")
     assert legend(ax)[:2] == ["d = 0", "d = 1"]
-    for plot, rows, which in ((ax, table[table.d == 1], 1), (counts.plot_effect("x"), table, 0)):
+    for plot, rows, which in (
+        (ax, table[table.d == 1].assign(t=table.t.mean()), 1),
+        (counts.plot_effect("x"), table, 0),
+    ):
         for x, y in curves(plot)[which][::20]:
             assert y == pytest.approx(counts.predict(rows.assign(x=x), draws=1000)["mean"].mean(), rel=0.01)
 

@@ -111,12 +111,15 @@ def _quantity(spec: Spec, link: bool) -> str:
     return responses.per_unit(response.name, spec.data)
 
 
-def _exposure(spec: Spec, link: bool, set_columns: set[str]) -> str:
-    """Words to add to those, where E[y] is in proportion to an offset that is averaged over."""
-    main = spec.parts[0]
-    columns = column_names(term.offset for term in spec.layout(main).terms if term.offset)
-    averaged = columns and set_columns.isdisjoint(columns) and main.parameter.link == LOG and not link
-    return ", at the mean exposure" if averaged else ""
+def _exposures(spec: Spec, set_columns: set[str | None]) -> dict[str, float]:
+    """The mean of each column of numbers that the main offsets read, unless it is among those that are set."""
+    names = column_names(term.offset for term in spec.layout(spec.parts[0]).terms if term.offset)
+    table = spec.design.table
+    return {
+        name: float(np.average(table[name], weights=spec.weights))
+        for name in names
+        if name not in set_columns and table[name].dtype.kind == "f" and not spec.design.schema.columns[name].group
+    }
 
 
 def _mean_is_mu(posterior: Posterior) -> bool:
@@ -166,7 +169,9 @@ def effect_curves(
     categories = (family.categories[1:] if family.support.kind is Kind.UNORDERED else ()) if link else family.categories
     x, tensor, discrete = posterior.typical_column(variable), variable in spec.tensors, bool(levels_of(spec, variable))
     crowd = [] if categories else _crowd(spec, by)
-    lines, lines_of = _own_lines(posterior, x, span, crowd, fixed, link), ""
+    exposures = _exposures(spec, {variable, by, *fixed})
+    common = exposures if by and points != "raw" else {}  # or else the curves would differ by their rows' exposures
+    lines, lines_of = _own_lines(posterior, x, span, crowd, common | fixed, link), ""
     if crowd:  # adjusting the points for their groups would take them off their own lines
         share = f"{len(lines)} of {len(crowd):,}" if len(lines) < len(crowd) else f"all {len(crowd)}"
         by, lines_of, points = None, f"each {by} ({share})", "none" if points == "adjusted" else points
@@ -176,7 +181,7 @@ def effect_curves(
     fitted = fitted_means(posterior) if others else None
     series, what, few = [], "", posterior.thinned(DRAWS)
     for level, rows, setting in _subsets(spec, by):
-        grid, draws, crossed = _draws_along(few, x, span, rows, fixed | setting, groups, link)
+        grid, draws, crossed = _draws_along(few, x, span, rows, common | fixed | setting, groups, link)
         warn_of_constraints(family, crossed[:1].map(lambda v: f"with {variable} = {v}"), "The curve stops there.")
         for k, category in enumerate(categories or [""]):
             curve = summarise(draws[:, k], grid, prob)
@@ -186,7 +191,11 @@ def effect_curves(
                 seen, what = observed(spec, x, rows, y, link, adjustment)
             what += f", at the posterior mean of {variable}" * tensor
             series.append(Series(level, category, curve, seen if shown and not setting else seen[:0]))
-    quantity = _quantity(spec, link) + _exposure(spec, link, {variable, by or variable, *fixed})
+    quantity = _quantity(spec, link)
+    if common:
+        quantity += ", at " + " and ".join(f"{name} = {value:,.4g}" for name, value in common.items())
+    elif exposures and spec.parts[0].parameter.link == LOG and not link and points != "raw":
+        quantity += ", at the mean exposure"
     return Curves(variable, quantity, by, discrete, what, series, others, whose(spec, groups), lines, lines_of)
 
 
