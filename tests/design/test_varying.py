@@ -12,7 +12,7 @@ from scipy import special, stats
 import pmglm
 from pmglm import PmglmError, Prior
 from pmglm.formula.expressions import ELEMENTWISE
-from tests.fit.test_importing import normals, tree
+from tests.fit.made_up import normals, tree
 
 pytestmark = pytest.mark.usefixtures("uncompiled")
 
