@@ -15,14 +15,14 @@ from pmglm.errors import PmglmError, listing
 from pmglm.fit import arviz_trees, checking, coefficients, cross_validation, estimating, latent, quantities, standings
 from pmglm.inference.diagnosis.report import Diagnosis, Run
 from pmglm.inference.sampling.options import Options
+from pmglm.plots import checks as check_plots
 from pmglm.plots import effects as effect_plots
 from pmglm.plots import intervals, predictive
 from pmglm.posterior import statements
-from pmglm.posterior.checks import verdicts
 from pmglm.posterior.checks.observations import Observations, few_draws
 from pmglm.posterior.checks.residuals import r_squared
+from pmglm.posterior.checks.table import check
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.labels import row_labels
 from pmglm.posterior.predictions import prediction
 from pmglm.posterior.predictions.curves import effect_curves
 from pmglm.posterior.predictions.effects import Comparison, effects
@@ -491,13 +491,23 @@ class Fit(Displayed):
     # ---- checks
 
     def check(
-        self, statistic: Any = None, by: Any = None, *, prob: float = 0.95, draws: int | None = None
+        self,
+        statistic: Any = None,
+        by: Any = None,
+        *,
+        order: Any = None,
+        prob: float = 0.95,
+        draws: int | None = None,
     ) -> pd.DataFrame:
-        """Statistics of the data beside the same statistics of replicates, each with a verdict.
+        """What is wrong with the model, in which column, and what to write instead. The likeliest cause comes first.
 
-        `replicated`, `lower` and `upper` are the replicates' median and interval. `p` is the probability
-        that a replicate exceeds the data, ties counting half. The verdict is "ok" unless `p` is within
-        0.05 / (rows in the table) of 0 or 1, so a right model fails any row less than 10% of the time.
+        Score tests look for a curve in each numeric predictor, an interaction of each pair, a spread or a share
+        of zeros that changes with a predictor, and a slope that varies between groups. Statistics of the data,
+        such as its dispersion and tails, are held against those of replicates.
+
+        `replicated`, `lower` and `upper` are the median and interval of what a right model would give. `p` is the
+        probability that it would exceed `observed`, ties counting half. A right model fails any row less than 10%
+        of the time, however many columns it has. `attrs["not tested"]` lists what was left untested.
 
         Replicates keep the fitted group effects and draw fresh latent variables. A row of weight w is w
         observations. A censored value is drawn from its range, afresh under each draw.
@@ -505,18 +515,37 @@ class Fit(Displayed):
         Parameters
         ----------
         statistic
-            Instead of the statistics that suit the family: a function from an array of responses to a
-            number; "mean", "median", "sd", "var", "min" or "max"; or a list or dict of these.
+            Instead of the built-in checks: a function from an array of responses to a number; "mean", "median",
+            "sd", "var", "min" or "max"; or a list or dict of these.
         by
-            A column of the model, or a value for each row, to check each level of. Numbers with more than
-            12 distinct values are cut at their quartiles.
+            Any column of the table, or a value for each row. It is tested as a group left out, and each of its
+            levels is checked. The levels of numbers with more than 12 distinct values are their quartiles, but
+            each whole number is a group.
+        order
+            Any column of the table, or a value for each row, along which to test for serial correlation.
         prob
             The interval's probability. It does not change the verdicts.
         draws
             How many replicates: by default 1,000 on a small table, falling to 200 on a large one.
         """
-        levels = None if by is None else row_labels(self._spec, by, "by", most_numbers=12)
-        return verdicts.checks(Observations.of(self._posterior, draws), statistic, levels, prob)
+        return check(self._posterior, statistic, by, order, prob, draws).table()
+
+    def plot_check(
+        self,
+        statistic: Any = None,
+        by: Any = None,
+        *,
+        order: Any = None,
+        prob: float = 0.95,
+        draws: int | None = None,
+        ax: "Axes | Sequence[Axes] | None" = None,
+    ) -> list["Axes"]:
+        """A panel for each failing row of `check`, which has the same arguments: the first 9, or one for each `ax`.
+
+        A missing term is drawn as what the residuals would add to the linear predictor, along its column or by
+        group. A statistic is drawn beside its replicates. If no row fails, one panel says so.
+        """
+        return check_plots.plot(check(self._posterior, statistic, by, order, prob, draws), prob, ax)
 
     def plot_ppc(
         self, kind: str | None = None, *, prob: float = 0.95, draws: int | None = None, ax: "Axes | None" = None
@@ -524,7 +553,8 @@ class Fit(Displayed):
         """The data beside their replicates, made as in `check`.
 
         By default a "rootogram" for counts, a "calibration" curve for binary and binomial data, a "density"
-        for a continuous response and "bars" for categories. The other kinds are "ecdf" and "loo_pit".
+        for a continuous response, Kaplan-Meier "survival" curves for a censored one, and "bars" for categories.
+        The other kinds are "ecdf" and "loo_pit".
         """
         return predictive.plot(Observations.of(self._posterior, draws), kind, prob, ax)
 
@@ -539,13 +569,14 @@ class Fit(Displayed):
         return checking.residual_series(self._posterior, kind, draws)
 
     def plot_residuals(
-        self, kind: str = "quantile", *, draws: int | None = None, ax: "Sequence[Axes] | None" = None
+        self, kind: str = "quantile", *, by: Any = None, draws: int | None = None, ax: "Sequence[Axes] | None" = None
     ) -> list["Axes"]:
         """Two panels: the residuals against normal quantiles, and against the fitted values.
 
+        `by` takes the place of the fitted values: any column of the table, or a value for each row.
         A row of weight w is drawn as w observations. `ax` is a pair of axes.
         """
-        return checking.plot_residuals(self._posterior, kind, draws, ax)
+        return checking.plot_residuals(self._posterior, kind, by, draws, ax)
 
     def r2(self, prob: float = 0.95, *, draws: int | None = None) -> pd.Series:
         """Bayesian R-squared, Var(E[y]) / (Var(E[y]) + mean Var[y]): its `mean`, `sd`, `lower` and `upper`.

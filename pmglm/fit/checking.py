@@ -1,7 +1,7 @@
 """Residuals of each kind, as a series and as a plot."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,10 @@ from pmglm.arrays import Floats, Ints
 from pmglm.design import responses
 from pmglm.errors import PmglmError, did_you_mean
 from pmglm.plots import residuals as residual_plots
-from pmglm.plots.style import plain
 from pmglm.posterior.checks import residuals
 from pmglm.posterior.checks.observations import Observations, few_draws
 from pmglm.posterior.draws import Posterior
+from pmglm.posterior.labels import row_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,19 +28,20 @@ def residual_series(posterior: Posterior, kind: str, draws: int | None) -> pd.Se
     return pd.Series(_residuals(posterior, kind, draws, np.arange(len(index))), index, name=f"{kind}_residual")
 
 
-def plot_residuals(posterior: Posterior, kind: str, draws: int | None, ax: "Sequence[Axes] | None") -> list["Axes"]:
-    """The residuals of single observations, against normal quantiles and the fitted values."""
+def plot_residuals(
+    posterior: Posterior, kind: str, by: Any, draws: int | None, ax: "Sequence[Axes] | None"
+) -> list["Axes"]:
+    """The residuals of single observations, against normal quantiles and a column or the fitted values."""
+    spec = posterior.spec
+    if by is None:
+        what = "category code" if spec.family.categories else "mean"
+        label = responses.per_unit(f"Fitted {what} of {spec.rows.response.name}", spec.data)
+        x = pd.Series(residuals.fitted(posterior), name=label)
+    else:
+        x = row_values(spec, by, "by")
     positions = Observations.of(posterior, draws).positions
-    what = "category code" if posterior.spec.family.categories else "mean"
-    label = f"Fitted {what} of {plain(posterior.spec.rows.response.name)}"
-    return residual_plots.plot(
-        _residuals(posterior, kind, draws, positions),
-        residuals.fitted(posterior)[positions],
-        kind,
-        responses.per_unit(label, posterior.spec.data),
-        posterior.rng("points"),
-        ax,
-    )
+    values = _residuals(posterior, kind, draws, positions)
+    return residual_plots.plot(values, x.iloc[positions], kind, posterior.rng("points"), ax)
 
 
 def _residuals(posterior: Posterior, kind: str, draws: int | None, positions: Ints) -> Floats:

@@ -11,6 +11,7 @@ from pmglm.families.base import Kind
 from pmglm.plots import style
 from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
 from pmglm.posterior.checks import frequencies, residuals
+from pmglm.posterior.checks import survival as survival_curves
 from pmglm.posterior.checks.observations import Observations
 from pmglm.summaries import quantiles, tails
 
@@ -31,14 +32,14 @@ _SUITED = {
 def plot(observations: Observations, kind: str | None, prob: float, ax: "Axes | None") -> "Axes":
     """The picture of this kind, or the one that best suits the response."""
     family = observations.family
-    suited = _SUITED[family.support.kind]
+    suited = ("survival",) * observations.censored + _SUITED[family.support.kind]
     if kind is not None and kind not in suited:
         raise PmglmError(
             f"For the {family.name} family kind must be one of {', '.join(suited)}, not {kind!r}."
             + did_you_mean(str(kind), suited)
         )
     tails(prob)
-    draw = {f.__name__: f for f in (rootogram, bars, density, ecdf, calibration, loo_pit)}[kind or suited[0]]
+    draw = {f.__name__: f for f in (rootogram, bars, density, ecdf, survival, calibration, loo_pit)}[kind or suited[0]]
     ax = style.axes(ax)
     draw(observations, prob, ax)
     style.legend(ax, place="upper left" if draw is calibration else "best")
@@ -116,6 +117,16 @@ def _curves(ax: "Axes", observations: Observations, x: Floats, heights: Floats, 
     ax.plot(x, heights[1].mean(axis=1), color=MODEL, label="Replicated, mean")
     ax.plot(x, heights[0].mean(axis=1), color=DATA, label=_observed(observations))
     ax.set_xlabel(_name(observations))
+
+
+def survival(observations: Observations, prob: float, ax: "Axes") -> None:
+    """The share above each value, estimated with nothing imputed from the model."""
+    curves = survival_curves.curves(observations)
+    lower, upper = quantiles(curves.replicated, tails(prob))
+    ax.fill_between(curves.x, lower, upper, step="post", color=MODEL, alpha=0.25, linewidth=0, label=_interval(prob))
+    ax.step(curves.x, curves.replicated.mean(axis=1), where="post", color=MODEL, label="Replicated, mean")
+    ax.step(curves.x, curves.observed, where="post", color=DATA, label=f"Observed, {curves.method}")
+    ax.set(xlabel=_name(observations), ylabel="Share above", ylim=(max(0.0, ax.get_ylim()[0]), 1.01))
 
 
 def calibration(observations: Observations, prob: float, ax: "Axes") -> None:

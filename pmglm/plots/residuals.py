@@ -1,12 +1,13 @@
-"""Residuals against normal quantiles and against fitted values."""
+"""Residuals against normal quantiles and against fitted values or a column."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Ints
 from pmglm.errors import PmglmError
 from pmglm.plots import style
 from pmglm.plots.style import DATA, MODEL, REFERENCE
@@ -15,10 +16,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_POINTS = 3000
+_MOST_NAMES = 25
 
 
 def plot(
-    residuals: Floats, x: Floats, kind: str, xlabel: str, rng: np.random.Generator, ax: "Sequence[Axes] | None"
+    residuals: Floats, x: pd.Series, kind: str, rng: np.random.Generator, ax: "Sequence[Axes] | None"
 ) -> list["Axes"]:
     """Both panels, from a value for each observation."""
     if ax is not None and np.shape(np.asarray(ax, dtype=object)) != (2,):
@@ -28,7 +30,7 @@ def plot(
     left, right = style.panels(1, 2, (10, 4)) if ax is None else ax
     _quantiles(left, np.sort(residuals[known]), standard=kind == "quantile")
     _against(right, x[known], residuals[known], rng)
-    right.set_xlabel(xlabel)
+    right.set_xlabel(style.plain(x.name))
     for panel in (left, right):
         panel.set_ylabel(f"{kind.capitalize()} residual")
         style.legend(panel, place="upper left" if panel is left else "top")
@@ -52,7 +54,32 @@ def _quantiles(ax: "Axes", ordered: Floats, standard: bool) -> None:
     ax.set_xlabel("Normal quantile")
 
 
-def _against(ax: "Axes", x: Floats, residuals: Floats, rng: np.random.Generator) -> None:
+def _against(ax: "Axes", column: pd.Series, residuals: Floats, rng: np.random.Generator) -> None:
+    """Against numbers, dates or levels, with the mean of each bin or level."""
+    from matplotlib.dates import ConciseDateFormatter, date2num
+
+    if column.dtype.kind in "iufM":
+        x = date2num(column) if column.dtype.kind == "M" else column.to_numpy(float)
+        bins = min(len(x) // 20, int(len(x) ** 0.33))
+        _points(ax, x, residuals, rng)
+        if bins > 1:
+            edges = np.unique(np.quantile(x, np.arange(1, bins) / bins))
+            _means(ax, np.unique(np.searchsorted(edges, x), return_inverse=True)[1], x, residuals, "-", "Mean in bins")
+        if column.dtype.kind == "M":
+            ax.xaxis_date()
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        elif x.min() > 0 and x.max() > 8 * np.median(x):  # most points would crowd the left edge
+            ax.set_xscale("log")
+    else:
+        codes, levels = pd.factorize(column, sort=True)
+        _points(ax, codes + rng.uniform(-0.2, 0.2, len(codes)), residuals, rng)
+        _means(ax, codes, codes, residuals, "none", "Mean of each level")
+        name_levels(ax, list(map(str, levels)))
+    ax.axhline(0, color=REFERENCE, linestyle="--", linewidth=1)
+    ax.margins(y=0.15)
+
+
+def _points(ax: "Axes", x: Floats, residuals: Floats, rng: np.random.Generator) -> None:
     size, shown, label = len(x), np.arange(len(x)), "Residuals"
     if size > _MOST_POINTS:
         extremes = np.argpartition(-abs(residuals), 20)[:20]
@@ -60,12 +87,16 @@ def _against(ax: "Axes", x: Floats, residuals: Floats, rng: np.random.Generator)
         label = f"{_MOST_POINTS:,} at random, and the 20 largest"
     alpha = float(np.clip(20 / len(shown) ** 0.6, 0.2, 0.7))
     ax.plot(x[shown], residuals[shown], ".", color=DATA, alpha=alpha, markersize=4, label=label)
-    ax.axhline(0, color=REFERENCE, linestyle="--", linewidth=1)
-    if (bins := min(size // 20, int(size**0.33))) > 1:
-        edges = np.unique(np.quantile(x, np.arange(1, bins) / bins))
-        cells = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
-        centres, means = (np.bincount(cells, values) / np.bincount(cells) for values in (x, residuals))
-        ax.plot(centres, means, "o-", color="C1", markersize=3, label="Mean in bins")
-    if x.min() > 0 and x.max() > 8 * np.median(x):  # most points would crowd the left edge
-        ax.set_xscale("log")
-    ax.margins(y=0.15)
+
+
+def _means(ax: "Axes", cells: Ints, x: Floats, residuals: Floats, line: str, label: str) -> None:
+    centres, means = (np.bincount(cells, values) / np.bincount(cells) for values in (x, residuals))
+    ax.plot(centres, means, marker="o", linestyle=line, color="C1", markersize=4, label=label)
+
+
+def name_levels(ax: "Axes", levels: Sequence[str]) -> None:
+    """Names for x = 0, 1, 2 and so on: all of them, or evenly spaced ones among many."""
+    shown = range(0, len(levels), -(-len(levels) // _MOST_NAMES))
+    names = [style.plain(levels[k]) for k in shown]
+    ax.set_xticks(shown, names, rotation=90 if sum(map(len, names)) > 36 else 0)
+    ax.set_xlim(-0.6, len(levels) - 0.4)

@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import pmglm
 from pmglm import PmglmError
+from pmglm.posterior.checks.survival import turnbull
 from tests.families.cases import CASES
-from tests.posterior.checks.helpers import case, fitted, tallied
+from tests.posterior.checks.helpers import case, faults, fitted, tallied
 
 pytestmark = pytest.mark.usefixtures("no_warnings")
 
@@ -21,7 +22,7 @@ def observed(ax):
         ("poisson", "Observations (square-root scale)", ["calibration", "ecdf", "loo_pit"]),
         ("bernoulli", "Observed share", ["bars", "loo_pit"]),
         ("binomial", "Observed share", ["rootogram", "ecdf", "loo_pit"]),
-        ("censored_weibull", "Density", ["calibration", "ecdf", "loo_pit"]),
+        ("censored_weibull", "Share above", ["density", "calibration", "ecdf", "loo_pit"]),
         ("ordinal", "Observations", ["calibration", "loo_pit"]),
     ],
 )
@@ -98,3 +99,49 @@ def test_bad_arguments_are_refused():
         case("gaussian").plot_ppc("rootogram")
     with pytest.raises(PmglmError, match="pair of axes"):
         case("gaussian").plot_residuals(ax=case("gaussian").plot_ppc())
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_censored_data_are_drawn_as_kaplan_meier_curves(side):
+    rng, sign = np.random.default_rng(0), 1 if side == "right" else -1
+    value, limit = rng.normal(size=300).round(1), rng.normal(size=300).round(1)
+    y, hidden = np.minimum(value, limit), value > limit
+    ax = fitted("censored(y, how) ~ 1", {"y": sign * y, "how": np.where(hidden, side, "none")}).plot_ppc()
+    x, heights = observed(ax)
+    curve = stats.ecdf(stats.CensoredData.right_censored(y, hidden))
+    np.testing.assert_allclose(heights[1:], (curve.sf.evaluate(x) if sign > 0 else curve.cdf.evaluate(-x - 0.01))[1:])
+    assert np.mean(abs(ax.lines[0].get_ydata() - heights)) < 0.05
+
+
+def test_turnbulls_estimate_of_current_status_is_the_isotonic_regression():
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(size=40))
+    alive = rng.uniform(size=40) > x
+    found = turnbull(x, np.where(alive, x, -np.inf), np.where(alive, np.inf, x))
+    np.testing.assert_allclose(found, optimize.isotonic_regression(alive, increasing=False).x, atol=0.01)
+
+
+def test_residuals_against_any_column():
+    arguments = CASES["poisson"]()
+    data = arguments["data"].assign(day=pd.date_range("2020", periods=120, tz="UTC"))
+    fit = fitted(**arguments | {"data": data})
+    points = fit.plot_residuals(by="n")[1].lines[0].get_xydata()
+    np.testing.assert_allclose(points, np.column_stack([data.n, fit.residuals()]))
+    ax = fit.plot_residuals(by="g")[1]
+    np.testing.assert_allclose(ax.lines[1].get_ydata(), fit.residuals().groupby(data.g).mean())
+    assert [label.get_text() for label in ax.get_xticklabels()] == sorted(set(data.g))
+    fit.plot_residuals(by="day")[1].figure.canvas.draw()
+
+
+def test_each_failing_check_has_a_picture():
+    rng, place = np.random.default_rng(0), np.arange(800)
+    data = pd.DataFrame({"$x^$": rng.normal(size=800), "z": rng.normal(size=800), "f": rng.choice(["a", "_b"], 800)})
+    x, noise = data["$x^$"], rng.standard_t(4, 800) * np.exp(0.4 * data.z)
+    data["y"] = x**2 + data.z * (data.f == "a") + rng.normal(size=10)[place % 10] + np.sin(place / 5) + noise
+    fit, arguments = fitted("y ~ `$x^$` + z + f", data, draws=100), {"by": place % 10, "order": place}
+    panels, failing = fit.plot_check(**arguments), faults(fit.check(**arguments))
+    assert len(panels) == min(len(failing), 9) > 4
+    panels[0].figure.canvas.draw()
+    centres, heights = next(ax for ax in panels if "curve in" in ax.get_title()).lines[0].get_xydata().T
+    assert np.polyfit(centres, heights, 2)[0] == pytest.approx(1, abs=0.25)
+    assert fitted("z ~ 1", data, draws=100).plot_check()[0].texts[0].get_text() == "No check fails."

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from pmglm.arrays import Floats
 from pmglm.design import responses
@@ -18,6 +19,7 @@ from pmglm.posterior.checks.residuals import normal_scores, uniform_within
 from pmglm.posterior.draws import Batch
 
 _FAR = 3.0  # a Pearson residual beyond this is in the tails
+_FEW_COLUMNS = 8
 _CELLS = 2**22  # observations x draws held at once for a user's statistic
 
 
@@ -55,7 +57,10 @@ def built_in(observations: Observations, subgroup: bool) -> list[Statistic]:
             found.append(Statistic("zeros given the total", zeros / size, "excess zeros", "too few zeros"))
     if "squares" in sums:
         found += _shape(sums, size, continuous=kind is Kind.CONTINUOUS)
-    misfit = sum(_chi_squared(sums[f"bins {k}"]) for k in range(len(edges)))
+    bins = [sums[f"bins {k}"] for k in range(len(edges))]
+    if len(observations.posterior.spec.parts[0].labels) > _FEW_COLUMNS:
+        bins = [_without_trend(own) for own in bins]
+    misfit = sum(map(_chi_squared, bins))
     return [*found, Statistic("calibration", np.asarray(misfit), "miscalibrated")]
 
 
@@ -68,6 +73,20 @@ def _given_total(values: Floats, errors: Floats) -> Floats:
     centred = errors[1] - errors[1].mean()
     slope = (values[1] - values[1].mean()) @ centred / max(centred @ centred, 1e-300)
     return values - slope * (errors - errors[0])
+
+
+def _without_trend(sums: Floats) -> Floats:
+    """The errors and variances of `_chi_squared`, less a straight line through the bins' normal scores.
+
+    Each of many columns adds its own noise to a draw's prediction, so the highest predictions are too high and the
+    lowest too low, however right the model. That noise is near normal.
+    """
+    count = sums.shape[1]
+    densities = np.exp(-(special.ndtri(np.arange(count + 1) / count) ** 2) / 2)
+    line = -np.diff(densities)[:, None]  # in proportion to a normal's mean in each of equal bins
+    line = line - (line * sums[2]).sum(axis=0) / np.maximum(sums[2].sum(axis=0), 1e-300)
+    slopes = (line * sums[:2]).sum(axis=1, keepdims=True) / np.maximum((line**2 * sums[2]).sum(axis=0), 1e-300)
+    return np.concatenate([sums[:2] - slopes * line * sums[2], sums[2:]])
 
 
 def _shape(sums: Mapping[str, Floats], size: int, continuous: bool) -> Iterator[Statistic]:

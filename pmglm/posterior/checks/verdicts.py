@@ -1,4 +1,4 @@
-"""The table of posterior predictive checks, and what to try when one fails."""
+"""Posterior predictive checks: whether each fails, and what to try when one fails."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,12 +13,7 @@ from pmglm.families.base import Family
 from pmglm.links import POSITIVE
 from pmglm.posterior.checks.discrepancies import Statistic, built_in, own
 from pmglm.posterior.checks.observations import Observations
-from pmglm.summaries import Results, quantiles, tails
-
-FALSE_ALARMS = 0.1
-"""The most often that a right model may fail any check in a table. The rows and their tails share it."""
-
-MOST_GROUPS = 1000
+from pmglm.summaries import quantiles
 
 _NAMED: dict[str, Any] = {
     "mean": np.mean,
@@ -47,30 +42,31 @@ _STEPS = {
 _SAME_ADVICE = {"long right tail": "heavy tails", "long left tail": "heavy tails"}
 
 
-def checks(observations: Observations, statistic: Any, by: pd.Series | None, prob: float) -> pd.DataFrame:
-    """A row per statistic or, given a categorical value for each fitted row, per level and statistic."""
-    ends, functions = tails(prob), _functions(statistic)
-    if observations.posterior.size < 20:
-        raise PmglmError("A check needs at least 20 draws. Ask for more with draws=.")
+def judged(
+    observations: Observations,
+    chosen: Mapping[str, Callable[[Any], Any]],
+    by: pd.Series | None,
+    ends: tuple[float, float],
+    false_alarms: float,
+) -> list[tuple[Any, Statistic, dict[str, Any]]]:
+    """Each level of `by`, which has a category for each fitted row, with each statistic and its row's cells.
+
+    The tails in which the rows can fail share the false alarms equally.
+    """
     groups = {None: observations}
     if by is not None:
         codes = by.array.codes[observations.positions]
-        if len(present := np.unique(codes)) > MOST_GROUPS:
-            raise PmglmError(f"by has {len(present):,} levels, but at most {MOST_GROUPS:,} can be checked.")
-        groups = {by.array.categories[code]: observations.where(codes == code) for code in present}
+        groups = {by.array.categories[code]: observations.where(codes == code) for code in np.unique(codes)}
     found = [
         (level, item)
         for level, group in groups.items()
-        for item in (own(group, functions) if functions else built_in(group, subgroup=by is not None))
+        for item in (own(group, chosen) if chosen else built_in(group, subgroup=by is not None))
     ]
-    rows = [_row(item, observations.family, ends, FALSE_ALARMS / 2 / len(found)) for _, item in found]
-    names = pd.Index([item.name for _, item in found], name="statistic")
-    if by is not None:
-        names = pd.MultiIndex.from_arrays([pd.Index([level for level, _ in found], name=by.name), names])
-    return Results(rows, index=names)
+    each = false_alarms / sum(1 + (item.low is not None) for _, item in found)
+    return [(level, item, _row(item, observations.family, ends, each)) for level, item in found]
 
 
-def _functions(statistic: Any) -> dict[str, Callable[[Any], Any]]:
+def functions(statistic: Any) -> dict[str, Callable[[Any], Any]]:
     """By name, the functions that the argument `statistic` stands for."""
     if statistic is None:
         return {}

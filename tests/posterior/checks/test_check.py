@@ -6,6 +6,7 @@ from scipy import stats
 import pmglm
 from pmglm import PmglmError, PmglmWarning
 from pmglm.posterior.checks import discrepancies, observations
+from pmglm.posterior.checks.suspects import KINDS
 from tests.families.cases import CASES
 from tests.posterior.checks.helpers import case, faults, fitted, tallied
 
@@ -56,7 +57,7 @@ def test_a_missed_curve_is_miscalibrated():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, 2000)
     data = {"x": x, "y": rng.random(2000) < stats.logistic.cdf(x + x**2 - 1)}
-    assert list(faults(fitted("y ~ x", data, "bernoulli").check())) == ["calibration"]
+    assert list(faults(fitted("y ~ x", data, "bernoulli").check())) == ["curve in x", "calibration"]
     assert not faults(fitted("y ~ x + I(x**2)", data, "bernoulli").check())
 
 
@@ -88,7 +89,8 @@ def test_weights_are_repeated_rows():
     single, tally = tallied()
     a, b = fitted("y ~ x", single, "poisson"), fitted("y ~ x", tally, "poisson", weights="w")
     for statistic in (None, ["sd", "max"]):
-        numbers = [fit.check(statistic).drop(columns="verdict") for fit in (a, b)]
+        numbers = [fit.check(statistic).drop(columns="verdict").sort_index() for fit in (a, b)]
+        numbers = [table.drop(index=list(KINDS), errors="ignore") for table in numbers]
         np.testing.assert_allclose(*numbers, rtol=0.15, atol=0.03)
     assert b.check().loc["maximum", "observed"] == single.y.max()
 

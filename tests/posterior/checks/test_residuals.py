@@ -52,7 +52,7 @@ def test_residuals_carry_the_index_of_the_rows_kept():
     fit = fitted("y ~ x", data, "poisson", missing="drop")
     assert fit.residuals().index.equals(data.index.delete(3))
     assert fit.loo().pointwise.index.equals(data.index.delete(3))
-    assert fit.check(by=data.f.iloc[np.arange(120) != 3]).index.levshape[0] == 3
+    assert fit.check(by=data.f.iloc[np.arange(120) != 3]).drop("(all)").index.get_level_values(0).nunique() == 3
 
 
 def test_a_wild_outlier_has_a_finite_residual():
