@@ -92,8 +92,10 @@ RIGHT = {family: right(family) for family in RESPONSES} | {
     "bernoulli, 45 predictors": right("bernoulli", " + ".join([TERMS, *NOISE])),
     "gaussian, groups of 2 or 3": right("gaussian", f"{TERMS} + (1|home)", lambda d, r: by_level(d.home, r)),
     "bernoulli, groups of 2 or 3": right("bernoulli", f"{TERMS} + (1|home)", lambda d, r: 1.5 * by_level(d.home, r)),
-    "gaussian, a smooth": right("gaussian", "s(age) + income + treated", lambda d, r: np.sin(2 * d.age) - 0.2 * (d.region == "s")),
-}  # fmt: skip
+    "gaussian, a smooth": right(
+        "gaussian", "s(age) + income + treated", lambda d, r: np.sin(2 * d.age) - 0.2 * (d.region == "s")
+    ),
+}
 WRONG_FAMILY = {
     "poisson for negative binomial": ("poisson", TERMS, plus("negative_binomial"), {}),
     "gaussian for Student-t": ("gaussian", TERMS, lambda eta, d, r: {"y": eta + r.standard_t(3, ROWS)}, {}),
@@ -107,14 +109,45 @@ WRONG = [
     wrong("interaction of visits and region", "binomial", lambda d, r: 0.4 * (d.visits - 2) * (d.region == "e")),
     wrong("interaction of age and treated", "categorical", lambda d, r: 0.9 * d.age * d.treated),
     ("spread by income", ("gaussian", TERMS, lambda eta, d, r: {"y": eta + r.normal(0, d.income**0.5)}, {})),
-    ("spread by treated", ("negative_binomial", TERMS, lambda eta, d, r: {"y": r.negative_binomial(m := 5 - 4 * d.treated, m / (m + np.exp(eta + 1.5)))}, {})),
-    ("zeros by age", ("zero_inflated_poisson", TERMS, lambda eta, d, r: {"y": r.poisson(np.exp(eta + 1)) * r.binomial(1, expit(0.5 + 0.7 * d.age))}, {})),
-    ("zeros by visits", ("poisson", TERMS, lambda eta, d, r: {"y": r.poisson(np.exp(eta + 1)) * r.binomial(1, expit(3 - 0.8 * d.visits))}, {})),
-    wrong("slope of age by clinic", "gaussian", lambda d, r: 0.4 * d.age * by_level(d.clinic, r), f"{TERMS} + (1|clinic)"),
+    (
+        "spread by treated",
+        (
+            "negative_binomial",
+            TERMS,
+            lambda eta, d, r: {"y": r.negative_binomial(m := 5 - 4 * d.treated, m / (m + np.exp(eta + 1.5)))},
+            {},
+        ),
+    ),
+    (
+        "zeros by age",
+        (
+            "zero_inflated_poisson",
+            TERMS,
+            lambda eta, d, r: {"y": r.poisson(np.exp(eta + 1)) * r.binomial(1, expit(0.5 + 0.7 * d.age))},
+            {},
+        ),
+    ),
+    (
+        "zeros by visits",
+        (
+            "poisson",
+            TERMS,
+            lambda eta, d, r: {"y": r.poisson(np.exp(eta + 1)) * r.binomial(1, expit(3 - 0.8 * d.visits))},
+            {},
+        ),
+    ),
+    wrong(
+        "slope of age by clinic", "gaussian", lambda d, r: 0.4 * d.age * by_level(d.clinic, r), f"{TERMS} + (1|clinic)"
+    ),
     wrong("clinic left out", "bernoulli", lambda d, r: 0.9 * by_level(d.clinic, r), by="clinic"),
     wrong("home left out", "gaussian", lambda d, r: 0.6 * by_level(d.home, r), by="home"),
-    wrong("serial correlation along week", "poisson", lambda d, r: lfilter([0.35], [1, -0.7], r.normal(size=ROWS)), order="week"),
-]  # fmt: skip
+    wrong(
+        "serial correlation along week",
+        "poisson",
+        lambda d, r: lfilter([0.35], [1, -0.7], r.normal(size=ROWS)),
+        order="week",
+    ),
+]
 
 
 def fitted(*arguments, seed=0):
