@@ -26,7 +26,7 @@ _FOR_TERMS = 0.03  # the part of that which the tests of terms share
 EVERY_LEVEL = "(all)"
 _MOST_NUMBERS = 12  # of `by`, beyond which its levels are its quartiles
 _MOST_LEVELS = 1000
-_LONGEST = 20  # rows printed, beyond which the levels that pass are counted instead
+_LONGEST = 40  # rows printed, beyond which the levels that pass are counted instead
 
 
 @dataclass(frozen=True, eq=False)
