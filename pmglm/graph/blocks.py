@@ -11,7 +11,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.families.laws import FreeLaw, Parents, add_free
 from pmglm.geometry.centring import centre_and_scale, partly_centred
 from pmglm.geometry.ranges import Range, inside
-from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, given_value, is_users
+from pmglm.graph.scalars import add_scalar, add_users_scalar, constant, dim_of, given_value, is_users
 from pmglm.links import intersect
 from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Fixed
@@ -57,7 +57,7 @@ class _NormalLevels(FreeLaw):
         return centre_and_scale(parents["mu"], parents["sigma"], self.information, self.peak)
 
 
-def _add_hyper(hyper: Hyper, variable: Variable, near: Near, numbers: Numbers, **parents: Real) -> Real:
+def _add_hyper(hyper: Hyper, variable: Variable, near: Near, **parents: Real) -> Real:
     domain = hyper.link.values
     if isinstance(hyper.prior, Fixed):
         value = parents.get("shift", 0.0) + parents.get("stretch", 1.0) * given_value(hyper.prior)
@@ -68,10 +68,10 @@ def _add_hyper(hyper: Hyper, variable: Variable, near: Near, numbers: Numbers, *
     start = hyper.start if variable.dim else float(near.get(hyper.variable.name, hyper.start))
     centre = Range.of(bounds).to_line(inside(start, bounds, hyper.start))
     shape = len(variable.labels) if variable.dim else ()
-    return add_scalar(variable, hyper.prior, domain, np.full(shape, centre), _STEP, numbers, **parents)
+    return add_scalar(variable, hyper.prior, domain, np.full(shape, centre), _STEP, **parents)
 
 
-def _add_hypers(block: Block, data: Mapping[str, Real], near: Near, numbers: Numbers) -> tuple[list[Real], list[Real]]:
+def _add_hypers(block: Block, data: Mapping[str, Real], near: Near) -> tuple[list[Real], list[Real]]:
     """Add the hyperparameters and the derived variables, and return both.
 
     Where a hyperparameter has a stand-in, as a partial correlation has its correlation, that is the free variable.
@@ -80,43 +80,41 @@ def _add_hypers(block: Block, data: Mapping[str, Real], near: Near, numbers: Num
     values: list[Real] = []
     for k, hyper in enumerate(block.hypers):
         if hyper.stand_in is None:
-            values.append(_add_hyper(hyper, hyper.variable, near, numbers))
+            values.append(_add_hyper(hyper, hyper.variable, near))
             continue
         later, place = [other.start for other in block.hypers[k + 1 :]], block.derived.index(hyper.stand_in)
         low, high = (pt.as_tensor(block.derive([*values, x, *later], data)[place], dtype="float64") for x in (0.0, 1.0))
-        values.append(
-            (_add_hyper(hyper, hyper.stand_in, near, numbers, shift=low, stretch=high - low) - low) / (high - low)
-        )
+        values.append((_add_hyper(hyper, hyper.stand_in, near, shift=low, stretch=high - low) - low) / (high - low))
     free, model = [hyper.stand_in for hyper in block.hypers], pm.modelcontext(None)
     pairs = zip(block.derived, block.derive(values, data), strict=True)
     return values, [model[v.name] if v in free else pm.Deterministic(v.name, value) for v, value in pairs]
 
 
-def add_factor(block: LevelBlock, near: Near, numbers: Numbers) -> Triangle:
+def add_factor(block: LevelBlock, near: Near) -> Triangle:
     """Add the hyperparameters, and return the block's factor."""
-    data = {name: numbers(column) for name, column in block.data.items()}
-    return block.factor_given(*_add_hypers(block, data, near, numbers), data)
+    data = {name: constant(column) for name, column in block.data.items()}
+    return block.factor_given(*_add_hypers(block, data, near), data)
 
 
-def add_block(block: Block, information: Triangle, near: Near, numbers: Numbers) -> list[Real]:
+def add_block(block: Block, information: Triangle, near: Near) -> list[Real]:
     """Add a block that has variables of its own, and return them. `information` is the guess for each level."""
     if isinstance(block, LevelBlock):
         known = [[each * (block.centring is not Centring.NONE) for each in row] for row in information]
-        return _add_effects(block, add_factor(block, near, numbers), known, near, numbers)
-    hypers, _ = _add_hypers(block, block.data, near, numbers)
+        return _add_effects(block, add_factor(block, near), known, near)
+    hypers, _ = _add_hypers(block, block.data, near)
     z = [pm.Normal(f"{variable.name}_z", shape=block.levels, dims=dim_of(variable)) for variable in block.variables]
     pairs = zip(block.variables, block.coefficients(hypers, z), strict=True)
     return [pm.Deterministic(variable.name, value, dims=dim_of(variable)) for variable, value in pairs]
 
 
-def _add_effects(block: Block, factor: Triangle, information: Triangle, near: Near, numbers: Numbers) -> list[Real]:
+def _add_effects(block: Block, factor: Triangle, information: Triangle, near: Near) -> list[Real]:
     """Add the block's variables, each given those before it.
 
     The last one carries the whole block's `non_centring`, log(det L / det R) in the terms of `geometry.centring`.
     With it, the density at its highest over the effects is Laplace's approximation with them integrated out.
     """
     zeros = [0.0] * block.width
-    *_, log_jacobian = partly_centred(factor, [[numbers(each) for each in row] for row in information], zeros, zeros)
+    *_, log_jacobian = partly_centred(factor, [[constant(each) for each in row] for row in information], zeros, zeros)
     effects: list[Real] = []
     normals: list[Real] = []
     for variable, row, (*_, known) in zip(block.variables, factor, information, strict=True):
@@ -124,7 +122,7 @@ def _add_effects(block: Block, factor: Triangle, information: Triangle, near: Ne
         parents = {"mu": mu, "sigma": row[-1]}
         if variable is block.variables[-1]:
             parents["non_centring"] = log_jacobian + sum(pt.log(each[-1]) for each in factor)
-        law = _NormalLevels(numbers(known), numbers(near.get(variable.name, 0 * known)))
+        law = _NormalLevels(constant(known), constant(near.get(variable.name, 0 * known)))
         effects.append(add_free(variable.name, law, parents, dim_of(variable)))
         normals.append((effects[-1] - mu) / row[-1])
     return effects

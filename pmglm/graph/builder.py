@@ -17,7 +17,7 @@ from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
 from pmglm.geometry.start import limits
 from pmglm.graph.guesses import guesses
 from pmglm.graph.parts import Parts
-from pmglm.graph.scalars import Numbers
+from pmglm.graph.scalars import constant
 from pmglm.links import REAL
 from pmglm.spec import Part, Spec
 from pmglm.terms import ROW
@@ -96,14 +96,9 @@ class _Weighted(Law):
         return pt.where(self.weights > 0, self.weights * pm.logp(self.draw(parents), value), 0.0)
 
 
-def _constant(values: object) -> Real:
-    return pt.as_tensor(np.array(values))
-
-
 def add_regression(
     spec: Spec,
     explicit: bool,
-    numbers: Numbers = _constant,
     near: Mapping[str, Floats] | None = None,
     columns: Mapping[str, Real] | None = None,
 ) -> Regression:
@@ -112,15 +107,15 @@ def add_regression(
     Every free coordinate is 0 at the starting point, which is at the values `near` if they are given.
     `columns` holds the tensor of each column that is one.
     """
-    model, parts = pm.modelcontext(None), Parts(spec, guesses(spec, near), numbers, columns or {})
+    model, parts = pm.modelcontext(None), Parts(spec, guesses(spec, near), columns or {})
     dim = model.name_for(ROW)
     model.add_coord(dim, range(len(spec.rows)))
     etas = {part.name: parts.add(part) for part in spec.parts}
-    data = {name: numbers(column) for name, column in spec.data.items()}
+    data = {name: constant(column) for name, column in spec.data.items()}
     at = spec.at(etas, data)
     if spec.family.constraints and not parts.ordered:
         slacks = pt.stack(
-            [pt.all((constraint.slack(at) > 0) | numbers(spec.weights == 0)) for constraint in spec.family.constraints]
+            [pt.all((constraint.slack(at) > 0) | constant(spec.weights == 0)) for constraint in spec.family.constraints]
         )
         pm.Potential(f"{spec.observed}_constraints", pt.where(slacks.all(), 0.0, -math.inf))
     within = spec.at({part.name: _within_constraints(part, etas[part.name]) for part in spec.parts}, data)
@@ -128,10 +123,10 @@ def add_regression(
     if explicit:
         latents, response = add_latents(spec.family, within, spec.latent_units, spec.observed)
     elif np.any(spec.weights != 1):
-        response = variable(_Weighted(spec.family, within, numbers(spec.weights)), predictors(within))
+        response = variable(_Weighted(spec.family, within, constant(spec.weights)), predictors(within))
     else:
         response = spec.family.distribution(within)
-    y = numbers(spec.data["y"].astype(response.dtype))
+    y = constant(spec.data["y"].astype(response.dtype))
     return Regression(
         etas,
         {name: parameter.value for name, parameter in at.parameters.items()},

@@ -17,7 +17,7 @@ from pmglm.geometry.curvature import coefficient_root
 from pmglm.geometry.ranges import Range
 from pmglm.geometry.start import limits
 from pmglm.graph.guesses import Guess
-from pmglm.graph.scalars import Numbers, prior_density
+from pmglm.graph.scalars import constant, prior_density
 from pmglm.links import REAL
 from pmglm.priors import Prior, from_pymc
 from pmglm.spec import Part, Spec
@@ -128,9 +128,14 @@ def column_information(spec: Spec, part: Part, guess: Guess, columns: list[int])
 
 
 def add_coefficients(
-    name: str, dim: str | None, spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: Numbers,
+    name: str,
+    dim: str | None,
+    spec: Spec,
+    part: Part,
+    columns: list[int],
+    guess: Guess,
     **parents: Real,
-) -> Real:  # fmt: skip
+) -> Real:
     """Add the coefficients of these columns.
 
     The parent "sd" holds the prior sds of those under a horseshoe, in order. The parent "others" is what the
@@ -147,18 +152,18 @@ def add_coefficients(
     if free.any():
         root[np.ix_(free, free)] = _root(spec, part, np.array(columns)[free], guess, centred)
     law = _Coefficients(
-        _groups(spec, part, columns, guess, numbers),
-        numbers(np.array(centre)),
-        numbers(root),
-        numbers(np.log(np.diag(root))),
-        numbers(intercept.to_means[columns]) if intercept else None,
+        _groups(spec, part, columns, guess),
+        constant(np.array(centre)),
+        constant(root),
+        constant(np.log(np.diag(root))),
+        constant(intercept.to_means[columns]) if intercept else None,
         bool(intercept and intercept.prior_at_means),
-        *((numbers(array) for array in part.joint.over(columns)) if part.joint else (None, None)),
+        *((constant(array) for array in part.joint.over(columns)) if part.joint else (None, None)),
     )
     return add_free(name, law, {key: x for key, x in parents.items() if centred or key != "others"}, dim)
 
 
-def _groups(spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: Numbers) -> list[_Group]:
+def _groups(spec: Spec, part: Part, columns: list[int], guess: Guess) -> list[_Group]:
     kinds: dict[object, list[int]] = defaultdict(list)
     for k, j in enumerate(columns):
         prior = part.priors[j]
@@ -166,14 +171,16 @@ def _groups(spec: Spec, part: Part, columns: list[int], guess: Guess, numbers: N
         kinds[prior and (prior.name, *sorted(prior.values), *np.isfinite(prior.support))].append(k)
     groups = []
     for kind, positions in kinds.items():
-        chosen, where = [columns[k] for k in positions], numbers(np.array(positions))
+        chosen, where = [columns[k] for k in positions], constant(np.array(positions))
         if kind is None:
-            information = numbers(column_information(spec, part, guess, chosen))
-            groups.append(_Group("Normal", where, {}, Range.of(REAL), information, numbers(guess.coefficients[chosen])))
+            information = constant(column_information(spec, part, guess, chosen))
+            groups.append(
+                _Group("Normal", where, {}, Range.of(REAL), information, constant(guess.coefficients[chosen]))
+            )
             continue
         priors = [prior for j in chosen if isinstance(prior := part.priors[j], Prior)]
-        arguments = {key: numbers(np.array([float(p.values[key]) for p in priors])) for key in priors[0].values}
-        ends = (numbers(end) if np.isfinite(end[0]) else None for end in np.transpose([p.support for p in priors]))
+        arguments = {key: constant(np.array([float(p.values[key]) for p in priors])) for key in priors[0].values}
+        ends = (constant(end) if np.isfinite(end[0]) else None for end in np.transpose([p.support for p in priors]))
         groups.append(_Group(priors[0].name, where, arguments, Range(*ends)))
     return groups
 

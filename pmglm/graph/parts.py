@@ -21,7 +21,7 @@ from pmglm.graph.coefficients import add_coefficients, column_information
 from pmglm.graph.columns import added_by_tensors
 from pmglm.graph.guesses import Guess
 from pmglm.graph.ordered import Tail, tails
-from pmglm.graph.scalars import Numbers, add_scalar, add_users_scalar, dim_of, given_value, is_users
+from pmglm.graph.scalars import add_scalar, add_users_scalar, constant, dim_of, given_value, is_users
 from pmglm.links import IDENTITY, REAL, intersect
 from pmglm.priors import Prior, from_pymc
 from pmglm.spec import Part, Spec
@@ -38,7 +38,6 @@ class Parts:
 
     spec: Spec
     guesses: Mapping[str, Guess]
-    numbers: Numbers
     tensors: Mapping[str, Real]  # the columns that are tensors
     _tensor_means: dict[str, Real] = field(default_factory=dict)  # by part, what those add to an average row
     _pieces: dict[str, list[Piece]] = field(default_factory=dict)
@@ -56,7 +55,7 @@ class Parts:
     def _at_means(self, intercept: Intercept, pieces: list[Piece]) -> Real:
         """What these coefficients add to the intercept, at their columns' means; a tensor's are those of each draw."""
         start = intercept.sign * self._tensor_means.get(intercept.source, pt.zeros(()))
-        return sum(((self.numbers(intercept.to_means[columns]) * x).sum() for columns, x in pieces), start)
+        return sum(((constant(intercept.to_means[columns]) * x).sum() for columns, x in pieces), start)
 
     # ---- a parameter with no formula
 
@@ -80,9 +79,7 @@ class Parts:
         step = 1 / math.sqrt(guess.information.sum() + part.default.unit**-2)
         if bounds != REAL and parameter.link == IDENTITY:
             step = min(1.0, step / min(start - bounds[0], bounds[1] - start))
-        value = add_scalar(
-            part.variable, prior, parameter.domain, centre, step, self.numbers, self.ordered.get(part.name), **parents
-        )
+        value = add_scalar(part.variable, prior, parameter.domain, centre, step, self.ordered.get(part.name), **parents)
         self._constants[part.name] = value, start
         return value
 
@@ -125,23 +122,23 @@ class Parts:
                     [np.bincount(lookup.codes, guess.information * x[i] * x[j], block.levels) for j in range(i + 1)]
                     for i in range(block.width)
                 ]
-                effects[block] = add_block(block, information, guess.near, self.numbers)
+                effects[block] = add_block(block, information, guess.near)
             elif block.variables:
                 information = [[column_information(self.spec, part, guess, list(block.columns))]]
-                penalised.append((list(block.columns), add_block(block, information, guess.near, self.numbers)[0]))
+                penalised.append((list(block.columns), add_block(block, information, guess.near)[0]))
             else:
                 assert isinstance(block, LevelBlock)
-                sds.append((list(block.columns), add_factor(block, guess.near, self.numbers)[0][0]))
+                sds.append((list(block.columns), add_factor(block, guess.near)[0][0]))
 
         def at_levels(block: Block, lookup: Lookup) -> list[Real]:
-            codes = self.numbers(lookup.codes)
+            codes = constant(lookup.codes)
             return [effect[codes] for effect in effects[block]]
 
         theirs = list(self._users(part))
         added = self._by_tensors(part, rows.varying, theirs) if rows.varying else None
         shown = [(list(part.shown), self._shown(part, theirs, penalised, sds))] if part.shown else []
         pieces = self._pieces[part.name] = shown + penalised
-        eta = part.eta(rows, _in_order(pieces) if pieces else pt.zeros(0), at_levels, self.numbers)
+        eta = part.eta(rows, _in_order(pieces) if pieces else pt.zeros(0), at_levels, constant)
         return eta if added is None else eta + added
 
     def _by_tensors(self, part: Part, varying: Varying, theirs: list[Piece]) -> Real:
@@ -162,7 +159,7 @@ class Parts:
             if part.intercept and (theirs or penalised or part.name in self._tensor_means):
                 parents["others"] = self._at_means(part.intercept, theirs + penalised)
             variable = _subset(part, ours, "rest") if theirs else part.variable
-            arguments = (self.spec, part, ours, self.guesses[part.name], self.numbers)
+            arguments = (self.spec, part, ours, self.guesses[part.name])
             pieces.append((ours, add_coefficients(variable.name, dim_of(variable), *arguments, **parents)))
         if not theirs:
             return pieces[0][1]

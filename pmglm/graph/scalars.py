@@ -1,7 +1,7 @@
 """Variables under one prior each: constant parameters, cutpoints and the hyperparameters of blocks."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,10 +18,12 @@ from pmglm.numerics import ops
 from pmglm.priors import Fixed, Prior, from_pymc
 from pmglm.terms import Variable
 
-type Numbers = Callable[[Any], Real]
-"""Makes a tensor of numbers that a graph reads: a constant, or an input if the graph is to be used again."""
-
 _CANDIDATES = 1000  # a prior that is cut short is simulated as the first of these that falls inside
+
+
+def constant(values: object) -> Real:
+    """A copy of these numbers as a tensor. PyTensor alone would narrow a Python float to float32 where it can."""
+    return pt.as_tensor(np.array(values))
 
 
 def prior_density(name: str, x: Real, arguments: Mapping[str, Real]) -> Real:
@@ -104,21 +106,26 @@ def dim_of(variable: Variable) -> str | None:
 
 
 def add_scalar(
-    variable: Variable, prior: Prior, domain: Interval, centre: Real, step: float, numbers: Numbers,
-    tail: Tail | None = None, **parents: Real,
-) -> Real:  # fmt: skip
+    variable: Variable,
+    prior: Prior,
+    domain: Interval,
+    centre: Real,
+    step: float,
+    tail: Tail | None = None,
+    **parents: Real,
+) -> Real:
     """Add a variable under its prior, cut to the domain. On its `Range`'s line it is `centre + step v`."""
     bounds = intersect(prior.support, domain)
     cut = bounds != prior.support or "floor" in parents
-    law = _Scalar(prior, Range.of(bounds, numbers), cut, numbers(centre), numbers(step), tail)
-    arguments = {key: x if ops.is_tensor(x) else numbers(float(x)) for key, x in prior.values.items()}
+    law = _Scalar(prior, Range.of(bounds, constant), cut, constant(centre), constant(step), tail)
+    arguments = {key: x if ops.is_tensor(x) else constant(float(x)) for key, x in prior.values.items()}
     return add_free(variable.name, law, {**arguments, **parents}, dim_of(variable))
 
 
 def given_value(prior: Any) -> Real | None:
     """The parameter itself, where the user gave a number or a variable in place of its prior."""
     if isinstance(prior, Fixed):
-        return pt.as_tensor(np.float64(prior.value))
+        return constant(prior.value)
     return prior.astype(float) if ops.is_tensor(prior) else None
 
 
