@@ -2,12 +2,14 @@
 
 import re
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pmglm.arrays import Real
 from pmglm.errors import PmglmError, listing, warn
 from pmglm.families import registry
 from pmglm.graph import Regression
@@ -32,19 +34,21 @@ _NO_SAMPLER = (
 def imported(spec: Spec, model: pm.Model, part: Regression, idata: Any, random_seed: Any) -> tuple[Run, Options]:
     """The run that these draws of the part's variables make. It warns of whatever the diagnosis finds."""
     posterior, stats, observed, constants = _groups(idata)
-    variables = _variables(model, part, posterior, constants)
-    _check_response(spec, part, observed)
+    given = {str(name): x.values for group in (constants, observed) for name, x in group.data_vars.items()}
+    variables, latents = (_drawn(model, tensors, posterior, given) for tensors in (part.variables, part.latents))
+    _check_response(spec, part, observed, constants)
     _check_no_more(spec, part, posterior, observed)
     _check_domains(spec, variables)
-    latents = {name: checked_draws(model, tensor, posterior) for name, tensor in part.latents.items()}
-    columns = {name: x.astype(float) for name, x in under_draws(model, part.columns, posterior, constants).items()}
+    columns = {name: x.astype(float) for name, x in under_draws(model, part.columns, posterior, given).items()}
     cells = np.concatenate([np.atleast_3d(variables[v.name]) for v in spec.variables], axis=2, dtype=float)
     chains, draws, _ = cells.shape
     statistics = statistics_of(stats, (chains, draws)) if stats else {}
     remarks = [*[_NO_SAMPLER] * (not stats), *_unmixed({**latents, **columns})]
     sampler = posterior.attrs.get("inference_library")
     method = f"{sampler if isinstance(sampler, str) else 'another sampler'}, imported"
-    diagnosis = diagnose(spec, cells, statistics.get("diverging", np.zeros(0)), method, remarks)
+    sampled = [part.variables[v.name].name not in given.keys() - set(posterior) for v in spec.variables]
+    moving = cells * np.repeat(sampled, [len(v.labels) for v in spec.variables])  # a cell of 0 has nothing to mix
+    diagnosis = diagnose(spec, moving, statistics.get("diverging", np.zeros(0)), method, remarks)
     if diagnosis.problems:
         warn("\n".join(diagnosis.problems))
     values = by_variable(spec, cells) | {tensor_key(name): values for name, values in columns.items()}
@@ -74,23 +78,21 @@ def _groups(idata: Any) -> tuple[xr.Dataset, ...]:
     return posterior, stats, *(groups.get(name, xr.Dataset()) for name in ("observed_data", "constant_data"))
 
 
-def _variables(
-    model: pm.Model, part: Regression, posterior: xr.Dataset, constants: xr.Dataset
+def _drawn(
+    model: pm.Model, tensors: Mapping[str, Real], posterior: xr.Dataset, given: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """The draws of the part's variables, by their names in a fit. A deterministic one that they lack is computed."""
-    absent = {name: tensor for name, tensor in part.variables.items() if tensor.name not in posterior}
-    lacking = [tensor.name for tensor in absent.values() if tensor in model.free_RVs]
-    lacking += [tensor.name for tensor in part.latents.values() if tensor.name not in posterior]
-    if lacking:
+    """The draws of these variables. One that they lack is computed if it is deterministic, or was given as data."""
+    absent = {name: tensor for name, tensor in tensors.items() if tensor.name not in posterior}
+    if lacking := [x.name for x in absent.values() if x in model.free_RVs and x.name not in given]:
         raise PmglmError(
             f"The draws lack {listing(lacking)}; they hold {listing(posterior.data_vars, 20) or 'nothing'}. "
             "Pass draws of every variable of this model's graph."
         )
-    held = {name: checked_draws(model, x, posterior) for name, x in part.variables.items() if name not in absent}
-    return held | under_draws(model, absent, posterior, constants)
+    held = {name: checked_draws(model, x, posterior) for name, x in tensors.items() if name not in absent}
+    return held | under_draws(model, absent, posterior, given)
 
 
-def _check_response(spec: Spec, part: Regression, observed: xr.Dataset) -> None:
+def _check_response(spec: Spec, part: Regression, observed: xr.Dataset, constants: xr.Dataset) -> None:
     if (name := part.observed.name) in observed:
         theirs, y = observed[name].values, spec.data["y"]
         if len(theirs) != len(y) and len(theirs) == spec.weights.sum():  # as `Fit.to_arviz` repeats weighted rows
@@ -100,6 +102,11 @@ def _check_response(spec: Spec, part: Regression, observed: xr.Dataset) -> None:
                 f"The draws are for other values of {name!r} than this model's. Make the model of the table that "
                 "was sampled, as with model.replace(data=...)."
             )
+    elif name in constants:
+        raise PmglmError(
+            f"These draws were made with {name!r} set and not observed, as by pm.do, so its rows did not inform them. "
+            "To fit another response, use pm.observe."
+        )
 
 
 def _check_no_more(spec: Spec, part: Regression, posterior: xr.Dataset, observed: xr.Dataset) -> None:

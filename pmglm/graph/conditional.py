@@ -15,17 +15,19 @@ from pmglm.errors import PmglmError, listing
 
 
 def under_draws(
-    model: pm.Model, tensors: Mapping[str, Real], posterior: xr.Dataset, constants: xr.Dataset
+    model: pm.Model, tensors: Mapping[str, Real], posterior: xr.Dataset, given: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
     """Each tensor as chains x draws x its own shape. The draws must hold every free variable that it rests on.
 
-    `constants` has any `pm.Data` as it was when they were made.
+    `given` has, by name, what was data when they were made: any `pm.Data` or observed value as it then was, and any
+    variable that `pm.do` or `pm.observe` had set.
     """
     held = [variable for variable in (*model.free_RVs, *model.deterministics) if variable.name in posterior]
+    fixed = [variable for name, variable in model.named_vars.items() if name in given and name not in posterior]
     found = {}
     for name, tensor in tensors.items():
-        sources = set(ancestors([tensor], blockers=[*held, *model.basic_RVs]))
-        if lacking := [rv.name for rv in model.free_RVs if rv in sources and rv not in held]:
+        sources = set(ancestors([tensor], blockers=[*held, *fixed, *model.basic_RVs]))
+        if lacking := [rv.name for rv in model.free_RVs if rv in sources and rv not in (*held, *fixed)]:
             raise PmglmError(
                 f"{name!r} rests on {listing(lacking)}, which the draws lack. Sample without var_names=, "
                 "or add those to it."
@@ -35,13 +37,22 @@ def under_draws(
             v: pt.tensor(dtype=values.dtype.name, shape=(None, None, *v.type.shape)) for v, values in drawn.items()
         }
         known = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs if rv in sources}
-        for data in (data for data in model.data_vars if data in sources and data.name in constants):
-            known[data] = pt.as_tensor(constants[data.name].values)
+        known |= {v: _as_given(v, given[v.name]) for v in fixed if v in sources}
         batched = vectorize_graph(tensor, {**known, **inputs}) if known or inputs else tensor
         values = batched.eval({inputs[v]: values for v, values in drawn.items()}, mode="FAST_COMPILE")
         own = np.shape(values)[np.ndim(values) - tensor.ndim :]
         found[name] = np.broadcast_to(values, (posterior.sizes["chain"], posterior.sizes["draw"], *own)).copy()
     return found
+
+
+def _as_given(variable: Real, values: np.ndarray) -> Real:
+    constant = pt.as_tensor(values if variable.ndim else values.squeeze())
+    if not variable.type.clone(dtype=constant.dtype).is_super(constant.type):
+        raise PmglmError(
+            f"The draws were made with {variable.name!r} as data of shape {values.shape}, which does not suit this "
+            "model's. Pass the draws of this model's graph."
+        )
+    return constant
 
 
 def checked_draws(model: pm.Model, variable: Real, posterior: xr.Dataset) -> np.ndarray:

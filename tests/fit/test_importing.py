@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pymc as pm
 import pytest
+import xarray as xr
 
 import pmglm
 from pmglm import PmglmError, PmglmWarning, Prior
@@ -112,6 +113,34 @@ def test_a_rows_trials_are_pooled_by_their_outcome():
     found, first = back.latent(), u[..., :3]
     wanted = [first.mean(), first.std(), first[first > 0].mean(), first[first < 0].std()]
     np.testing.assert_allclose(found.loc[0, ["mean", "sd", "cases_mean", "rest_sd"]], wanted)
+
+
+@pytest.mark.parametrize("group", ["constant_data", "observed_data"])
+def test_what_was_set_or_observed_keeps_that_value(group):
+    """`pm.do` puts a variable in the first group, and `pm.observe` in the second."""
+    data = CASES["gaussian"](rows=15)["data"]
+    with pm.Model() as graph:
+        dose = pm.Deterministic("dose", pm.Normal("gain") * data.x.values)
+        other = pm.Normal("other", observed=np.zeros(15))
+        columns = {"y": data.y, "dose": dose, "other": other}
+        part = pmglm.regression("r", "y ~ 0 + dose + other", columns, priors={"coefficients": Prior("Flat")})
+    beta, values = normals(1, 2), np.arange(15.0)
+    idata = tree(graph, **{"gain": normals(2), "r::beta": beta})
+    idata[group] = xr.Dataset({"dose": ("row", values), "other": ("row", values**2), "r::sigma": 2.0})
+    back = part.to_fit(idata)
+    np.testing.assert_allclose(back.draws("mean"), beta @ [values, values**2])
+    assert back.summary().loc["sigma", "mean"] == 2
+    assert not back.diagnosis.problems
+    idata[group] = xr.Dataset({"r::sigma": ("row", values)})
+    with pytest.raises(PmglmError, match="'r::sigma' as data of shape"):
+        part.to_fit(idata)
+
+
+def test_draws_that_ignore_the_response_are_refused(own):
+    model, fit = own
+    groups = {"posterior": fit.idata.posterior.to_dataset(), "constant_data": fit.idata.observed_data.to_dataset()}
+    with pytest.raises(PmglmError, match="'y' set and not observed"):
+        model.from_idata(xr.DataTree.from_dict(groups))
 
 
 def test_a_regression_whose_priors_are_variables_is_saved(tmp_path):
