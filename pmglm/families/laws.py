@@ -53,8 +53,8 @@ class FreeLaw(Law):
     @abstractmethod
     def to_free(self, value: Real, parents: Parents) -> Real: ...
 
-    def non_centring(self, parents: Parents) -> Real:
-        """The part of the log Jacobian that comes of standardising by a learned scale.
+    def non_centring(self, v: Real, parents: Parents) -> Real:
+        """The part of the log Jacobian that comes of standardising by other parameters, such as a learned scale.
 
         Optimisers drop a transform's Jacobian, and without this part the density grows without limit as the scale
         goes to 0. So wherever the transform is in use, this part counts as density, as it does in a model that is
@@ -78,15 +78,18 @@ class LawRV(SymbolicRandomVariable):
 def _law_logprob(op: LawRV, values: list[Real], *inputs: Real, **_: Any) -> Real:
     parents = dict(zip(op.names, inputs, strict=False))
     density = op.law.log_density(values[0], parents)
-    return density + op.law.non_centring(parents) if isinstance(op.law, FreeLaw) and _is_free(values[0]) else density
+    if isinstance(op.law, FreeLaw) and (v := _free_value(values[0])) is not None:
+        return density + op.law.non_centring(v, parents)
+    return density
 
 
-def _is_free(value: Real) -> bool:
-    """Whether the value comes through `_Free`. PyMC ends a value's name with that of any other transform."""
+def _free_value(value: Real) -> Real | None:
+    """v, if the value comes through `_Free`. PyMC ends a value's name with that of any other transform."""
     if not (value.owner and isinstance(value.owner.op, TransformedValue)):
-        return False
-    name = value.owner.inputs[1].name or ""
-    return name.endswith(f"_{_Free.name}__") or not name.endswith("__")
+        return None
+    v = value.owner.inputs[1]
+    name = v.name or ""
+    return v if name.endswith(f"_{_Free.name}__") or not name.endswith("__") else None
 
 
 @_support_point.register(LawRV)
@@ -115,7 +118,7 @@ class _Free(Transform):
 
     def log_jac_det(self, value: Real, *inputs: Real) -> Real:
         parents = self._parents(inputs)
-        return self.law.from_free(value, parents)[1] - self.law.non_centring(parents)
+        return self.law.from_free(value, parents)[1] - self.law.non_centring(value, parents)
 
 
 @functools.cache

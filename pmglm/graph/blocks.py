@@ -50,7 +50,7 @@ class _NormalLevels(FreeLaw):
         centre, scale = self._centre_and_scale(parents)
         return (value - centre) / scale
 
-    def non_centring(self, parents: Parents) -> Real:
+    def non_centring(self, v: Real, parents: Parents) -> Real:
         return parents.get("non_centring", 0.0)
 
     def _centre_and_scale(self, parents: Parents) -> tuple[Real, Real]:

@@ -118,7 +118,7 @@ class _Coefficients(FreeLaw):
         pieces = [group.to_line(x, parents) for group, x in self._split(self._moved(value, parents, 1.0))]
         return pt.linalg.solve_triangular(self.root, self._joined(pieces) - self.centre, lower=False)
 
-    def non_centring(self, parents: Parents) -> Real:
+    def non_centring(self, v: Real, parents: Parents) -> Real:
         return self._joined([group.non_centring(parents) for group in self.groups]) if "sd" in parents else 0.0
 
 

@@ -114,6 +114,14 @@ def test_an_optimiser_finds_the_correlation_of_balanced_lines():
     assert found["cor(1,x|g)"].item() == pytest.approx(covariance[0, 1] / sds.prod(), abs=0.1)
 
 
+@pytest.mark.parametrize("family", ["bernoulli", "censored_lognormal", "negative_binomial"])
+def test_an_optimiser_integrates_out_an_explicit_latent(family):
+    model = pmglm.Model(**CASES[family](seed=1, rows=80), priors={"coefficients": Prior("Flat")}, latent="explicit")
+    found = pm.find_MAP(model=model.to_pymc(), jitter=False, progressbar=False, return_inferencedata=True).posterior
+    beta, best = found["beta"].squeeze().to_series(), model.mle()
+    assert ((beta - best.coef).abs() / best.se).max() < 0.1
+
+
 def test_the_effects_density_is_normal_under_any_other_transform():
     data = CASES["gaussian"](rows=24)["data"]
     graph, effects = pmglm.Model("y ~ (1 | f)", data).to_pymc(), np.array([0.5, 1.0, 2.0])

@@ -5,6 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
+from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import stats
 
 import pmglm
@@ -63,9 +64,10 @@ def test_the_joint_density_is_the_textbooks_and_the_jacobian_is_exact(family, li
     if "z" in point:
         point["z"] = ((spec.data["y"] > 0) | (point["z"] > 0)).astype(int)
     natural = pytensor.function(graph.value_vars, graph.replace_rvs_by_values(graph.free_RVs))
-    totals = [sum(graph.logp([*latents, graph["y"]], jacobian=j, sum=False)) for j in (False, True)]
-    plain, moved = pytensor.function(graph.value_vars, totals)(**point)
-    values = dict(zip(names, natural(**point), strict=True))
+    moved = pytensor.function(graph.value_vars, sum(graph.logp([*latents, graph["y"]], sum=False)))(**point)
+    values, bare = dict(zip(names, natural(**point), strict=True)), remove_value_transforms(graph)
+    terms = bare.logp([bare[rv.name] for rv in (*latents, graph["y"])], sum=False)
+    plain = pytensor.function(bare.value_vars, sum(terms))(**values)
     assert np.isfinite(plain).all()
     np.testing.assert_allclose(plain, scipys(family, link, spec, values), atol=1e-9)
 

@@ -5,6 +5,9 @@ import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
+from pymc.model.fgraph import model_from_fgraph
+from pymc.model.transform import conditioning
+from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import special, stats
 
 import pmglm
@@ -43,7 +46,9 @@ def natural(graph, point):
 
 
 def density(graph, point, names, jacobian=False):
-    return evaluated(graph, graph.logp([graph[name] for name in names], jacobian=jacobian), point)
+    if not jacobian:
+        graph, point = remove_value_transforms(graph), natural(graph, point)
+    return evaluated(graph, graph.logp([graph[name] for name in names]), point)
 
 
 @pytest.mark.parametrize(
@@ -145,6 +150,19 @@ def test_setting_the_response_leaves_the_latent_to_its_own_distribution(family):
         own = stats.logistic(np.repeat(eta, case["data"].n)) if family == "binomial" else stats.norm(eta, x["r::sigma"])
         np.testing.assert_allclose(x[name], own.ppf(stats.norm.cdf(v)))
         assert density(changed, point, [name], jacobian=True) == pytest.approx(stats.norm.logpdf(v).sum())
+
+
+def test_a_model_with_no_latent_of_ours_is_changed_as_pymc_alone_would(monkeypatch):
+    with pm.Model() as graph:
+        pm.Normal("y", pm.Normal("a") + pm.Gamma("u", 2, 2), observed=[1.0, 2.0])
+
+    def changed():
+        model = pm.observe(pm.do(graph, {"a": 0.5}), {"y": [3.0, 4.0]})
+        return pytensor.dprint(model.logp(), file="str")
+
+    ours = changed()
+    monkeypatch.setattr(conditioning, "model_from_fgraph", model_from_fgraph)
+    assert changed() == ours
 
 
 def test_setting_a_latent_decides_the_response():

@@ -6,13 +6,14 @@ which is false if the response is not observed. Its own distribution depends on 
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.model.fgraph import ModelObservedRV, model_from_fgraph
+from pymc.model.fgraph import ModelObservedRV
 from pymc.model.transform import conditioning
 from pytensor.graph import FunctionGraph
 
@@ -56,26 +57,37 @@ class Guided(FreeLaw):
     def origin(self, parents: Parents) -> Real:
         return pt.zeros(self.site.units.size)
 
+    def non_centring(self, v: Real, parents: Parents) -> Real:
+        """All of the Jacobian. As v is standard normal, an optimiser then finds the mode with the latent integrated
+        out; the joint mode has every u on a threshold, and slopes of 0."""
+        return self.from_free(v, parents)[1]
+
     def add(self, name: str, parents: Parents) -> Real:
         """Add the variable to the current model."""
         guides = {"y": self.site.by_row.y, "seen": pt.constant(np.True_)}
         return add_free(name, self, {**parents, **guides}, self.site.dim)
 
 
-def _with_guides_renewed(fgraph: FunctionGraph, *arguments: Any, **options: Any) -> pm.Model:
-    """The model of a changed graph, in which every guided variable has the response as it then is."""
-    observed = {node.op.name: node.inputs[1] for node in fgraph.apply_nodes if isinstance(node.op, ModelObservedRV)}
+def _renew_guides(fgraph: FunctionGraph) -> None:
+    """Give every guided variable of a changed graph the response as it then is. Nothing else is touched."""
     for node in fgraph.toposort():
         if isinstance(node.op, LawRV) and isinstance(node.op.law, Guided):
+            observed = {n.op.name: n.inputs[1] for n in fgraph.apply_nodes if isinstance(n.op, ModelObservedRV)}
             y = observed.get(node.op.law.site.response)
             guides = {"seen": pt.constant(np.bool(y is not None))} | ({} if y is None else {"y": y.astype(float)})
             for name, value in guides.items():
                 position = node.op.names.index(name)
                 value = node.inputs[position].type.filter_variable(value)
                 fgraph.change_node_input(node, position, value, import_missing=True)
-    return model_from_fgraph(fgraph, *arguments, **options)
+
+
+def _with_guides_renewed(
+    to_model: Callable[..., pm.Model], fgraph: FunctionGraph, *rest: Any, **options: Any
+) -> pm.Model:
+    _renew_guides(fgraph)
+    return to_model(fgraph, *rest, **options)
 
 
 # `pm.do` and `pm.observe` end by calling this name, and offer no other place from which to see the new response.
-# A model without guided variables passes through unchanged.
-conditioning.model_from_fgraph = _with_guides_renewed
+# Whatever stands under the name is still called, so another package's wrapper keeps working.
+conditioning.model_from_fgraph = functools.partial(_with_guides_renewed, conditioning.model_from_fgraph)
