@@ -2,9 +2,10 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import pmglm
-from pmglm import PmglmError
+from pmglm import PmglmError, Prior
 from tests.families.cases import CASES
 from tests.posterior.checks.helpers import case, fitted, tallied
 
@@ -33,6 +34,21 @@ def test_the_table_is_arvizs_with_weights_too():
     exact = ["rank", "elpd_diff", "dse", "p_worse", "p", "elpd", "se"]
     pd.testing.assert_frame_equal(ours[exact], theirs[exact], rtol=1e-9)
     np.testing.assert_allclose(ours["weight"], theirs["weight"], atol=1e-3)
+
+
+def test_stacking_counts_each_row_by_its_weight():
+    """Each model is right about one of two groups, so the best mixture is far from either alone."""
+    y, w = [2, 3, 4, 2, 3, 4, 8, 9, 10, 8, 9, 10], np.repeat([30, 10], 6)
+    data = pd.DataFrame({"y": y, "w": w})
+    fits = {
+        mean: fitted(
+            "y ~ 1", data, "poisson", weights="w", priors={"Intercept": Prior("Normal", mu=np.log(mean), sigma=1e-4)}
+        )
+        for mean in (3, 9)
+    }
+    shares = np.linspace(0, 1, 1001)[:, None]
+    elpd = np.log(shares * stats.poisson.pmf(y, 3) + (1 - shares) * stats.poisson.pmf(y, 9)) @ w
+    assert pmglm.compare(fits).loc[3, "weight"] == pytest.approx(shares[elpd.argmax(), 0], abs=2e-3)
 
 
 def test_kfold_uses_the_same_folds_for_every_fit():

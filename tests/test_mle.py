@@ -166,6 +166,14 @@ def test_the_boundary_mixture():
     assert test.p_value == pytest.approx(stats.chi2.sf(test.statistic, 1) / 2)
 
 
+def test_the_boundary_mixture_with_a_slope_added_too():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"z": rng.normal(size=120), "y": rng.negative_binomial(6, 0.6, 120)})
+    statistic = 2 * (smf.negativebinomial("y ~ z", data).fit(disp=0).llf - smf.poisson("y ~ 1", data).fit(disp=0).llf)
+    test = pmglm.lrt(Model("y ~ 1", data, "poisson"), Model("y ~ z", data, "negative_binomial"))
+    assert test.p_value == pytest.approx(stats.chi2.sf(statistic, [1, 2]).mean(), rel=1e-3, abs=0)
+
+
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [

@@ -3,6 +3,7 @@ import pickle
 import re
 from html.parser import HTMLParser
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,6 +71,19 @@ def test_tables_show_text_whole_and_not_as_mathematics():
 )
 def test_digits_follow_the_sd(value, sd, text):
     assert rounded(value, sd) == text
+
+
+def test_a_fit_prints_each_number_under_its_heading():
+    fit = fitted(Model(**CASES["poisson"]()))
+    lines = [re.split(r"\s{2,}", line.strip()) for line in repr(fit).splitlines()]
+    start = lines.index(["mean", "sd", "2.5%", "97.5%", "bulk ESS", "tail ESS", "R-hat"])
+    label, *printed = lines[start + 1]
+    draws = fit.draws(label)
+    estimates = [draws.mean(), draws.std(), *np.quantile(draws, [0.025, 0.975])]
+    np.testing.assert_allclose(np.array(printed[:4], float), estimates, atol=0.06 * float(draws.std()))
+    sizes = [az.ess(draws.values), az.ess(draws.values, method="tail", prob=(0.05, 0.95))]
+    np.testing.assert_allclose(np.array(printed[4:6], float), sizes, atol=1)
+    assert float(printed[6]) == pytest.approx(az.rhat(draws.values), abs=1e-3)
 
 
 @pytest.mark.parametrize(

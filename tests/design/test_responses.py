@@ -91,6 +91,11 @@ def test_only_intervals_need_an_upper_end(status):
         assert found.columns["upper"].tolist() == [1.5, 2, 3]
 
 
+def test_an_interval_of_no_width_is_refused(refusal):
+    table = {"lo": [1, 2], "hi": [3, 2], "s": "interval"}
+    assert "hi is not above lo in row 1" in refusal("censored(lo, hi, s) ~ 1", pd.DataFrame(table))
+
+
 def test_an_interval_with_an_infinite_end_is_censored_on_that_side(refusal):
     table = {"lo": [1, 2, -np.inf, 4], "hi": [1.5, np.inf, 3, np.inf], "s": ["interval"] * 3 + ["none"]}
     design = build("censored(lo, hi, s) ~ 1", table)

@@ -53,6 +53,12 @@ def test_group_effects_by_level(multilevel, table):
         multilevel.group_effects("h")
 
 
+def test_a_levels_size_counts_each_row_by_its_weight(fitted, table):
+    data = table.assign(times=np.arange(len(table)) % 4)
+    found = fitted("grouped ~ x + (1 | g)", data, "poisson", weights="times").group_effects()
+    assert found.loc["1|g"].n.to_dict() == data.groupby("g").times.sum().to_dict()
+
+
 def test_a_model_without_groups_or_smooths_says_so(counts):
     with pytest.raises(PmglmError, match="no group terms"):
         counts.group_effects()

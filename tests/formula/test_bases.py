@@ -33,6 +33,11 @@ def test_natural_spline_spans_the_truncated_power_basis(data, same_span, term):
     assert same_span(at(build(f"y ~ {term}", data), x=x), expected)
 
 
+def test_tied_values_each_count_towards_the_knots(data, columns):
+    tied = data.assign(x=data.x.round(1))
+    assert_allclose(columns("y ~ bs(x, df=6)", tied), model_matrix("bs(x, df=6)", tied), atol=1e-12)
+
+
 def test_b_splines_warn_outside_their_range(data):
     with pytest.warns(PmglmWarning, match=r"bs\(x, df=4\) was fitted from"):
         at(build("y ~ bs(x, df=4)", data), x=[10.0])

@@ -5,7 +5,7 @@ import pytensor
 import pytest
 
 import pmglm
-from pmglm import Prior
+from pmglm import LKJ, Prior
 from tests.families.cases import CASES
 from tests.graph.engines import assert_same_density_and_gradient
 
@@ -75,3 +75,16 @@ def test_no_mass_lies_beyond_a_constraint():
     rng = np.random.default_rng(0)
     assert all(np.isfinite(density({"beta_free__": rng.uniform(-1, 1, 4)})) for _ in range(20))
     assert density({"beta_free__": np.array([-1e4, 0, 0, 0])}) == -np.inf
+
+
+def test_three_correlations_have_the_lkj_density():
+    """The range of the third depends on the other two, so its density has a Jacobian that is not constant."""
+    graph = model_of("gaussian", {"formula": "y ~ (1 + x + n | f)", "priors": {"cor(f)": LKJ(3)}}).to_pymc()
+    correlations = [graph[f"cor({pair}|f)"] for pair in ("1,x", "1,n", "x,n")]
+    outputs = [graph.logp(correlations, jacobian=False), *graph.replace_rvs_by_values(correlations)]
+    function = pytensor.function([graph.rvs_to_values[rv] for rv in correlations], outputs)
+    gaps = []
+    for point in np.random.default_rng(0).normal(size=(4, 3)):
+        density, a, b, c = function(*point)
+        gaps.append(density - (3 - 1) * np.linalg.slogdet([[1, a, b], [a, 1, c], [b, c, 1]])[1])
+    np.testing.assert_allclose(gaps, gaps[0], rtol=0, atol=1e-8)

@@ -71,6 +71,12 @@ def test_the_forest(counts):
         counts.plot_forest("ff")
 
 
+@pytest.mark.parametrize(("kind", "no_effect"), [("coefficients", 0), ("ratios", 1)])
+def test_the_forest_marks_no_effect(counts, kind, no_effect):
+    (line,) = (line for line in counts.plot_forest(kind=kind).lines if line.get_linestyle() == ":")
+    assert list(line.get_xdata()) == [no_effect, no_effect]
+
+
 def test_caterpillars_name_few_levels_and_rank_many(multilevel, fitted):
     ordered = multilevel.group_effects().loc["1|g"].sort_values("mean").index.tolist()
     assert [tick.get_text() for tick in multilevel.plot_group_effects()[0].get_yticklabels()] == ordered

@@ -119,6 +119,7 @@ def test_the_prior_of_a_linear_probability_stays_inside_its_constraints():
         (lambda: {"x": Prior("Poisson", mu=1)}, "not a continuous"),
         (lambda: {"x": Prior("Normal", sd=1)}, "it takes mu, sigma, tau"),
         (lambda: {"x": Prior("Normal", sigma=-1)}, "sigma must be positive"),
+        (lambda: {"x": Prior("Normal", sigma=0)}, "sigma must be positive"),
         (lambda: {"x": Prior("Laplace", mu=0, b=-1)}, "Laplace"),
         (lambda: {"x": Prior("Uniform", lower=2, upper=1)}, "Uniform"),
         (lambda: {"x": Prior("Normal", mu=[0, 1])}, "one finite number"),

@@ -49,6 +49,14 @@ def test_plain_columns_follow_the_manuals_formula():
     assert stats.kstest((whitened**2).sum(axis=0) + level**2, stats.chi2(3).cdf).pvalue > 1e-3
 
 
+def test_an_interaction_has_a_third_of_a_main_effects_sd():
+    """The columns are orthonormal, and one row for each coefficient leaves the g-prior no width."""
+    data = pd.DataFrame({"x": [-1, -1, 1, 1], "z": [-1, 1, -1, 1], "y": [0.3, 1.0, 2.2, 5.0]})
+    priors = Model("y ~ x*z", data).priors
+    sds = [priors[label].values["sigma"] for label in ("x", "z", "x:z")]
+    assert sds == pytest.approx(2.5 * data.y.std(ddof=0) * np.array([1, 1, 1 / 3]))
+
+
 @pytest.mark.parametrize(
     ("events", "separated", "w"), [(2, False, 0), (10, False, 2), (200, False, 10), (200, True, 2.5)]
 )

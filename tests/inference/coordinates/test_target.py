@@ -87,3 +87,13 @@ def test_threads_do_not_change_a_digit():
     shared = density.on_threads(3)(mode.peak.point)
     assert alone[0] == shared[0]
     assert np.array_equal(alone[1], shared[1])
+
+
+def test_the_limits_of_a_linear_probability_are_0_and_1_with_its_offset():
+    data = table(30)
+    spec = specify("b ~ z + offset(t / 10)", data, family="bernoulli", link="identity")
+    target = Target(spec)
+    point, (matrix, constant) = find_mode(target, cores=1).peak.point, constraints.limits(target)
+    intercept, slope = target.density({}).report(point)[:2]
+    p = intercept + slope * data.z + data.t / 10
+    np.testing.assert_allclose(np.sort(matrix @ point + constant), np.sort([*p, *(1 - p)]), atol=1e-12)

@@ -131,6 +131,14 @@ def test_new_groups_are_independent_draws_from_the_population(multilevel):
     assert renewed.std() > 2 * own.std()
 
 
+def test_new_levels_of_two_factors_are_independent_though_they_share_a_name(fitted):
+    rng, (g, h) = np.random.default_rng(0), np.divmod(np.arange(100), 10)
+    y = rng.normal(rng.normal(size=10)[g] + rng.normal(size=10)[h])
+    fit = fitted("y ~ (1 | g) + (1 | h)", {"y": y, "g": g.astype(str), "h": h.astype(str)})
+    effect = fit.draws("eta", {"g": ["new"], "h": ["new"]}) - fit.draws("Intercept")
+    assert stats.kstest(flat(effect / np.hypot(fit.draws("sd(1|g)"), fit.draws("sd(1|h)")))[:, 0], "norm").pvalue > 1e-3
+
+
 def test_typical_and_average_groups_need_no_group_column(multilevel):
     x = np.array([-6.0, 0.0, 1.0, 9.0])
     a, b, s, t, r = (

@@ -157,6 +157,14 @@ def test_grouped_kfold_matches_fits_to_the_other_groups():
     assert result.se == pytest.approx(sums.std() * 6**0.5)
 
 
+def test_a_held_out_group_counts_each_row_by_its_weight():
+    data = pd.DataFrame({"y": [1, 4, 2, 3, 0, 5], "w": [3, 1, 2, 5, 1, 4], "g": list("aabbcc")})
+    priors = {"Intercept": Prior("Normal", mu=np.log(3), sigma=1e-4)}
+    result = fitted("y ~ 1", data, "poisson", weights="w", priors=priors).kfold(groups="g")
+    exact = (data.w * stats.poisson.logpmf(data.y, 3)).groupby(data.g).sum()
+    np.testing.assert_allclose(result.elpd_i, exact, atol=1e-3)
+
+
 @pytest.mark.parametrize("formulas", [{}, {"pi": "~ (1|row)"}])
 def test_observations_alone_in_a_group_match_refits(formulas):
     rng = np.random.default_rng(0)
