@@ -59,7 +59,7 @@ def building():
 
 
 def _quality(fit, peak):
-    return f"least ESS {np.min(fit.diagnosis.ess):,.0f}; {peak:,.0f} MB at the peak, table included"
+    return f"least ESS {np.min(fit.diagnosis.judged_ess):,.0f}; {peak:,.0f} MB at the peak, table included"
 
 
 def main():

@@ -28,8 +28,9 @@ def summary(posterior: Posterior, diagnosis: Diagnosis, labels: list[str], prob:
     rows = pd.Index(diagnosis.labels).get_indexer(labels)
     for label in posterior.spec.fixed.keys() & labels:  # their rows are -1
         table.loc[label, ["mean", "sd"]] = posterior.spec.fixed[label], 0.0
-    columns = {name: np.append(getattr(diagnosis, name), np.nan) for name in ("ess_bulk", "ess_tail", "r_hat")}
-    return table.assign(**{name: column[rows] for name, column in columns.items()})
+    mixing = np.full((3, len(rows)), np.nan)
+    mixing[:, rows >= 0] = diagnosis.mixing.of(rows[rows >= 0])
+    return table.assign(**dict(zip(("ess_bulk", "ess_tail", "r_hat"), mixing, strict=True)))
 
 
 def ratios(posterior: Posterior, prob: float) -> pd.DataFrame:

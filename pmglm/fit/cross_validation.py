@@ -22,7 +22,7 @@ def loo_scores(
         raise PmglmError(f"refit must be True or False, not {refit!r}.")
     if refit:
         options.require_own("refit=True")
-    efficiency = float(np.nan_to_num(diagnosis.ess_bulk / posterior.size, nan=1.0).mean())
+    efficiency = float(np.nan_to_num(diagnosis.mixing.of(diagnosis.mixing.judged)[0] / posterior.size, nan=1.0).mean())
     scores = validation.leave_one_out(posterior, efficiency, options if refit else None)
     if len(bad := scores.unreliable):
         way_out = "Use refit=True to fit again without each, or k-fold cross-validation if they are many."

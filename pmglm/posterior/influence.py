@@ -31,8 +31,9 @@ def remarks(posterior: Posterior, diagnosis: Diagnosis, options: Options) -> lis
     """Nothing, if the data decide. Draws too few to tell are left to the rest of the diagnosis."""
     spec = posterior.spec
     found: list[str] = []
-    ess = dict(zip(diagnosis.labels, diagnosis.ess_bulk.tolist(), strict=True))
-    if not np.median(diagnosis.ess_bulk) >= _LEAST_ESS:
+    judged = diagnosis.mixing.judged
+    ess = dict(zip((diagnosis.labels[k] for k in judged), diagnosis.mixing.of(judged)[0].tolist(), strict=True))
+    if not np.nanmedian(list(ess.values())) >= _LEAST_ESS:
         return found
     densities = log_priors(posterior)
     decided = [*_decided_coefficients(posterior, densities, ess), *_decided_scalars(posterior)]

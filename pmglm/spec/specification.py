@@ -152,7 +152,7 @@ class Spec:
         found += [variable for block in self.blocks for variable in block.variables]
         return tuple(variable for variable in found if variable.labels)
 
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         """The label of every element of every variable, in order."""
         return tuple(label for variable in self.variables for label in variable.labels)

@@ -10,11 +10,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from pmglm.errors import PmglmError
 from pmglm.families import Family
-from pmglm.inference.diagnosis.report import Diagnosis, Run
+from pmglm.inference.diagnosis.mixing import Mixing
+from pmglm.inference.diagnosis.report import Diagnosis, Run, free_draws
 from pmglm.inference.sampling.options import Options
 from pmglm.posterior.draws import tensor_key
 from pmglm.spec import Spec
@@ -30,7 +32,9 @@ def write(path: str | os.PathLike[str], tree: xr.DataTree, spec: Spec, run: Run,
     diagnosis = {key: getattr(run.diagnosis, key) for key in ("divergences", "method", "remarks")}
     header = {"format": FORMAT, "version": version("pmglm"), **description}
     header |= {"options": asdict(replace(options, pymc={})), "diagnosis": diagnosis, "latents": list(run.latents)}
-    groups["diagnosis"] = xr.Dataset({name: ("element", getattr(run.diagnosis, name)) for name in _MIXING})
+    judged = run.diagnosis.mixing.judged
+    statistics = dict(zip(_MIXING, run.diagnosis.mixing.of(judged), strict=True)) | {"judged": judged}
+    groups["diagnosis"] = xr.Dataset({name: ("element", values) for name, values in statistics.items()})
     if spec.tensors:
         draws = (run.values[tensor_key(name)] for name in spec.tensors)
         groups["tensors"] = xr.Dataset({f"tensor_{k}": (("chain", "draw", "element"), x) for k, x in enumerate(draws)})
@@ -111,13 +115,15 @@ def _run(spec: Spec, header: dict[str, Any], tree: xr.DataTree) -> Run:
     for variable in spec.variables:
         if variable.dim and tuple(posterior[variable.dim].values) != variable.coords:
             raise ValueError(f"the coordinates of {variable.name} are not those of the formula")
-    labels = spec.free_labels
-    bulk, tail, r_hat = (mixing[name].values.reshape(len(labels)) for name in _MIXING)
+    labels, values = spec.free_labels, {v.name: posterior[v.name].values for v in spec.variables}
+    judged = mixing["judged"].values if "judged" in mixing else np.arange(len(labels))
+    table = np.array([mixing[name].values.reshape(len(judged)) for name in _MIXING])
+    statistics = Mixing(free_draws(spec, values), judged, table)
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
     tensors = {tensor_key(name): tree["tensors"].dataset[f"tensor_{k}"].values for k, name in enumerate(spec.tensors)}
     return Run(
-        {variable.name: posterior[variable.name].values for variable in spec.variables} | tensors,
+        values | tensors,
         {str(name): values.values for name, values in tree["sample_stats"].data_vars.items()},
-        Diagnosis(labels, bulk, tail, r_hat, saved["divergences"], *shape, saved["method"], tuple(saved["remarks"])),
+        Diagnosis(labels, statistics, saved["divergences"], *shape, saved["method"], tuple(saved["remarks"])),
         {name: posterior[name].values for name in header["latents"]},
     )

@@ -5,15 +5,72 @@ ArviZ takes one parameter at a time, which for a small model is slower than samp
 """
 
 import functools
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import fft, special
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Ints
 from pmglm.numerics.cores import in_parallel
 from pmglm.summaries import quantiles
 
 _TAILS = (0.05, 0.95)
+
+_MOST_JUDGED = 32  # of the elements that have no row in the summary
+_BATCHES = 20  # in a chain
+
+
+class Mixing:
+    """The statistics of every element of some variables. Those that are not `judged` are worked out when asked for.
+
+    Ranking thousands of group effects would take longer than drawing them. So one pass picks out those that mix worst.
+    """
+
+    def __init__(self, variables: Sequence[Floats], judged: Ints, table: Floats | None = None, cores: int | None = None):
+        """Each variable is chains x draws x elements. `table` holds the statistics of the judged, if they are known."""
+        self._variables, self._cores, self.judged = variables, cores, judged
+        self._ends = np.cumsum([draws.shape[2] for draws in variables])
+        self._table, self._known = np.full((3, self._ends[-1]), np.nan), np.zeros(self._ends[-1], bool)
+        if table is not None:
+            self._table[:, judged], self._known[judged] = table, True
+
+    @classmethod
+    def screened(cls, variables: Sequence[Floats], summarised: Sequence[bool], cores: int | None = None) -> "Mixing":
+        """Judges all of the summarised variables, and the worst few elements of the others."""
+        always = np.repeat(summarised, [draws.shape[2] for draws in variables])
+        others = np.flatnonzero(~always)
+        if len(others) > _MOST_JUDGED:
+            slowness = [_slowness(draws, cores) for draws, shown in zip(variables, summarised, strict=True) if not shown]
+            others = others[np.argpartition(-np.concatenate(slowness), _MOST_JUDGED)[:_MOST_JUDGED]]
+        return cls(variables, np.union1d(np.flatnonzero(always), others), cores=cores)
+
+    def of(self, positions: Ints | slice = slice(None)) -> Floats:
+        """Bulk ESS, tail ESS and R-hat as three rows."""
+        wanted = np.unique(np.arange(len(self._known))[positions])
+        wanted = wanted[~self._known[wanted]]
+        for start in range(0, len(wanted), 512):
+            some = wanted[start : start + 512]
+            pieces = zip(self._variables, np.split(some, np.searchsorted(some, self._ends[:-1])), self._ends, strict=True)
+            draws = np.concatenate([draws[:, :, own - end] for draws, own, end in pieces], axis=2)
+            self._table[:, some], self._known[some] = mixing(draws, self._cores), True
+        return self._table[:, positions]
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.of()  # a pickle would hold a second copy of the draws, which are views
+        return vars(self) | {"_variables": ()}
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def _slowness(draws: Floats, cores: int | None) -> Floats:
+    """The variance of batch means over that of draws, which grows with autocorrelation and as chains disagree."""
+    length = max(draws.shape[1] // _BATCHES, 1)
+
+    def batch_means(chain: Floats) -> Floats:
+        return chain[: len(chain) // length * length].reshape(-1, length, chain.shape[1]).mean(axis=1)
+
+    means = np.concatenate(list(in_parallel(batch_means, list(draws), cores)))
+    return np.nan_to_num(means.var(axis=0) / draws[:, :: max(length // 2, 1)].var(axis=(0, 1)), nan=np.inf)
 
 
 def mixing(draws: Floats, cores: int | None = None) -> Floats:
@@ -34,7 +91,9 @@ def _batch(draws: Floats) -> Floats:
     scores = _normal_scores(split)
     folded = _normal_scores(abs(split - np.median(split, axis=(1, 2), keepdims=True)))
     tail = np.minimum(_ess((split <= low).astype(float)), _ess((split <= high).astype(float)))
-    return np.stack([_ess(scores), tail, np.maximum(_r_hat(scores), _r_hat(folded))])
+    table = np.stack([_ess(scores), tail, np.maximum(_r_hat(scores), _r_hat(folded))])
+    pinned = ~whole.any(axis=(1, 2))  # a term holds it at 0, as it may a reference level, so there is nothing to mix
+    return np.where(pinned, [[whole[0].size], [whole[0].size], [1.0]], table)
 
 
 @functools.lru_cache(maxsize=4)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pmglm.arrays import Floats
 from pmglm.errors import listing
-from pmglm.inference.diagnosis.mixing import mixing
+from pmglm.inference.diagnosis.mixing import Mixing
 from pmglm.spec import Spec
 
 MOST_R_HAT = 1.01
@@ -20,9 +20,7 @@ class Diagnosis:
     diverged, and nothing else is known to be amiss. `problems` says what is wrong and what to try."""
 
     labels: tuple[str, ...]  # all but those that are fixed
-    ess_bulk: Floats
-    ess_tail: Floats
-    r_hat: Floats
+    mixing: Mixing
     divergences: int
     chains: int
     draws: int
@@ -30,16 +28,42 @@ class Diagnosis:
     remarks: tuple[str, ...] = ()  # what the draws alone cannot show
 
     @property
+    def ess_bulk(self) -> Floats:
+        return self.mixing.of()[0]
+
+    @property
+    def ess_tail(self) -> Floats:
+        return self.mixing.of()[1]
+
+    @property
+    def r_hat(self) -> Floats:
+        return self.mixing.of()[2]
+
+    @property
     def ess(self) -> Floats:
         return np.minimum(self.ess_bulk, self.ess_tail)
 
     @property
+    def judged_ess(self) -> Floats:
+        """The lesser ESS of each element in `mixing.judged`."""
+        return self.mixing.of(self.mixing.judged)[:2].min(axis=0)
+
+    @property
     def judged_r_hat(self) -> Floats:
-        """R-hat, less the excesses that chance alone gives: one parameter in a thousand may reach 1.02."""
-        excused = np.argsort(-self.r_hat)[: len(self.r_hat) // 1000]
-        judged = self.r_hat.copy()
-        judged[excused[judged[excused] < 1.02]] = 1.0
-        return judged
+        """Their R-hat, less the excesses that chance alone gives: one parameter in a thousand may reach 1.02."""
+        r_hat = self.mixing.of(self.mixing.judged)[2]
+        excused = np.argsort(-r_hat)[: len(self.labels) // 1000]
+        r_hat[excused[r_hat[excused] < 1.02]] = 1.0
+        return r_hat
+
+    @property
+    def slowest(self) -> str:
+        """The label with the least ESS."""
+        return self.labels[self.mixing.judged[np.argmin(np.nan_to_num(self.judged_ess))]]
+
+    @property
+    def _largest_r_hat(self) -> float:
+        return float(np.max(self.mixing.of(self.mixing.judged)[2]))
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -53,26 +77,26 @@ class Diagnosis:
             return (*found, "There are too few draws to judge the chains. Ask for more with draws=.", *self.remarks)
         if (worst := self._worst(-self.judged_r_hat, -MOST_R_HAT)) is not None:
             found.append(
-                f"The chains disagree about {worst} (R-hat up to {np.max(self.r_hat):.3f}; it should be under "
+                f"The chains disagree about {worst} (R-hat up to {self._largest_r_hat:.3f}; it should be under "
                 f"{MOST_R_HAT}). Try more draws; if that does not help, the data may not pin these down: "
                 "try narrower priors or a simpler model."
             )
-        if (worst := self._worst(self.ess, LEAST_ESS)) is not None:
+        if (worst := self._worst(self.judged_ess, LEAST_ESS)) is not None:
             found.append(
-                f"There are too few effective draws of {worst} for reliable intervals ({np.min(self.ess):.0f} at "
+                f"There are too few effective draws of {worst} for reliable intervals ({np.min(self.judged_ess):.0f} at "
                 f"worst; aim for {LEAST_ESS}). Ask for more with draws=."
             )
         return (*found, *self.remarks)
 
     def _worst(self, values: Floats, least: float) -> str | None:
         order = np.argsort(np.nan_to_num(values, nan=-np.inf))
-        failing = [self.labels[k] for k in order[: np.count_nonzero(~(values >= least))]]
+        failing = [self.labels[k] for k in self.mixing.judged[order[: np.count_nonzero(~(values >= least))]]]
         return listing(failing, most=4) if failing else None
 
     def __repr__(self) -> str:
         figures = (
             f"{self.chains} chain{'s' * (self.chains > 1)} of {self.draws:,} draws by {self.method}. Largest R-hat "
-            f"{np.max(self.r_hat):.3f}, least ESS {np.min(self.ess):,.0f}, {self.divergences or 'no'} divergences."
+            f"{self._largest_r_hat:.3f}, least ESS {np.min(self.judged_ess):,.0f}, {self.divergences or 'no'} divergences."
         )
         return "\n".join([figures, *(f"Warning: {problem}" for problem in self.problems)])
 
@@ -82,21 +106,24 @@ def diagnose(
 ) -> Diagnosis:
     """The diagnosis of chains x draws x cells, where the cells are the elements of `spec.variables` in order."""
     labels = spec.free_labels
-    if spec.fixed:
-        cells = cells[:, :, [label not in spec.fixed for label in spec.labels]]
     if spec.separated:
         remarks = [
             f"The data are separated: the likelihood keeps rising without limit along {listing(spec.separated)}, "
             "so the prior decides their size. Choose their priors with care, or merge or drop terms.",
             *remarks,
         ]
-    bulk, tail, r_hat = mixing(cells, cores)
-    for k in np.flatnonzero(np.isnan(r_hat)):
-        if not cells[:, :, k].any():  # a term pins it at 0, as it may a reference level, so there is nothing to mix
-            bulk[k], tail[k], r_hat[k] = cells[:, :, k].size, cells[:, :, k].size, 1.0
-    return Diagnosis(
-        labels, bulk, tail, r_hat, int(diverging.sum()), len(cells), cells.shape[1], method, tuple(remarks)
-    )
+    variables = free_draws(spec, by_variable(spec, cells))
+    mixing = Mixing.screened(variables, [variable.summarised for variable in spec.variables], cores)
+    return Diagnosis(labels, mixing, int(diverging.sum()), len(cells), cells.shape[1], method, tuple(remarks))
+
+
+def free_draws(spec: Spec, values: Mapping[str, Floats]) -> list[Floats]:
+    """For each variable, chains x draws x the elements that are not fixed."""
+    found = []
+    for variable in spec.variables:
+        free = [label not in spec.fixed for label in variable.labels] if spec.fixed else [True]
+        found.append(np.atleast_3d(values[variable.name])[:, :, slice(None) if all(free) else free])
+    return found
 
 
 @dataclass(frozen=True, eq=False)

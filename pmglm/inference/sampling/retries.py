@@ -61,7 +61,7 @@ def until_sound(
         hopeless = trace.statistics["reached_max_treedepth"].mean() > 0.5
         if len(ladder) == 1 or hopeless or is_good_enough(diagnosis, setting.least_share):
             return trace, diagnosis
-        ess = float(np.nanmin(diagnosis.ess, initial=1e9))
+        ess = float(np.nanmin(diagnosis.judged_ess, initial=1e9))
         wanted = min(2.5 * LEAST_ESS, options.chains * options.draws / 2)
         growth = min(max(math.ceil(wanted / max(ess, 1)), 2), _MOST_GROWTH, _MOST_THINNING // setting.thin)
         slow = not (diagnosis.divergences or setting.least_share)
@@ -69,10 +69,9 @@ def until_sound(
             return trace, diagnosis  # more of the same has not helped, or nothing safer is left
         learn(trace, ess)
         if slow:
-            slowest = diagnosis.labels[int(np.argmin(np.nan_to_num(diagnosis.ess)))]
             setting, reason, ess_before = (
                 replace(setting, thin=setting.thin * growth),
-                f"for longer, as {slowest} mixes slowly",
+                f"for longer, as {diagnosis.slowest} mixes slowly",
                 ess,
             )
         else:
@@ -87,5 +86,5 @@ def is_good_enough(diagnosis: Diagnosis, least_share: float = 0.0) -> bool:
         return not diagnosis.divergences
     enough = max(min(LEAST_ESS, total / 8), least_share * total)
     return bool(
-        diagnosis.ess.min() >= enough and diagnosis.judged_r_hat.max() < max(MOST_R_HAT, 1 + 10 / diagnosis.draws)
+        diagnosis.judged_ess.min() >= enough and diagnosis.judged_r_hat.max() < max(MOST_R_HAT, 1 + 10 / diagnosis.draws)
     )
