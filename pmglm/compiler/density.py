@@ -53,6 +53,15 @@ class Density:
         start = buffer.ctypes.data
         self._run(self.size, start, start + 8 * self.size, start + 16 * self.size, self.address)
 
+    def value_and_report(self, point: Floats, out: Floats) -> float:
+        """The log density, with the reported cells written to `out`."""
+        buffer = np.empty(2 * self.size + 1)
+        buffer[: self.size] = point
+        start = buffer.ctypes.data
+        self._run(self.size, start, out.ctypes.data, 0, self.address)
+        self._run(self.size, start, start + 8 * self.size, start + 16 * self.size, self.address)
+        return float(buffer[-1])
+
     def report(self, point: Floats) -> Floats:
         """The reported cells at a point."""
         point, out = np.ascontiguousarray(np.broadcast_to(point, self.size), np.float64), np.empty(self.reported)

@@ -20,7 +20,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from pmglm.arrays import Floats, Ints
-from pmglm.compiler.loops import FAST, add_multiple, dot
+from pmglm.compiler.loops import FAST, add_multiple, dot, log_product
 from pmglm.compiler.native import BARE, native
 from pmglm.compiler.pointers import shifted
 from pmglm.compiler.records import Codes, read
@@ -101,7 +101,9 @@ def _complement(system: System) -> None:
     size, border, root, scaled = system.size, system.border, system.root, system.scaled
     for a in range(border):
         for b in range(a + 1):
-            root[a * border + b] = system.corner[a * border + b] + system.weights[1] * system.corner_prior[a * border + b]
+            root[a * border + b] = (
+                system.corner[a * border + b] + system.weights[1] * system.corner_prior[a * border + b]
+            )
         root[a * border + a] += system.weights[system.corner_weights[a]]
     for start in range(0, size, _RUN):
         count, inverse = min(_RUN, size - start), shifted(system.inverse, start)
@@ -113,30 +115,13 @@ def _complement(system: System) -> None:
                 root[a * border + b] -= dot(scaled, shifted(system.solved, b * size + start), count)
 
 
-@register_jitable(**FAST)
-def _log_product(values: Any, count: int) -> float:
-    """The sum of logs, with one logarithm for many values. NaN if any is not positive."""
-    total = 0.0
-    for start in range(0, count, 16):
-        product, least = 1.0, 1.0
-        for i in range(start, min(start + 16, count)):
-            product *= values[i]
-            least = min(least, values[i])
-        if 1e-290 < product < 1e290 and least > 0:
-            total += math.log(product)
-        else:
-            for i in range(start, min(start + 16, count)):
-                total += math.log(values[i])
-    return total
-
-
 def _factorise(address: int) -> None:
     system = read(System, address, 0)
     _pivots(system)
     _sparse_part(system)
     _solve_edge(system)
     _complement(system)
-    border, root, log_determinant = system.border, system.root, -_log_product(system.inverse, system.size)
+    border, root, log_determinant = system.border, system.root, -log_product(system.inverse, system.size)
     for a in range(border):
         row = shifted(root, a * border)
         for b in range(a):

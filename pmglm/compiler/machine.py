@@ -72,23 +72,25 @@ def _sparse(stage: Sparse, values: Any, adjoints: Any, forward: bool) -> None:
 
 
 class Largest(NamedTuple):
-    """Cell `out` is the largest of `width` consecutive cells from `first` on."""
+    """Each of `size` cells from `out` on is the largest of the next `width` consecutive cells from `first` on."""
 
     out: int
+    size: int
     first: int
     width: int
 
 
 @register_jitable(**BARE)
 def _largest(stage: Largest, values: Any, adjoints: Any, forward: bool) -> None:
-    best = stage.first
-    for cell in range(stage.first, stage.first + stage.width):
-        if values[cell] > values[best]:
-            best = cell
-    if forward:
-        values[stage.out] = values[best]
-    else:
-        adjoints[best] += adjoints[stage.out]
+    for k in range(stage.size):
+        best = first = stage.first + k * stage.width
+        for cell in range(first, first + stage.width):
+            if values[cell] > values[best]:
+                best = cell
+        if forward:
+            values[stage.out + k] = values[best]
+        else:
+            adjoints[best] += adjoints[stage.out + k]
 
 
 class Elementwise(NamedTuple):

@@ -13,7 +13,7 @@ from pmglm.compiler import machine
 from pmglm.compiler.density import Density
 from pmglm.compiler.derivatives import gradient
 from pmglm.compiler.kernel import Kernel, compile_kernel
-from pmglm.compiler.tiles import Tiles
+from pmglm.compiler.shards import Rows
 from pmglm.numerics.expression import Expr, lift, symbol
 
 type Function = Callable[[Any, Sequence[Expr], Mapping[str, Expr]], tuple[Sequence[Real], Real]]
@@ -76,9 +76,10 @@ class Program:
         size = len(starts) - 1
         return self._add(machine.Sparse(self.cells, size, starts, cells, weights, np.broadcast_to(shift, size)), size)
 
-    def largest(self, cells: Ints) -> Ints:
-        """The largest of consecutive cells."""
-        return self._add(machine.Largest(out=self.cells, first=cells[0], width=len(cells)), 1)
+    def largest(self, cells: Ints, width: int | None = None) -> Ints:
+        """The largest of consecutive cells, or of each run of `width` of them."""
+        size = len(cells) // (width := width or len(cells))
+        return self._add(machine.Largest(out=self.cells, size=size, first=cells[0], width=width), size)
 
     def map(self, stage: Map, inputs: Sequence[Any], data: Mapping[str, Real]) -> Ints:
         """The stage on each element of the inputs, which broadcast. A row of cells for each output."""
@@ -98,13 +99,10 @@ class Program:
         )
         return self._add(fields, size * stage.outputs).reshape(stage.outputs, size)
 
-    def rows(self, tiles: Tiles, coefficients: Ints, **constants: float) -> None:
-        """Add the sum of the tiles' kernel over the rows. The coefficients are consecutive cells.
-
-        `constants` replace those of the kernel's data that the tiles were given as single numbers.
-        """
-        self._shards = max(self._shards, tiles.shards)
-        self._add(tiles.stage(coefficients, constants), 0)
+    def rows(self, stage: Rows) -> None:
+        """Add the sum of a kernel over rows, as from `Tiles.stage`."""
+        self._shards = max(self._shards, stage.shards)
+        self._add(stage, 0)
 
     def finish(self, reported: Ints) -> Density:
         """The density, whose `report` gives these cells."""

@@ -5,7 +5,9 @@ dl/d eta, and the gradient by b gains X' dl/d eta while X is still in the cache.
 a gradient of its own, so that a thread can take it.
 """
 
-from collections.abc import Sequence
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from numba import types
@@ -58,6 +60,7 @@ class Rows(NamedTuple):
     constants: Floats  # for each of the data, its value if that is the same on every row
     varying: int
     places: Ints  # for each of the others, its place among the data
+    more: Sequence[Any] = ()  # a record for another kind of `shard` to read
 
 
 @register_jitable(**FAST)
@@ -102,41 +105,85 @@ def _add_gradient(
             levels[code[i]] += by_eta[i] * x[i]
 
 
+@register_jitable(**BARE)
+def kernel_tile(rows: Rows, further: int) -> tuple[int, Any]:
+    """Memory to free, and in it the kernel's tile, with its constant data, followed by this many further runs."""
+    memory = malloc(8 * TILE * (2 * rows.predictors + rows.data + 1 + further) + 64)
+    tile = doubles_at((memory + 63) & -64)  # whole cache lines
+    for i in range(rows.predictors * TILE):
+        tile[i] = 0.0
+    for k in range(rows.data):
+        constant, run = rows.constants[k], shifted(tile, (rows.predictors + k) * TILE)
+        for i in range(TILE):
+            run[i] = constant
+    return memory, tile
+
+
+@register_jitable(**BARE)
+def predict(rows: Rows, t: int, coefficients: Any, etas: Any, count: int) -> None:
+    """Each predictor on tile t."""
+    columns, codes = shifted(rows.columns, t * rows.stored * TILE), shifted(rows.codes, t * rows.coded * TILE)
+    for k in range(rows.predictors):
+        plan = read(PredictorPlan, rows.plans, k)
+        _predict(plan, columns, codes, coefficients, shifted(etas, k * TILE), count)
+        columns, codes = shifted(columns, (plan.dense + plan.coded) * TILE), shifted(codes, plan.coded * TILE)
+
+
+@register_jitable(**BARE)
+def load_data(rows: Rows, t: int, data: Any) -> None:
+    """Copy the data that vary by row from tile t."""
+    columns = shifted(rows.columns, ((t + 1) * rows.stored - rows.varying) * TILE)
+    for k in range(rows.varying):
+        run = shifted(data, rows.places[k] * TILE)
+        for i in range(TILE):
+            run[i] = columns[k * TILE + i]
+
+
+@register_jitable(**BARE)
+def add_gradients(rows: Rows, t: int, by_etas: Any, gradient: Any, count: int) -> None:
+    """Add what tile t gives, from the derivatives by each predictor."""
+    columns, codes = shifted(rows.columns, t * rows.stored * TILE), shifted(rows.codes, t * rows.coded * TILE)
+    for k in range(rows.predictors):
+        plan = read(PredictorPlan, rows.plans, k)
+        _add_gradient(plan, columns, codes, shifted(by_etas, k * TILE), gradient, count, rows.stored)
+        columns, codes = shifted(columns, (plan.dense + plan.coded) * TILE), shifted(codes, plan.coded * TILE)
+
+
 def _shard(address: int, coefficients: Any, sums: Any, number: int) -> None:
     rows = read(Rows, address, 0)
-    memory = malloc(8 * TILE * (2 * rows.predictors + rows.data + 1) + 64)
-    etas = doubles_at((memory + 63) & -64)  # whole cache lines
-    data = shifted(etas, rows.predictors * TILE)
-    log_likelihood = shifted(data, rows.data * TILE)
-    by_etas = shifted(log_likelihood, TILE)
-    for i in range(rows.predictors * TILE):
-        etas[i] = 0.0
-    for k in range(rows.data):
-        constant = rows.constants[k]
-        for i in range(TILE):
-            data[k * TILE + i] = constant
+    memory, etas = kernel_tile(rows, 0)
+    log_likelihood = shifted(etas, (rows.predictors + rows.data) * TILE)
     for i in range(rows.width + 1):
         sums[i] = 0.0
     tiles = (rows.size + TILE - 1) // TILE
     for t in range(tiles * number // rows.shards, tiles * (number + 1) // rows.shards):
         count = min(TILE, rows.size - t * TILE)
-        for forward in (True, False):
-            columns, codes = shifted(rows.columns, t * rows.stored * TILE), shifted(rows.codes, t * rows.coded * TILE)
-            for k in range(rows.predictors):
-                plan = read(PredictorPlan, rows.plans, k)
-                if forward:
-                    _predict(plan, columns, codes, coefficients, shifted(etas, k * TILE), count)
-                else:
-                    _add_gradient(plan, columns, codes, shifted(by_etas, k * TILE), sums, count, rows.stored)
-                columns, codes = shifted(columns, (plan.dense + plan.coded) * TILE), shifted(codes, plan.coded * TILE)
-            if forward:
-                for k in range(rows.varying):
-                    run = shifted(data, rows.places[k] * TILE)
-                    for i in range(TILE):
-                        run[i] = columns[k * TILE + i]
-                call(rows.kernel, (count, etas))
-                sums[rows.width] += sum_of(log_likelihood, count)
+        predict(rows, t, coefficients, etas, count)
+        load_data(rows, t, shifted(etas, rows.predictors * TILE))
+        call(rows.kernel, (count, etas))
+        sums[rows.width] += sum_of(log_likelihood, count)
+        add_gradients(rows, t, shifted(log_likelihood, TILE), sums, count)
     free(memory)
+
+
+def _heights(address: int, draws: int, coefficients: Any, out: Any) -> None:
+    rows = read(Rows, address, 0)
+    memory, etas = kernel_tile(rows, 0)
+    for t in range((rows.size + TILE - 1) // TILE):
+        count = min(TILE, rows.size - t * TILE)
+        load_data(rows, t, shifted(etas, rows.predictors * TILE))
+        for draw in range(draws):
+            predict(rows, t, shifted(coefficients, draw * rows.width), etas, count)
+            call(rows.kernel, (count, etas))
+            out[draw] += sum_of(shifted(etas, (rows.predictors + rows.data) * TILE), count)
+    free(memory)
+
+
+@functools.cache
+def heights() -> Callable[[int, int, int, int], None]:
+    """`heights(rows, draws, coefficients, out)` adds the log-likelihood at each row of coefficients, in one pass."""
+    code = native("heights", types.void(types.int64, types.int64, DOUBLES, DOUBLES), lambda: _heights)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(code.address)
 
 
 def shard() -> Native:

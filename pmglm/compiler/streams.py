@@ -21,7 +21,7 @@ _RUN = 64  # elements that are searched together, until the last of them has its
 
 
 @register_jitable(**BARE)
-def _uniform(key: Any, n: int) -> float:
+def uniform(key: Any, n: int) -> float:
     z = key + np.uint64(n) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -31,13 +31,13 @@ def _uniform(key: Any, n: int) -> float:
 def fill(key: Any, size: int, out: Any) -> None:
     """Uniform numbers, strictly between 0 and 1."""
     for i in range(size):
-        out[i] = _uniform(key, i)
+        out[i] = uniform(key, i)
 
 
 def toss(key: Any, size: int, p: Any) -> None:
     """Replace each probability by 1 with that probability, and otherwise by 0."""
     for i in range(size):
-        p[i] = 1.0 if _uniform(key, i) < p[i] else 0.0
+        p[i] = 1.0 if uniform(key, i) < p[i] else 0.0
 
 
 def search(key: Any, size: int, masses: Any, a: Any, b: Any, work: Any) -> None:
@@ -49,7 +49,7 @@ def search(key: Any, size: int, masses: Any, a: Any, b: Any, work: Any) -> None:
     for start in range(0, size, _RUN):
         count, y, a_run, b_run = (min(_RUN, size - start), shifted(masses, start), shifted(a, start), shifted(b, start))
         for i in range(count):
-            left[i], mass[i] = _uniform(key, start + i), y[i]
+            left[i], mass[i] = uniform(key, start + i), y[i]
             y[i] = 0.0 if y[i] > 0 else -1.0
         k, unsettled = 0.0, 1
         while unsettled:

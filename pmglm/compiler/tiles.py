@@ -7,7 +7,8 @@ import numpy as np
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.kernel import Kernel
-from pmglm.compiler.shards import PredictorPlan, Rows, shard
+from pmglm.compiler.records import Packed
+from pmglm.compiler.shards import PredictorPlan, Rows, heights, shard
 from pmglm.compiler.vector import TILE
 
 _SHARD = 2**19  # stored numbers in a shard: enough work to be worth handing to a thread
@@ -27,6 +28,19 @@ class Sum:
         slopes = np.array([coefficient for coefficient, _, _ in self.dense])
         firsts = np.array([first for first, _, _ in self.coded])
         return PredictorPlan(self.intercept, len(slopes), slopes, len(firsts), firsts)
+
+    def take(self, rows: Ints) -> "Sum":
+        dense = [(j, x[rows], np.broadcast_to(centre, len(x))[rows]) for j, x, centre in self.dense]
+        return Sum(self.intercept, dense, [(first, codes[rows], x[rows]) for first, codes, x in self.coded])
+
+    def without(self, first: int, count: int) -> "Sum":
+        """Less the coded column that starts at `first`, in a vector that is shorter after that place by `count`."""
+
+        def moved(j: int) -> int:
+            return j - count * (j > first)
+
+        coded = [(moved(j), codes, x) for j, codes, x in self.coded if j != first]
+        return Sum(moved(self.intercept), [(moved(j), x, centre) for j, x, centre in self.dense], coded)
 
 
 class Tiles:
@@ -78,6 +92,14 @@ class Tiles:
             varying=len(self._places),
             places=self._places,
         )
+
+    def heights(self, coefficients: Floats) -> Floats:
+        """The kernel's sum at each row of coefficients, without the gradient and in one pass through memory."""
+        vectors = np.column_stack([coefficients, np.zeros(len(coefficients)), np.ones(len(coefficients))])
+        vectors, out = np.ascontiguousarray(vectors), np.zeros(len(vectors))
+        rows = Packed(self.stage(np.arange(vectors.shape[1]), {}))
+        heights()(rows.address, len(out), vectors.ctypes.data, out.ctypes.data)
+        return out
 
     def _fill(self, target: np.ndarray, column: Real) -> None:
         column, whole = np.broadcast_to(column, self.size), self.size // TILE

@@ -66,7 +66,8 @@ def _instruction(builder: ir.IRBuilder, node: Expr, args: list[ir.Value]) -> ir.
         case "logical_or":
             return builder.or_(*args)
         case "where":
-            return builder.select(*args)
+            truth = builder.fcmp_unordered("!=", args[0], _real(0)) if args[0].type == _REALS else args[0]
+            return builder.select(truth, *args[1:])
         case "exp2":  # of a whole number: adding 2^52 moves it to the low bits, whence it is shifted up
             low = builder.bitcast(builder.fadd(args[0], _real(2.0**52 + 1023)), _BITS)
             return builder.bitcast(builder.shl(low, _bits(52)), _REALS)

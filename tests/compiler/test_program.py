@@ -65,7 +65,7 @@ def regression(size):
 
     def density(**constants):
         program = Program(12)
-        program.rows(rows, program.gather(np.arange(12)), **constants)
+        program.rows(rows.stage(program.gather(np.arange(12)), constants))
         return program.finish(np.arange(12))
 
     def expected(b):

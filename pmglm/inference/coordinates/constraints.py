@@ -59,16 +59,27 @@ def near(target: Target, centre: Floats, root: Floats, fences: Limits | None = N
 
 
 def past_limit(target: Target, approximations: Approximations, whitening: Whitening) -> Callable[[Floats], bool] | None:
-    """For a family with constraints, a test of whether a point in whitened coordinates puts some row beyond one."""
+    """For a family with constraints, a test of whether a point in whitened coordinates puts some row beyond one.
+
+    Walls keep the rows inside, but as a block's sd goes to 0 its prior becomes a wall itself. So its effects count only
+    as far as that prior lets them go.
+    """
     spec, likelihood = target.spec, target.likelihood
     if not spec.family.constraints:
         return None
     program, cells = target.program(approximations, whitening)
-    coefficients = program.finish(cells.coefficients)
+    report = program.finish(np.arange(program.cells)).report
 
     def test(z: Floats) -> bool:
+        values = report(z)
+        coefficients = values[cells.coefficients]
         with np.errstate(all="ignore"):
-            etas = likelihood.etas(coefficients.report(z))
+            for part, (*_, block) in target.blocks.items():
+                if block in target.walls:
+                    sd = block.factor([values[cells.hypers[hyper]] for hyper in block.hypers], block.data)[0][0]
+                    own = likelihood.positions(part, block)[:, 0]
+                    coefficients[own] = coefficients[own].clip(-_OUT_OF_REACH * sd, _OUT_OF_REACH * sd)
+            etas = likelihood.etas(coefficients)
         at = spec.at({part.name: eta for part, eta in zip(spec.parts, etas, strict=True)}, {})
         finite = all(np.isfinite(eta).all() for eta in etas)
         return finite and any(np.min(constraint.slack(at)) <= 0 for constraint in spec.family.constraints)

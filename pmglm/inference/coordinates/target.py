@@ -1,5 +1,6 @@
 """The log posterior, or the log-likelihood alone, as a program over free coordinates."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,13 +10,15 @@ from scipy import sparse
 
 from pmglm.arrays import Floats, Ints
 from pmglm.compiler.density import Density
-from pmglm.compiler.program import Map, Program
+from pmglm.compiler.program import Program
 from pmglm.geometry.start import starting_coefficients
 from pmglm.inference.coordinates.centring import Approximation, Wide, add_block
+from pmglm.inference.coordinates.walls import Walls
 from pmglm.inference.coordinates.whitening import Whitening
 from pmglm.inference.density.likelihood import Likelihood
-from pmglm.inference.density.stages import Freed, prior_stage, stacked
-from pmglm.links import IDENTITY, REAL, Link, intersect
+from pmglm.inference.density.shortcut import Shortcut
+from pmglm.inference.density.stages import Freed, add_priors
+from pmglm.links import IDENTITY, REAL, Link
 from pmglm.priors import Fixed, Prior
 from pmglm.spec import Part, Spec
 from pmglm.terms import Block, Hyper, LevelBlock
@@ -44,6 +47,7 @@ class Cells:
 
     point: Ints  # x
     coefficients: Ints  # the likelihood's vector
+    vector: Ints  # a shortcut's, or else the same
     hypers: Mapping[Hyper, Ints]
     variables: Mapping[str, Ints]  # those of the specification, by name
 
@@ -59,6 +63,8 @@ class Target:
     def __init__(self, spec: Spec, priors: bool = True) -> None:
         self.spec, self.priors = spec, priors
         self.likelihood = Likelihood(spec)
+        self.shortcut: Shortcut | None = None
+        self.walls: dict[LevelBlock, Walls] = {}
         self.slots: list[Slot] = []
         self.where: dict[Key, Ints] = {}
         self.fixed: dict[Key, tuple[float, float]] = {}  # on the link's scale, and on its own
@@ -95,6 +101,28 @@ class Target:
         self.sizes = np.array([slot.size for slot in self.slots[: self.head]])
         self.steps = np.array([slot.step for slot in self.slots[: self.head]])
 
+    def through(self, shortcut: Shortcut) -> "Target":
+        """The same with a shortcut for its likelihood, and no coordinates for a block that it integrates out."""
+        other, gone = copy.copy(self), shortcut.integrated
+        other.shortcut = shortcut
+        if gone:
+            kept = np.delete(np.arange(len(self.slots)), self.where[gone])
+            other.slots, other.start = [self.slots[k] for k in kept], self.start[kept]
+            other.where = {key: np.searchsorted(kept, slots) for key, slots in self.where.items() if key is not gone}
+            left = {part: [block for block in blocks if block is not gone] for part, blocks in self.blocks.items()}
+            other.blocks = {part: blocks for part, blocks in left.items() if blocks}
+        return other
+
+    def walled(self, approximations: Mapping[LevelBlock, Approximation], point: Floats) -> "Target":
+        """The same with each part's last block kept inside its link's limits, by the rows nearest at this point."""
+        if not (self.blocks and self.spec.family.constraints):
+            return self
+        other, (program, cells) = copy.copy(self), self.program(approximations)
+        coefficients = program.finish(cells.coefficients).report(point)
+        found = {last: Walls.of(self.likelihood, part, last, coefficients) for part, (*_, last) in self.blocks.items()}
+        other.walls = {block: walls for block, walls in found.items() if walls}
+        return other
+
     def _dispersion(self) -> tuple[int, float]:
         """Where the coefficient is that can take the response's variance to 0, and the precision's power of it."""
         if dispersion := self.spec.family.dispersion:
@@ -108,7 +136,7 @@ class Target:
         return np.arange(len(self.slots) - count, len(self.slots))
 
     def _freed(self, link: Link, prior: Prior) -> Freed:
-        return Freed(link, link.bounds(intersect(prior.support, link.values)) if self.priors else REAL)
+        return Freed.under(link, prior) if self.priors else Freed(link)
 
     def _add_hyper(self, hyper: Hyper, count: int = 1) -> None:
         if isinstance(hyper.prior, Fixed):
@@ -155,15 +183,24 @@ class Target:
                     program, block, approximations[block], own, z, coefficients, coefficients[self.dispersion]
                 )
                 coefficients[self.likelihood.positions(part, block)] = outputs[: block.width].T
+                if walls := self.walls.get(block):
+                    information, free = approximations[block].information, outputs[: block.width]
+                    outputs[0] = walls.add_to(program, block, information, own, free, coefficients)
+                    coefficients[self.likelihood.positions(part, block)[:, 0]] = outputs[0]
                 variables |= {v.name: cells for v, cells in zip(block.variables, outputs, strict=False)}
                 variables |= {v.name: outputs[block.width + k, :1] for k, v in enumerate(block.derived)}
-        program.rows(self.likelihood.tiles, program.gather(coefficients), barrier=barrier)
+        if self.shortcut:
+            vector = self.shortcut.add_to(program, coefficients, hypers)
+        else:
+            vector = coefficients
+            program.rows(self.likelihood.tiles.stage(program.gather(vector), {"barrier": barrier}))
         for part in self.spec.parts:
             reported, under_prior = self._reported(program, part, coefficients, values)
             variables[part.variable.name] = reported[list(part.shown)]
             priors += [(prior, under_prior[j : j + 1]) for j, prior in enumerate(part.priors) if prior is not None]
-        _add_priors(program, [*(priors if self.priors else ()), (_SPARE, point[self._spare])])
-        return program, Cells(point, coefficients, hypers, {v.name: variables[v.name] for v in self.spec.variables})
+        add_priors(program, [*(priors if self.priors else ()), (_SPARE, point[self._spare])])
+        in_order = {v.name: variables[v.name] for v in self.spec.variables if v.name in variables}
+        return program, Cells(point, coefficients, vector, hypers, in_order)
 
     def _scalars(self, program: Program, point: Ints) -> tuple[dict[Key, Ints], dict[Key, Ints]]:
         """The cells of all that is in `where` or `fixed`: on the link's scale, and on its own."""
@@ -182,8 +219,7 @@ class Target:
             if slot.freed != Freed():
                 kinds[slot.freed].append(k)
         for freed, chosen in kinds.items():
-            data = {"low": freed.bounds[0], "high": freed.bounds[1], "jacobian": float(self.priors)}
-            etas[chosen], values[chosen] = program.map(freed.stage, [point[chosen]], data)
+            etas[chosen], values[chosen] = freed.add_to(program, point[chosen], self.priors)
         return etas, values
 
     def _reported(
@@ -219,9 +255,10 @@ class Target:
         whitening: Whitening | None = None,
         barrier: float = 0.0,
     ) -> Density:
-        """The density that reports the specification's variables, in order, and then the head of x."""
+        """The density that reports the specification's variables, then any shortcut's vector, then the head of x."""
         program, cells = self.program(approximations, whitening, barrier)
-        return program.finish(np.concatenate([*cells.variables.values(), cells.point[: self.head]]))
+        vector = [cells.vector] if self.shortcut else []
+        return program.finish(np.concatenate([*cells.variables.values(), *vector, cells.point[: self.head]]))
 
 
 def _wide(spec: Spec) -> list[Wide]:
@@ -230,12 +267,3 @@ def _wide(spec: Spec) -> list[Wide]:
     many = len(priors) >= _WIDE_FROM * spec.weights.sum() > 0
     free = not spec.family.constraints and all(prior.support == REAL for prior in priors.values())
     return [Wide(hypers=(), columns=tuple(priors))] if many and free else []
-
-
-def _add_priors(program: Program, priors: list[tuple[Prior | Fixed, Ints]]) -> None:
-    kinds: dict[Map, list[tuple[Prior, int]]] = defaultdict(list)
-    for prior, cells in priors:
-        if isinstance(prior, Prior) and prior.proper and len(cells):
-            kinds[prior_stage(prior)] += [(prior, cell) for cell in cells]
-    for stage, pairs in kinds.items():
-        program.map(stage, [np.array([cell for _, cell in pairs])], stacked([prior for prior, _ in pairs]))

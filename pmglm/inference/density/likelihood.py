@@ -4,7 +4,7 @@ The vector holds, part by part, a coefficient for each column and then each grou
 Columns are centred where an intercept can take up the shift, so here intercepts are at the centre.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -36,9 +36,15 @@ class Likelihood:
         self._coded = {part.name: dict(self._factors(part)) for part in spec.parts}
         self.centres = {part.name: self._centre(part) * centred for part in spec.parts}
         self.kernel = spec.family.likelihood_kernel(tuple(self.rows.data))
-        sums = [self._sum(part) for part in spec.parts]
-        data = {**self.rows.data, "weight": self.rows.weights, "barrier": 0.0}
-        self.tiles = Tiles(len(self.rows), sums, self.kernel, data)
+        self.sums = [self._sum(part) for part in spec.parts]
+        self._data = {**self.rows.data, "weight": self.rows.weights}
+        self.tiles = Tiles(len(self.rows), self.sums, self.kernel, {**self._data, "barrier": 0.0})
+
+    def tiles_of(self, rows: Ints, sums: Sequence[Sum] | None = None) -> Tiles:
+        """These rows, in this order."""
+        data = {name: column[rows] for name, column in self._data.items()}
+        taken = [item.take(rows) for item in sums or self.sums]
+        return Tiles(len(rows), taken, self.kernel, {**data, "barrier": 0.0})
 
     def positions(self, part: Part, block: Block) -> Ints:
         """Where a block's coefficients are in the vector: levels x width."""
@@ -119,9 +125,12 @@ class Likelihood:
 
         return part.eta(predictor, own, effects) - self._shift(part) * (self.centres[part.name] @ own)
 
+    def curvature(self, part: Part, etas: Sequence[Floats]) -> Floats:
+        return row_curvature(self.spec, part, etas, self.rows.data, self.rows.weights)
+
     def information(self, part: Part, coefficients: Floats) -> sparse.csr_array:
         """Minus the Hessian by the part's own coefficients, with any row's negative curvature left out."""
-        curvature = row_curvature(self.spec, part, self.etas(coefficients), self.rows.data, self.rows.weights)[:, None]
+        curvature = self.curvature(part, self.etas(coefficients))[:, None]
         x, effects = self.matrix(part)
         weighted = x * curvature
         cross = effects.T @ weighted

@@ -2,17 +2,18 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pmglm.arrays import Real
-from pmglm.compiler.program import Map, traced
+from pmglm.arrays import Ints, Real
+from pmglm.compiler.program import Map, Program, traced
 from pmglm.compiler.tensors import tensor_kernel
 from pmglm.geometry.ranges import Range, inside
-from pmglm.links import IDENTITY, LOG, REAL, Interval, Link
-from pmglm.priors import Prior, from_pymc
+from pmglm.links import IDENTITY, LOG, REAL, Interval, Link, intersect
+from pmglm.priors import Fixed, Prior, from_pymc
 from pmglm.priors.common import COMMON
 
 
@@ -23,10 +24,15 @@ class Freed:
     link: Link = IDENTITY  # identity, log or logit
     bounds: Interval = REAL
 
-    @property
-    def stage(self) -> Map:
-        """From x to eta and the value. Its term is the log Jacobian times the data column "jacobian"."""
-        return traced(_free, (self.link, *map(math.isfinite, self.bounds)), 1, ("low", "high", "jacobian"))
+    @classmethod
+    def under(cls, link: Link, prior: Prior) -> "Freed":
+        """Within the prior's support."""
+        return cls(link, link.bounds(intersect(prior.support, link.values)))
+
+    def add_to(self, program: Program, x: Ints, jacobian: bool = True) -> Ints:
+        """Add the stage from these cells of x, and return a row of cells for eta and one for the value."""
+        stage = traced(_free, (self.link, *map(math.isfinite, self.bounds)), 1, ("low", "high", "jacobian"))
+        return program.map(stage, [x], {"low": self.bounds[0], "high": self.bounds[1], "jacobian": float(jacobian)})
 
     def start(self, eta: float, step: float) -> float:
         """The x for this eta or, if that is out of bounds, for one about `step` inside them."""
@@ -64,3 +70,13 @@ def prior_stage(prior: Prior) -> Map:
 def stacked(priors: Sequence[Prior]) -> dict[str, Real]:
     """The arguments of priors that share a stage, as its data columns."""
     return {key: np.array([prior.values[key] for prior in priors]) for key in priors[0].values}
+
+
+def add_priors(program: Program, priors: list[tuple[Prior | Fixed, Ints]]) -> None:
+    """Add each prior's log density at its cells, in one stage for each kind of prior."""
+    kinds: dict[Map, list[tuple[Prior, int]]] = defaultdict(list)
+    for prior, cells in priors:
+        if isinstance(prior, Prior) and prior.proper and len(cells):
+            kinds[prior_stage(prior)] += [(prior, cell) for cell in cells]
+    for stage, pairs in kinds.items():
+        program.map(stage, [np.array([cell for _, cell in pairs])], stacked([prior for prior, _ in pairs]))

@@ -99,12 +99,12 @@ def _settle_approximations(
     Jacobian, 1 / det R, makes the density at z = 0 Laplace's approximation with the effects integrated out, which has.
     """
     strides = np.where([slot.freed.link == IDENTITY for slot in target.slots], np.inf, 3.0)  # or an sd may underflow
-    for _ in range(8):
+    for turn in range(8):
         density = _tether(target, target.density(approximations, barrier=barrier).on_threads(cores), tethered)
         before = density(point)[0]
         peak = climb(density, point, root, 1e-3, steps=100, strides=strides)
         point, approximations = reapproximated(target, approximations, peak.point)
-        if peak.height - before < 0.2:
+        if turn and peak.height - before < 0.2:  # the first approximations may have been taken far away
             break
     return point, approximations
 

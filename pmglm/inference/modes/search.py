@@ -111,6 +111,13 @@ class _ModeSearch:
         return any(np.linalg.norm(whitener @ (point - mode.peak.point)[:named]) < _APART for mode, whitener in pairs)
 
 
+def rivals(target: Target, best: Mode, other: Mode) -> bool:
+    """Whether another mode, of a density without Laplace's error, is apart from the best and may hold some mass."""
+    named = target.named
+    gap = np.linalg.solve(best.peak.root[:named, :named], (other.peak.point - best.peak.point)[:named])
+    return not (np.linalg.norm(gap) < _APART or best.peak.log_mass - other.peak.log_mass > _HOPELESS)
+
+
 def _dispersion_slopes(target: Target) -> list[int]:
     """The coordinates of the dispersion's slopes, in a model with blocks."""
     if not (target.spec.blocks and (dispersion := target.spec.family.dispersion)):

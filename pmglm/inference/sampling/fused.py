@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +13,7 @@ from pmglm.errors import listing
 from pmglm.inference.coordinates import constraints
 from pmglm.inference.coordinates.target import Target
 from pmglm.inference.coordinates.whitening import Whitening, find_bends
+from pmglm.inference.density.shortcut import Inexact
 from pmglm.inference.diagnosis.report import Diagnosis, Run, by_variable, diagnose
 from pmglm.inference.modes import weighing
 from pmglm.inference.modes.climb import triangular
@@ -23,6 +25,7 @@ from pmglm.inference.sampling.options import Options
 from pmglm.inference.sampling.progress import Progress
 from pmglm.inference.sampling.retries import Trace, until_sound
 from pmglm.inference.sampling.settings import Setting
+from pmglm.inference.shortcuts import shortcuts
 from pmglm.numerics.cores import serial_blas
 from pmglm.spec import Spec
 
@@ -35,19 +38,28 @@ def sample_fused(spec: Spec, options: Options, ladder: list[Setting] | None = No
     with serial_blas(), Progress(options.progressbar) as progress:
         target, seeds = Target(spec), np.random.default_rng(options.seed)
         modes = find_modes(target, options.cores)
+        remarks = _split_remarks(target, modes[0])
+
+        def around(route: Target, mode: Mode) -> Run:
+            chains = _Chains(route, mode, options.cores, seeds)
+            draws, diagnosis = _first_sound(chains, options, ladder, progress)
+            method = ", ".join(filter(None, [diagnosis.method, chains.how]))
+            diagnosis = replace(diagnosis, method=method, remarks=(*diagnosis.remarks, *remarks))
+            return Run(by_variable(spec, draws.cells), draws.statistics, diagnosis)
+
+        for route, mode in () if remarks or ladder else shortcuts(target, modes, options):
+            with suppress(Inexact):
+                return around(route, mode)
         if len(modes) > 1:
             return _mixture(target, modes, options, ladder, progress, seeds)
-        chains = _Chains(target, modes[0], options.cores, seeds)
-        draws, diagnosis = _first_sound(chains, options, ladder, progress)
-        diagnosis = replace(diagnosis, remarks=(*diagnosis.remarks, *_split_remarks(target, modes[0])))
-    return Run(by_variable(spec, draws.cells), draws.statistics, diagnosis)
+        return around(target.walled(modes[0].approximations, modes[0].peak.point), modes[0])
 
 
 def _first_sound(
     chains: "_Chains", options: Options, ladder: list[Setting] | None, progress: Progress
 ) -> tuple[Trace, Diagnosis]:
     target = chains.target
-    if chains.whitening.constraints is not None:  # a mode near a constraint says little of where the mass is
+    if chains.whitening.constraints is not None or target.walls:  # a mode at a limit says little of where the mass is
         for _ in range(2):
             pilot = chains.run(options.chains, Progress(shown=False), settings.PILOT, 100)
             chains.refit(pilot, ess=25 * options.chains)
@@ -116,13 +128,9 @@ class _Chains:
         seeds: np.random.Generator,
         fences: constraints.Limits | None = None,
     ) -> None:
-        self.target, self.approximations, self.cores, self.seeds, self.fences = (
-            target,
-            mode.approximations,
-            cores,
-            seeds,
-            fences,
-        )
+        self.target, self.approximations, self.fences = target, mode.approximations, fences
+        self.cores, self.seeds = cores, seeds
+        self.how = ""  # what a shortcut has said of the last run
         self.set_whitening(mode.peak.point, mode.peak.root)
 
     def set_whitening(self, centre: Floats, root: Floats) -> None:
@@ -156,7 +164,12 @@ class _Chains:
             **setting.arguments,
         )
         others = {"head": cells[:, :, -self.target.head :]} | ({} if points is None else {"points": points})
-        return Trace(cells[:, :, : -self.target.head], statistics, others)
+        cells = cells[:, :, : -self.target.head]
+        if shortcut := self.target.shortcut:
+            cells, vectors = np.split(cells, [-shortcut.width], axis=2)
+            cells, taken, self.how = shortcut.completed(cells, vectors, self.seeds, self.cores)
+            statistics, others = ({name: values[taken] for name, values in of.items()} for of in (statistics, others))
+        return Trace(cells, statistics, others)
 
     def mass(self, trace: Trace) -> weighing.Mass:
         """The mass inside the fences, from a run in the present coordinates."""

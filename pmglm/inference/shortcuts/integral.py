@@ -1,0 +1,167 @@
+"""The likelihood with the effects of many small groups integrated out. `compiler/quadrature.py` has the mathematics.
+
+NUTS then moves only the rest, which no funnel ties to those effects. They are drawn afterwards, given each draw.
+A rule of Gauss and Hermite is chosen by its error against a far finer rule. Where the two log-likelihoods differ by
+an sd of e over the posterior, no posterior mean is wrong by more than about e of its sd.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pmglm.arrays import Floats, Ints, Real
+from pmglm.compiler.program import Program, traced
+from pmglm.inference.coordinates.approximating import Approximations
+from pmglm.inference.coordinates.target import Target
+from pmglm.inference.density.shortcut import Completed, Inexact, Shortcut
+from pmglm.inference.modes.climb import Objective, summit
+from pmglm.inference.modes.mode import Mode, reapproximated
+from pmglm.inference.modes.search import rivals
+from pmglm.inference.shortcuts.probes import probes
+from pmglm.inference.shortcuts.resampling import resampled
+from pmglm.inference.shortcuts.slabs import FINE, Rule, Slabs, hermite
+from pmglm.numerics.cores import in_parallel
+from pmglm.spec import Part
+from pmglm.terms import Hyper, LevelBlock
+from pmglm.terms.blocks import Centring
+
+_LEAST_LEVELS = 100
+_MOST_ROWS = 40  # in a level, on average. Larger groups' effects are near normal, and NUTS moves them easily.
+_NODES = (2, 3, 4, 5, 6, 7, 9, 11, 13, 16, 20, 25, 32)
+_AIM, _MOST_ERROR = 0.003, 0.006  # at the probes, and on the draws
+_ROUGH = 0.25  # the error of a rule whose draws can still be resampled
+_MEASURED = 40  # draws
+_STEPS, _MOST_UNMOVED = 3, 0.03
+
+
+def _sd(kind: type[LevelBlock], inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    return [kind.factor(inputs, data)[0][0]], 0.0
+
+
+class Integral(Shortcut):
+    """Its vector is the likelihood's, with the block's sd in place of its effects."""
+
+    integrated: LevelBlock
+    measured: Floats  # the vectors at which the error was last measured
+
+    def __init__(self, target: Target, block: LevelBlock, slabs: Slabs, rule: Rule, rough: Rule | None = None) -> None:
+        """If there is a `rough` rule then NUTS runs on that, and its draws are resampled."""
+        self.integrated, self.width, self._slabs, self._rule, self._rough = block, slabs.width, slabs, rule, rough
+        variables = target.spec.variables
+        self._start = sum(len(v.labels) for v in variables[: variables.index(block.variables[0])])
+
+    def add_to(self, program: Program, coefficients: Ints, hypers: Mapping[Hyper, Ints]) -> Ints:
+        own = [hypers[hyper] for hyper in self.integrated.hypers]
+        ((sd,),) = program.map(traced(_sd, type(self.integrated), len(own)), own, {})
+        vector = self._slabs.vector(coefficients, sd)
+        program.rows(self._slabs.stage(program.gather(vector), self._rough or self._rule))
+        return vector
+
+    def completed(self, cells: Floats, vectors: Floats, seeds: np.random.Generator, cores: int) -> Completed:
+        flat = vectors.reshape(-1, self.width)
+        self.measured = some = flat[np.linspace(0, len(flat) - 1, _MEASURED).astype(int)]
+        error = np.std(self._slabs.heights(some, self._rule, cores) - self._slabs.heights(some, FINE, cores))
+        if not error < _MOST_ERROR:
+            raise Inexact
+        how = (
+            f"with {self.integrated.variables[0].label} integrated out on {len(self._rule.z)} nodes "
+            f"(an error under {np.floor(error * 1e3 + 1) / 1e3:g} sd) and then drawn"
+        )
+        taken: Any = slice(None)
+        if self._rough:
+            logs = self._slabs.heights(flat, self._rule, cores) - self._slabs.heights(flat, self._rough, cores)
+            taken, _ = resampled(logs.reshape(cells.shape[:2]), seeds)
+            cells, vectors = cells[taken], vectors[taken]
+        start, end = self._start, self._start + self.integrated.levels
+        whole = np.empty((*cells.shape[:2], cells.shape[2] + end - start))
+        whole[:, :, :start], whole[:, :, end:] = np.split(cells, [start], axis=2)
+        keys = seeds.integers(2**62, size=len(cells))
+        for steps in (_STEPS, 4 * _STEPS):
+            walks = [(vectors[k], whole[k, :, start:end], steps, int(key)) for k, key in enumerate(keys)]
+            if max(in_parallel(lambda walk: self._slabs.draw(*walk), walks, cores)) < _MOST_UNMOVED:
+                return Completed(whole, taken, how)
+        raise Inexact
+
+
+def integrals(target: Target, modes: Sequence[Mode], cores: int) -> Iterator[tuple[Target, Mode]]:
+    """The shortest rule that is good at the probes, and then one that is good at the draws that it failed on.
+
+    Laplace's approximation to small groups can have modes that the integral has not. Only one may be left.
+    """
+    if not (found := _candidate(target)) or not (slabs := Slabs.of(target.likelihood, *found)):
+        return
+    block = found[1]
+    settled = [_settled(target, block, slabs, mode, cores) for mode in modes]
+    slabs, mode = max(settled, key=lambda pair: pair[1].peak.log_mass)
+    if not mode.peak.settled or any(rivals(target, mode, other) for _, other in settled):
+        return
+    points, aim = probes(target.through(Integral(target, block, slabs, FINE)), mode, 6), _AIM
+    for first in (True, False):
+        truth, errors = slabs.heights(points, FINE, cores), {}
+        for nodes in _NODES:
+            errors[nodes] = np.std(slabs.heights(points, hermite(nodes), cores) - truth)
+            if errors[nodes] < aim:
+                break
+        else:
+            return
+        fewest = min((count for count, error in errors.items() if error < _ROUGH), default=nodes)
+        # With no other block, NUTS needs about one gradient a draw, which is what a weight would cost.
+        saves = first and len(target.spec.blocks) > 1 and fewest <= 0.6 * nodes
+        integral = Integral(target, block, slabs, hermite(nodes), hermite(fewest) if saves else None)
+        yield target.through(integral), mode
+        points, aim = integral.measured, aim / 3
+
+
+def _candidate(target: Target) -> tuple[Part, LevelBlock] | None:
+    """The block with most levels, if it is a scalar effect of many small groups and what is left is much smaller."""
+    pairs = [(part, blocks[-1]) for part, blocks in target.blocks.items()]
+    if not pairs:
+        return None
+    part, block = max(pairs, key=lambda pair: pair[1].levels)
+    scalar = block.width == 1 and not (block.columns or block.data or block.derived)
+    alike = block.centring is Centring.PARTIAL and all(hyper.variable.dim is None for hyper in block.hypers)
+    small = block.levels >= max(_LEAST_LEVELS, len(target.likelihood.rows) / _MOST_ROWS, len(target.slots) * 0.6)
+    return (part, block) if scalar and alike and small else None
+
+
+def _at_typical_effects(target: Target, approximations: Approximations, cores: int) -> Objective:
+    """The mean of the density at two opposite points, at which every z of the other blocks is moved by 1.
+
+    Their information falls as the integrated sd rises. The density at z = 0 does not show that, and peaks too early.
+    """
+    density, step = target.density(approximations).on_threads(cores), np.zeros(len(target.slots))
+    for block in (block for blocks in target.blocks.values() for block in blocks):
+        step[target.where[block]] = np.random.default_rng(0).choice([-1, 1], len(target.where[block]))
+
+    def mean(point: Floats) -> tuple[float, Floats]:
+        ahead, behind = density(point + step), density(point - step)
+        return (ahead[0] + behind[0]) / 2, (ahead[1] + behind[1]) / 2
+
+    return mean if target.blocks else density
+
+
+def _settled(target: Target, block: LevelBlock, slabs: Slabs, mode: Mode, cores: int) -> tuple[Slabs, Mode]:
+    """The mode of the integral, which for small groups is far from Laplace's, and the nodes placed there."""
+    point, approximations = mode.peak.point.copy(), mode.approximations
+    kept, effects = np.delete(np.arange(len(point)), target.where[block]), probes(target, mode, 0)[0, slabs.positions]
+
+    def route() -> Target:
+        return target.through(Integral(target, block, slabs, hermite(7)))
+
+    mode = Mode(replace(mode.peak, point=point[kept]), approximations)
+    slabs = slabs.about(probes(route(), mode, 0)[0], effects)
+    for _ in range(6):
+        density = _at_typical_effects(route(), approximations, cores)
+        peak = summit(density, mode.peak.point, mode.peak.root)
+        gain, point[kept] = peak.height - density(mode.peak.point)[0], peak.point
+        if not np.isfinite(gain):
+            return slabs, Mode(peak, approximations)
+        if route().blocks:
+            point, approximations = reapproximated(target, approximations, point)
+        mode = Mode(replace(peak, point=point[kept]), approximations)
+        slabs = slabs.refined(probes(route(), mode, 0)[0])
+        if gain < 2:
+            break
+    return slabs, mode

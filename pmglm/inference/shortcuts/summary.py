@@ -1,0 +1,129 @@
+"""A tall table's likelihood as a quadratic in its coefficients, so that NUTS never reads most of the rows.
+
+A row whose predictors the posterior pins down closely adds very nearly a quadratic. The others are kept as they are:
+
+    summary(b) = g'(b - c) - (b - c)' H (b - c) / 2 + the kept rows' log-likelihood.
+
+One pass over all rows then gives every draw its exact weight, by which it is resampled.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmglm.arrays import Floats, Ints, Real
+from pmglm.compiler.program import Program, traced
+from pmglm.compiler.tiles import Tiles
+from pmglm.inference.coordinates.target import Target
+from pmglm.inference.density.likelihood import Likelihood
+from pmglm.inference.density.shortcut import Completed, Shortcut
+from pmglm.inference.modes.mode import Mode
+from pmglm.inference.shortcuts.probes import log_likelihood, probes
+from pmglm.inference.shortcuts.resampling import resampled
+from pmglm.numerics.cores import in_parallel
+from pmglm.terms import Hyper
+
+_MOST_COEFFICIENTS = 600
+_LEAST_SAVING = 8  # a gradient over all rows must cost this many times the summary's
+_PAIRS = 12
+_LOOSE = 0.03  # rows that are looser than this are always kept: the probes cannot see how far such a tail goes
+_SHARES = (0.0, 0.01, 0.04, 0.12, 0.25)  # of the rows, to keep
+_GOOD_SPREAD, _FAIR_SPREAD = 0.2, 0.35  # of the log weights, as an sd
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    centre: Floats
+    slope: Floats
+    information: Floats
+
+    @classmethod
+    def fitted(cls, tiles: Tiles, points: Floats, cores: int) -> tuple["Quadratic", Floats]:
+        """To these rows about the first point, and what their log-likelihood has beyond it at each other point.
+
+        H is by differences of the gradient. g makes the gradient right on average over the points, and not at c,
+        which takes three fifths of the variance out of a cubic term.
+        """
+        centre, gaps = points[0], points[1:] - points[0]
+        density = log_likelihood(tiles.stage(np.arange(len(centre) + 2), {}), 1)
+        steps = 1e-6 * np.where(gaps.any(axis=0), gaps.std(axis=0), 1.0)
+        found = list(in_parallel(density, [*points, *(centre + np.diag(steps))], cores))
+        heights, slopes = np.array([height for height, _ in found]), np.array([slope for _, slope in found])
+        information = (slopes[0] - slopes[len(points) :]) / steps[:, None]
+        quadratic = cls(centre, slopes[1 : len(points)].mean(axis=0), (information + information.T) / 2)
+        return quadratic, heights[1 : len(points)] - quadratic(points[1:])
+
+    def __call__(self, points: Floats) -> Floats:
+        gaps = points - self.centre
+        return np.vecdot(gaps, self.slope - gaps @ self.information / 2)
+
+    def __sub__(self, other: "Quadratic") -> "Quadratic":
+        return Quadratic(self.centre, self.slope - other.slope, self.information - other.information)
+
+
+def _product(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    return [], (inputs[0] - data["centre"]) * inputs[1]
+
+
+class Summary(Shortcut):
+    def __init__(self, likelihood: Likelihood, quadratic: Quadratic, kept: Tiles | None) -> None:
+        self.width, self._all, self._quadratic, self._kept = likelihood.size, likelihood.tiles, quadratic, kept
+
+    def add_to(self, program: Program, coefficients: Ints, hypers: Mapping[Hyper, Ints]) -> Ints:
+        cells, quadratic = program.gather(coefficients), self._quadratic
+        half = quadratic.information / 2
+        mean_slope = program.dense(-half, cells[:-2], quadratic.slope + half @ quadratic.centre)
+        program.map(traced(_product, None, 2, ("centre",)), [cells[:-2], mean_slope], {"centre": quadratic.centre})
+        if self._kept:
+            program.rows(self._kept.stage(cells, {}))
+        return coefficients
+
+    def completed(self, cells: Floats, vectors: Floats, seeds: np.random.Generator, cores: int) -> Completed:
+        def log_weights(points: Floats) -> Floats:
+            return (
+                self._all.heights(points) - self._quadratic(points) - (self._kept.heights(points) if self._kept else 0)
+            )
+
+        chains, draws = vectors.shape[:2]
+        batches = np.array_split(
+            vectors.reshape(-1, self.width), min(max(cores, chains * draws // 250), chains * draws)
+        )
+        logs = np.concatenate(list(in_parallel(log_weights, batches, cores)))
+        taken, efficiency = resampled(logs.reshape(chains, draws), seeds)
+        how = f"on a summary of the rows, and resampled by exact weights ({efficiency:.0%} efficient)"
+        return Completed(cells[taken], taken, how)
+
+
+def summaries(target: Target, mode: Mode, cores: int) -> Iterator[tuple[Target, Mode]]:
+    """The summary that keeps the fewest rows and has even weights at the probes; and then one that keeps more."""
+    likelihood, count = target.likelihood, len(target.likelihood.rows)
+    cost = count * (likelihood.tiles.columns.shape[1] + 20)
+    if likelihood.size > _MOST_COEFFICIENTS or cost < _LEAST_SAVING * (2 * likelihood.size**2 + 20_000):
+        return
+    points = probes(target, mode, _PAIRS)
+    looseness = _looseness(likelihood, points)
+    least = int(np.count_nonzero(~(looseness < _LOOSE)))
+    if least > _SHARES[-1] * count:
+        return
+    whole, beyond = Quadratic.fitted(likelihood.tiles, points, cores)
+    loosest, tried = np.argsort(-looseness), 0
+    sizes = sorted({max(least, int(share * count)) for share in _SHARES})
+    for size in sizes if np.isfinite(beyond).all() else ():
+        quadratic, left, kept = whole, beyond, likelihood.tiles_of(loosest[:size]) if size else None
+        if kept:
+            own, beyond_own = Quadratic.fitted(kept, points, 1)
+            quadratic, left = whole - own, beyond - beyond_own
+        if tried < 2 and left.std() < (_GOOD_SPREAD if size < _SHARES[2] * count else _FAIR_SPREAD):
+            tried += 1
+            yield target.through(Summary(likelihood, quadratic, kept)), mode
+
+
+def _looseness(likelihood: Likelihood, points: Floats) -> Floats:
+    """How far each row's predictors vary: their variance in the link's units, plus their leverage."""
+    etas, gaps, total = likelihood.etas(points[0]), points[1::2] - points[0], np.zeros(len(likelihood.rows))
+    for part in likelihood.spec.parts:
+        (x, effects), own = likelihood.matrix(part), gaps[:, likelihood.spans[part.name]].T
+        moves = x @ own[: x.shape[1]] + effects @ own[x.shape[1] :]
+        total += np.vecdot(moves, moves) / len(gaps) * (part.default.unit**-2 + likelihood.curvature(part, etas))
+    return total

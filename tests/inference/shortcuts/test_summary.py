@@ -1,0 +1,64 @@
+"""Tall tables through a quadratic summary, against quadrature and against plain NUTS."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import pmglm
+from pmglm import Prior
+from pmglm.inference.density.shortcut import Inexact
+from pmglm.inference.shortcuts import summary
+from pmglm.inference.shortcuts.resampling import resampled
+from tests.inference.agreement import assert_agrees_with_nuts, assert_follows
+
+
+@pytest.fixture(autouse=True)
+def as_if_taller(monkeypatch):
+    monkeypatch.setattr(summary, "_LEAST_SAVING", 0)
+
+
+@pytest.mark.filterwarnings("ignore:The data are separated")
+def test_a_rare_level_whose_rows_are_all_0_keeps_its_long_tail():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"rare": np.arange(3000) < 5, "o": rng.normal(0, 0.3, 3000)}).astype(float)
+    table["y"] = rng.poisson(0.1 * np.exp(table.o)) * (1 - table.rare)
+    priors = {"coefficients": Prior("Normal", mu=0, sigma=5)}
+    model = pmglm.Model("y ~ rare + offset(o)", table, "poisson", priors=priors)
+    fit = model.fit(5000, random_seed=0, progressbar=False)
+    assert "summary" in fit.diagnosis.method
+    a, b = np.linspace(-2.8, -1.9, 300), np.linspace(-30, 6, 600)
+    common, rare = np.exp(table.o).groupby(table.rare).sum()
+    logs = (table.y.sum() * a - common * np.exp(a) - a**2 / 50)[:, None] - rare * np.exp(a[:, None] + b) - b**2 / 50
+    assert_follows(fit, "Intercept", a, special.softmax(logs).sum(axis=1))
+    assert_follows(fit, "rare", b, special.softmax(logs).sum(axis=0))
+
+
+def test_groups_of_every_size_and_a_dispersion_agree_with_plain_nuts():
+    rng = np.random.default_rng(1)
+    g = np.repeat(np.arange(8), [1, 2, 20, 200, 300, 300, 400, 500])
+    table = pd.DataFrame({"g": g, "x": rng.normal(size=len(g))})
+    table["y"] = rng.gamma(4, np.exp(0.3 * table.x + rng.normal(0, 0.5, 8)[g]) / 4)
+    labels = ["Intercept", "x", "shape", "sd(1|g)", "1|g[0]", "1|g[2]", "1|g[7]"]
+    assert_agrees_with_nuts(pmglm.Model("y ~ x + (1 | g)", table, "gamma"), "summary", labels)
+
+
+def test_a_summary_whose_weights_are_uneven_is_not_kept(monkeypatch):
+    for name in ("_LOOSE", "_GOOD_SPREAD", "_FAIR_SPREAD"):
+        monkeypatch.setattr(summary, name, np.inf)
+    table = pd.DataFrame({"x": np.linspace(-1, 1, 12), "y": [0, 0, 0, 0, 0, 1, 0, 1, 1, 1, 1, 1]})
+    priors = {"coefficients": Prior("Normal", mu=0, sigma=20)}
+    fit = pmglm.Model("y ~ x", table, "bernoulli", priors=priors).fit(random_seed=0, progressbar=False)
+    assert "summary" not in fit.diagnosis.method
+
+
+def test_resampling_moves_a_normal_by_its_weights_and_keeps_the_order():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(4, 20_000))
+    taken, efficiency = resampled(0.3 * z, rng)
+    assert efficiency == pytest.approx(np.exp(-0.09), abs=0.005)
+    assert np.quantile(z[taken], [0.01, 0.5, 0.99]) == pytest.approx(stats.norm(0.3).ppf([0.01, 0.5, 0.99]), abs=0.06)
+    assert (np.diff(taken[1]) >= 0).all()
+    for bad in (z, np.where(z == z.max(), 3.0, 0.0), np.where(z == z.max(), np.nan, 0.0)):
+        with pytest.raises(Inexact):
+            resampled(bad, rng)
