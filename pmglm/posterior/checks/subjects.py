@@ -95,6 +95,8 @@ def _formula(observations: Observations, part: Part, parts: tuple[int, ...]) -> 
             alone[span.variables[0]] += span.columns
     columns = []
     for name, own in alone.items():
+        if name in spec.tensors:  # it differs from draw to draw
+            continue
         series, entered = spec.design.table[name], rows.x[:, own[0]] if len(own) == 1 else None
         columns.append(Column.of(series, observations.positions, entered))
     groupings: dict[str, Grouping] = {}
