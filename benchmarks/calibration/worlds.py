@@ -180,6 +180,16 @@ def crossed_groups(w):
     return w.eta + a[w.data.g] + b[w.data.h] + w.rng.logistic(size=w.rows) > 0
 
 
+def many_groups(w, other):
+    """150 groups of one to three rows, and fewer of another kind, as a predictor without noise."""
+    w.data["g"], w.data["h"] = np.resize(np.arange(150), w.rows), w.rng.permutation(w.rows) % other
+    w.formula, w.priors["sd(1|g)"] = "y ~ x + (1 | g) + (1 | h)", Prior("HalfNormal", sigma=1.5)
+    w.truth["sd(1|g)"] = abs(w.rng.normal(0, 1.5))
+    a, b = w.rng.normal(0, w.truth["sd(1|g)"], 150), w.rng.normal(0, w("sd(1|h)"), other)
+    w.truth |= {"1|g[0]": a[0], "1|g[149]": a[149], "1|h[0]": b[0]}
+    return w.eta + a[w.data.g] + b[w.data.h]
+
+
 def fixed_parameters(w):
     w.formula, w.data["g"] = "y ~ x + log(n) + (1 | g)", np.arange(w.rows) % 12
     w.priors |= {"m": 3, "sd(1|g)": 0.5, "log(n)": 1}
@@ -212,6 +222,9 @@ WORLDS = {
     "formula for pi, offset": world("zero_inflated_poisson", formula_for_pi),
     "correlated groups": world("gaussian", correlated_groups),
     "crossed groups, binary": world("bernoulli", crossed_groups, rows=120),
+    "effects integrated out": world("gaussian", lambda w: w.rng.normal(many_groups(w, 20), w("sigma")), rows=310),
+    "effects by quadrature": world("bernoulli", lambda w: many_groups(w, 6) > w.rng.logistic(size=w.rows), rows=310),
+    "a summary of the rows": world("poisson", rows=10_000),
     "fixed parameters": world("negative_binomial", fixed_parameters),
     "more columns than rows": world("gaussian", many_columns, rows=15),
     "horseshoe": world("gaussian", functools.partial(many_columns, shrunk=True), rows=40),

@@ -27,7 +27,9 @@ class Mixing:
     Ranking thousands of group effects would take longer than drawing them. So one pass picks out those that mix worst.
     """
 
-    def __init__(self, variables: Sequence[Floats], judged: Ints, table: Floats | None = None, cores: int | None = None):
+    def __init__(
+        self, variables: Sequence[Floats], judged: Ints, table: Floats | None = None, cores: int | None = None
+    ):
         """Each variable is chains x draws x elements. `table` holds the statistics of the judged, if they are known."""
         self._variables, self._cores, self.judged = variables, cores, judged
         self._ends = np.cumsum([draws.shape[2] for draws in variables])
@@ -41,7 +43,9 @@ class Mixing:
         always = np.repeat(summarised, [draws.shape[2] for draws in variables])
         others = np.flatnonzero(~always)
         if len(others) > _MOST_JUDGED:
-            slowness = [_slowness(draws, cores) for draws, shown in zip(variables, summarised, strict=True) if not shown]
+            slowness = [
+                _slowness(draws, cores) for draws, shown in zip(variables, summarised, strict=True) if not shown
+            ]
             others = others[np.argpartition(-np.concatenate(slowness), _MOST_JUDGED)[:_MOST_JUDGED]]
         return cls(variables, np.union1d(np.flatnonzero(always), others), cores=cores)
 
@@ -51,7 +55,9 @@ class Mixing:
         wanted = wanted[~self._known[wanted]]
         for start in range(0, len(wanted), 512):
             some = wanted[start : start + 512]
-            pieces = zip(self._variables, np.split(some, np.searchsorted(some, self._ends[:-1])), self._ends, strict=True)
+            pieces = zip(
+                self._variables, np.split(some, np.searchsorted(some, self._ends[:-1])), self._ends, strict=True
+            )
             draws = np.concatenate([draws[:, :, own - end] for draws, own, end in pieces], axis=2)
             self._table[:, some], self._known[some] = mixing(draws, self._cores), True
         return self._table[:, positions]

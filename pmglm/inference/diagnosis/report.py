@@ -83,8 +83,8 @@ class Diagnosis:
             )
         if (worst := self._worst(self.judged_ess, LEAST_ESS)) is not None:
             found.append(
-                f"There are too few effective draws of {worst} for reliable intervals ({np.min(self.judged_ess):.0f} at "
-                f"worst; aim for {LEAST_ESS}). Ask for more with draws=."
+                f"There are too few effective draws of {worst} for reliable intervals ({np.min(self.judged_ess):.0f} "
+                f"at worst; aim for {LEAST_ESS}). Ask for more with draws=."
             )
         return (*found, *self.remarks)
 
@@ -96,7 +96,8 @@ class Diagnosis:
     def __repr__(self) -> str:
         figures = (
             f"{self.chains} chain{'s' * (self.chains > 1)} of {self.draws:,} draws by {self.method}. Largest R-hat "
-            f"{self._largest_r_hat:.3f}, least ESS {np.min(self.judged_ess):,.0f}, {self.divergences or 'no'} divergences."
+            f"{self._largest_r_hat:.3f}, least ESS {np.min(self.judged_ess):,.0f}, "
+            f"{self.divergences or 'no'} divergences."
         )
         return "\n".join([figures, *(f"Warning: {problem}" for problem in self.problems)])
 

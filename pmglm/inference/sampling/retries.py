@@ -86,5 +86,6 @@ def is_good_enough(diagnosis: Diagnosis, least_share: float = 0.0) -> bool:
         return not diagnosis.divergences
     enough = max(min(LEAST_ESS, total / 8), least_share * total)
     return bool(
-        diagnosis.judged_ess.min() >= enough and diagnosis.judged_r_hat.max() < max(MOST_R_HAT, 1 + 10 / diagnosis.draws)
+        diagnosis.judged_ess.min() >= enough
+        and diagnosis.judged_r_hat.max() < max(MOST_R_HAT, 1 + 10 / diagnosis.draws)
     )

@@ -1,0 +1,67 @@
+"""The model as cross-products, after which no row is read again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from pmglm.arrays import Floats
+from pmglm.geometry.curvature import coefficient_root
+from pmglm.spec import Spec
+from pmglm.terms import Block
+
+
+@dataclass(frozen=True, eq=False)
+class CrossProducts:
+    """Of Z, the looked-up effects' columns, and of B = [X root, y - offset - X centre], under the rows' weights.
+
+    The coefficients are `centre + root @ g`. That keeps B well conditioned, and its last column small.
+    """
+
+    places: dict[Block, range]  # of each block among Z's columns: effect by effect, and within that by level
+    effects: sparse.csr_array  # Z'Z
+    edge: Floats  # B'Z
+    corner: Floats  # B'B
+    prior: Floats  # the coefficients' log prior is -[g, -1]' prior [g, -1] / 2
+    centre: Floats
+    root: Floats
+
+    @classmethod
+    def of(cls, spec: Spec) -> "CrossProducts":
+        part, weights = spec.parts[0], spec.weights
+        rows, count = part.predictor(spec.rows), len(part.labels)
+        y = spec.data["y"] if rows.offset is None else spec.data["y"] - rows.offset
+        own, root = [j for j, prior in enumerate(part.priors) if prior is not None], np.eye(count)
+        if own:
+            root[np.ix_(own, own)] = coefficient_root(part, own, rows.x[:, own], weights / part.default.unit**2)
+        x = rows.x @ root
+        fitted = np.isin(np.arange(count), own) * ((weights * y) @ x) / part.default.unit**2
+        border = np.column_stack([x, y - x @ fitted])
+        places, z = _effects(spec)
+        weighted = z.T.multiply(weights).tocsr()
+        centre = root @ fitted
+        # The quantities that follow the priors independently, at the centre and at one step along each axis of g
+        quantities = spec.under_priors(part, lambda _: np.column_stack([centre[:, None] + root, centre]))
+        means, sds = np.array([_normal(prior) for prior in part.priors]).reshape(-1, 2).T
+        residuals = np.column_stack([quantities[:, :-1] - quantities[:, -1:], means - quantities[:, -1]]) / sds[:, None]
+        corner = border.T @ (border * weights[:, None])
+        return cls(places, weighted @ z, (weighted @ border).T, corner, residuals.T @ residuals, centre, root)
+
+
+def _normal(prior: object) -> tuple[float, float]:
+    """The mean and sd. A flat prior, and a penalised column's, add nothing here."""
+    values = getattr(prior, "values", {})
+    return values.get("mu", 0.0), values.get("sigma", np.inf)
+
+
+def _effects(spec: Spec) -> tuple[dict[Block, range], sparse.csr_array]:
+    """The blocks' places, largest first, and Z."""
+    places, codes, values, start = {}, [], [], 0
+    for _, block, _, rows in sorted(spec.looked_up(), key=lambda found: -found[1].levels):
+        places[block] = range(start, start + block.levels * block.width)
+        codes += [start + k * block.levels + rows.codes for k in range(block.width)]
+        values += [rows.x[:, effect] for effect in block.effects]
+        start = places[block].stop
+    starts = np.arange(len(spec.rows) + 1) * len(codes)
+    entries = np.column_stack(values).ravel(), np.column_stack(codes).ravel(), starts
+    return places, sparse.csr_array(entries, (len(spec.rows), start))

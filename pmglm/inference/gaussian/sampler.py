@@ -1,0 +1,254 @@
+"""Chains that take each turn in order: its scales with its effects integrated out, and then those effects."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from pmglm.arrays import Floats
+from pmglm.inference.diagnosis.report import Run, by_variable
+from pmglm.inference.gaussian.products import CrossProducts
+from pmglm.inference.gaussian.proposals import Proposal
+from pmglm.inference.gaussian.scales import Scales
+from pmglm.inference.gaussian.turns import Solver, Turn, plan_turns
+from pmglm.inference.modes.climb import Objective, Peak, climb, summit
+from pmglm.inference.sampling.options import Options
+from pmglm.inference.sampling.progress import Progress
+from pmglm.inference.sampling.retries import Trace, until_sound
+from pmglm.inference.sampling.settings import Setting
+from pmglm.links import IDENTITY
+from pmglm.numerics.cores import in_parallel, serial_blas
+from pmglm.priors import Fixed, Prior
+from pmglm.spec import Spec
+from pmglm.terms import LevelBlock
+from pmglm.terms.blocks import Centring
+
+_LEAST_EFFECTS = 100  # with fewer, NUTS is as quick
+_MOST_COLUMNS = 200
+_MOST_STILL = 0.36  # the share of sweeps in which a turn may fail to move
+_WARM_UP = (20, 30, 50)  # sweeps, after each of which the proposals are fitted to the draws
+_SWEEPS_AT_ONCE = 125  # between looks at the progress bar and at Ctrl-C
+_NEGLIGIBLE = 9.0  # a second peak that is lower by this much holds no mass
+_METHOD = Setting("Gibbs sampling, with the effects integrated out for the scales", 0, 0.0)
+
+
+def suits(spec: Spec) -> bool:
+    """Whether the model is normal and linear, given a few scales."""
+    main, *others = spec.parts
+    blocks = [block for block in spec.blocks if isinstance(block, LevelBlock) and block.centring is Centring.PARTIAL]
+    return (
+        spec.family.least_squares
+        and main.parameter.link == IDENTITY
+        and all(part.constant for part in others)
+        and not spec.fixed
+        and not any(isinstance(hyper.prior, Fixed) for block in blocks for hyper in block.hypers)
+        and len(blocks) == len(spec.blocks)
+        and not any(hyper.variable.dim for block in blocks for hyper in block.hypers)
+        and not any(np.ndim(column) for block in blocks for column in block.data.values())
+        and all(
+            isinstance(p, Prior) and p.common and p.name in ("Normal", "Flat") for p in main.priors if p is not None
+        )
+        and sum(block.levels * block.width for _, block, _, _ in spec.looked_up()) >= _LEAST_EFFECTS
+        and len(main.labels) <= _MOST_COLUMNS
+        and bool(spec.weights.any())
+    )
+
+
+@serial_blas()
+@np.errstate(all="ignore")
+def sample_gaussian(spec: Spec, options: Options) -> Run | None:
+    """None if the scales may have a second mode, or the rows are fitted too closely for cross-products' digits."""
+    products = CrossProducts.of(spec)
+    scales = Scales(spec, [block for block in spec.blocks if isinstance(block, LevelBlock)])
+    turns = plan_turns(spec, products, scales)
+    first, *seeds = np.random.default_rng(options.seed).spawn(1 + options.chains)
+    pilot = _Chain(turns, scales.start.copy(), np.zeros(products.effects.shape[0]), first)
+    proposals = pilot.climb()
+    if proposals is None or products.corner[-1, -1] > 1e12 * pilot.solvers[0].reported[1]:
+        return None
+    chains = [_Chain(turns, pilot.dispersed(proposals, rng), pilot.effects.copy(), rng) for rng in seeds]
+    sampler = _Sampler(spec, chains, proposals, options.cores)
+    with Progress(options.progressbar) as progress:
+        sampler.warm_up()
+        trace, diagnosis = until_sound(spec, partial(sampler.run, progress), [_METHOD] * 2, options, progress)
+    return Run(by_variable(spec, trace.cells), trace.statistics, diagnosis)
+
+
+def _offers(proposal: Proposal, rng: np.random.Generator) -> Iterator[tuple[Floats, float, float]]:
+    """Draws without end, each with its log density and a standard exponential number."""
+    while True:
+        x = proposal.draw(256, rng)
+        yield from zip(x, proposal.log_density(x).tolist(), rng.standard_exponential(len(x)).tolist(), strict=True)
+
+
+class _Chain:
+    def __init__(self, turns: Sequence[Turn], point: Floats, effects: Floats, rng: np.random.Generator) -> None:
+        self.solvers, self.point, self.effects = [Solver(turn) for turn in turns], point, effects
+        self.rng = np.random.Generator(np.random.SFC64(rng.integers(2**63)))  # the quickest of NumPy's
+        self._normals = [np.empty(turn.size) for turn in turns]
+        self.accepted = [0.0] * len(turns)  # each turn adds the share of its steps that it accepted
+
+    @property
+    def coefficients(self) -> Floats:
+        """g: see `CrossProducts`."""
+        return self._normals[-1][len(self.solvers[-1].turn.own) :]
+
+    def _moved_to(self, solver: Solver, values: Floats) -> float:
+        self.point[solver.turn.moved] = values
+        return solver.log_density(self.point)
+
+    def _draw(self, solver: Solver, normals: Floats) -> None:
+        solver.draw(self.rng.standard_normal(out=normals))
+        self.effects[solver.turn.own] = normals[: len(solver.turn.own)]
+
+    def sweeps(self, proposals: Sequence[Proposal], tries: Sequence[int]) -> Iterator[None]:
+        """One of each turn, without end. Each turn makes this many Metropolis-Hastings steps."""
+        steps = [self._steps(*arguments) for arguments in zip(range(len(tries)), proposals, tries, strict=True)]
+        while True:
+            for step in steps:
+                next(step)
+            yield
+
+    def _steps(self, k: int, proposal: Proposal, tries: int) -> Iterator[None]:
+        solver, offers, height = self.solvers[k], _offers(proposal, self.rng), None
+        values = self.point[solver.turn.moved]
+        (offered,) = proposal.log_density(values[None])
+        while True:
+            if len(self.solvers) > 1 or height is None:
+                solver.given(self.effects)
+                height = solver.log_density(self.point)
+                solver.keep()
+            for trial, trial_offered, exponential in itertools.islice(offers, tries):
+                trial_height = self._moved_to(solver, trial)
+                if trial_height - trial_offered > height - offered - exponential:
+                    values, height, offered = trial, trial_height, trial_offered
+                    solver.keep()
+                    self.accepted[k] += 1 / tries
+            self.point[solver.turn.moved] = values
+            self._draw(solver, self._normals[k])
+            yield
+
+    # ---- before sampling
+
+    def climb(self) -> list[Proposal] | None:
+        """Take each turn's scales to their mode, given a draw of the other effects. None if one has two."""
+        peaks: list[Peak] = []
+        for _ in range(1 if len(self.solvers) == 1 else 3):
+            before, peaks = peaks, []
+            for k, (solver, normals) in enumerate(zip(self.solvers, self._normals, strict=True)):
+                solver.given(self.effects)
+                start = self.point[solver.turn.moved]
+                root = before[k].root if before else 0.05 * np.eye(len(start))
+                objective = self._objective(solver)
+                start = climb(objective, start, root, 0.1, strides=np.full(len(start), 1.5)).point
+                peaks.append(summit(objective, start, root))
+                if not np.isfinite(self._moved_to(solver, peaks[-1].point)):
+                    return None
+                solver.keep()
+                self._draw(solver, normals)
+        for solver, peak in zip(self.solvers, peaks, strict=True):
+            solver.given(self.effects)
+            if not peak.settled or self._has_rival(solver, peak):
+                return None
+        return [Proposal.around(peak.point, peak.root) for peak in peaks]
+
+    def _objective(self, solver: Solver) -> Objective:
+        """With a gradient by forward differences, which is good enough to place the proposals."""
+
+        def objective(values: Floats) -> tuple[float, Floats]:
+            ahead = np.array([self._moved_to(solver, values + step) for step in 1e-4 * np.eye(len(values))])
+            height = self._moved_to(solver, values)
+            return height if np.isfinite(ahead).all() else -np.inf, (ahead - height) / 1e-4
+
+        return objective
+
+    def _has_rival(self, solver: Solver, peak: Peak) -> bool:
+        """Whether a climb from far along any scale ends somewhere else that may hold mass."""
+        objective, moved, scales = self._objective(solver), solver.turn.moved, solver.turn.scales
+        whiten, strides = np.linalg.inv(peak.root), np.full(len(moved), 0.7)  # a longer one could leap over a mode
+        height = self._moved_to(solver, peak.point)
+
+        def is_home(values: Floats) -> bool:
+            return bool(np.linalg.norm(whiten @ (values - peak.point)) < 4)
+
+        found = False
+        for k in np.flatnonzero(scales.logs[moved]):
+            for far in (peak.point[k] - 3, max(peak.point[k] + 1.5, scales.start[moved[k]] + 2)):
+                start = np.where(np.arange(len(moved)) == k, far, peak.point)
+                end = climb(objective, start, peak.root, 1e-4, 60, strides, until=is_home)
+                found |= end.height > height - _NEGLIGIBLE and not is_home(end.point)
+        self._moved_to(solver, peak.point)
+        return found
+
+    def dispersed(self, proposals: Sequence[Proposal], rng: np.random.Generator) -> Floats:
+        """A point spread wider than the posterior, so that R-hat can tell."""
+        point = self.point.copy()
+        for solver, own in zip(self.solvers, proposals, strict=True):
+            point[solver.turn.moved] += np.clip(1.5 * own.root @ rng.standard_normal(len(own.root)), -1, 1)
+        return point
+
+
+class _Sampler:
+    def __init__(self, spec: Spec, chains: list[_Chain], proposals: list[Proposal], cores: int) -> None:
+        self.spec, self.chains, self.proposals, self.cores = spec, chains, proposals, cores
+        self.turns = [solver.turn for solver in chains[0].solvers]
+        self.tries = [2] * len(self.turns)
+
+    def warm_up(self) -> None:
+        """Fit the proposals to the draws, and choose how many steps give a turn a good chance of moving."""
+
+        def points(count: int, chain: _Chain) -> Floats:
+            chain.accepted = [0.0] * len(self.turns)
+            sweeps = itertools.islice(chain.sweeps(self.proposals, self.tries), count)
+            return np.array([chain.point.copy() for _ in sweeps])[count // 5 :]
+
+        for count in _WARM_UP:
+            drawn = np.concatenate(list(in_parallel(partial(points, count), self.chains, self.cores)))
+            self.proposals = [
+                own.refitted(drawn[:, turn.moved]) for own, turn in zip(self.proposals, self.turns, strict=True)
+            ]
+            refused = 1 - np.mean([chain.accepted for chain in self.chains], axis=0) / count
+            self.tries = (
+                np.clip(np.ceil(np.log(_MOST_STILL) / np.log(refused.clip(0.01, 0.99))), 1, 6).astype(int).tolist()
+            )
+
+    def run(self, progress: Progress, setting: Setting, draws: int) -> Trace:
+        """Each chain goes on from where it was."""
+        spec, products, scales = self.spec, self.turns[0].products, self.turns[0].scales
+        shape = len(self.chains), draws
+        cells = np.empty((*shape, len(spec.labels)))
+        sweeps = [
+            itertools.islice(c.sweeps(self.proposals, self.tries), setting.thin - 1, None, setting.thin)
+            for c in self.chains
+        ]
+        values = by_variable(spec, cells)
+        reported, g = np.empty((*shape, scales.density.reported)), np.empty((*shape, len(products.centre)))
+        copies = [
+            (values[variable.name], slice(place.start + k * block.levels, place.start + (k + 1) * block.levels))
+            for block, place in products.places.items()
+            for k, variable in enumerate(block.variables)
+        ]
+
+        def advance(some: range, number: int) -> None:
+            chain = self.chains[number]
+            for draw in some:
+                next(sweeps[number])
+                reported[number, draw], g[number, draw] = chain.solvers[-1].reported, chain.coefficients
+                for kept, place in copies:
+                    kept[number, draw] = chain.effects[place]
+
+        at_once = max(_SWEEPS_AT_ONCE // setting.thin, 1)
+        for start in range(0, draws, at_once):
+            list(in_parallel(partial(advance, range(draws)[start : start + at_once]), range(shape[0]), self.cores))
+            progress.update(min((start + at_once) / draws, 1.0), force=start + at_once >= draws)
+        for k, variable in enumerate(scales.variables, scales.count):
+            values[variable.name][:] = reported[:, :, k]
+        main, coefficients = spec.parts[0], products.centre + g @ products.root.T
+        if main.shown:
+            values[main.variable.name][:] = coefficients[:, :, list(main.shown)]
+        for block in spec.blocks:
+            if block.columns:
+                values[block.variables[0].name][:] = coefficients[:, :, list(block.columns)]
+        never, steps = np.zeros(shape, bool), np.full(shape, sum(self.tries) * setting.thin)
+        return Trace(cells, {"diverging": never, "reached_max_treedepth": never.copy(), "n_steps": steps}, {})

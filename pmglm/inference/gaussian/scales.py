@@ -1,0 +1,77 @@
+"""The scales: sigma and the blocks' hyperparameters, in free coordinates, with their priors."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pmglm.arrays import Ints, Real
+from pmglm.compiler.program import Program, traced
+from pmglm.inference.density.stages import Freed, add_priors
+from pmglm.links import LOG
+from pmglm.numerics import ops
+from pmglm.priors import Prior
+from pmglm.spec import Spec
+from pmglm.terms import Block, Hyper, LevelBlock
+
+
+class Scales:
+    """`density` is their log prior, plus the log of each block's normalising constant.
+
+    It reports the *weights* and then the `variables`. The weights are 0, sigma^2, and for each block the lower
+    triangle of sigma^2 times a level's prior precision.
+    """
+
+    def __init__(self, spec: Spec, blocks: Sequence[LevelBlock]) -> None:
+        noise = spec.parts[1]
+        assert noise.priors[0] is not None
+        sigma = Hyper(noise.variable, noise.priors[0], float(np.exp(noise.default.centre)) / 2)
+        hypers = [sigma, *(hyper for block in blocks for hyper in block.hypers)]
+        self.places = {hyper: k for k, hyper in enumerate(hypers)}
+        self.logs = np.array([hyper.link == LOG for hyper in hypers])
+        program, cells, starts = Program(len(hypers)), {}, []
+        for hyper, k in self.places.items():
+            assert isinstance(hyper.prior, Prior)
+            freed = Freed.under(hyper.link, hyper.prior)
+            starts.append(freed.start(float(hyper.link.forward(hyper.start)), 0.5))
+            cells[hyper] = freed.add_to(program, np.array([k]))[1]
+        self.start = np.array(starts)
+        add_priors(program, [(hyper.prior, cell) for hyper, cell in cells.items()])
+        reported = {hyper.variable.name: cell for hyper, cell in cells.items()}
+        weights = [
+            program.combine(cells[sigma], np.zeros(1)),
+            program.map(traced(_square, None, 1), [cells[sigma]], {})[0],
+        ]
+        self.weights: dict[Block, Ints] = {}  # each block's, as a symmetric matrix of places among the weights
+        for block in blocks:
+            inputs, data = (
+                [cells[sigma], *(cells[hyper] for hyper in block.hypers)],
+                {**block.data, "levels": block.levels},
+            )
+            outputs = program.map(traced(_precision, type(block), len(inputs), tuple(data)), inputs, data)
+            lower, places = np.tril_indices(block.width), np.zeros((block.width, block.width), int)
+            places[lower] = places.T[lower] = len(weights) + np.arange(len(lower[0]))
+            self.weights[block] = places
+            weights += list(outputs[: len(lower[0])])
+            reported |= {
+                variable.name: cell for variable, cell in zip(block.derived, outputs[len(lower[0]) :], strict=True)
+            }
+        self.count = len(weights)
+        self.variables = [variable for variable in spec.variables if variable.name in reported]
+        self.density = program.finish(np.concatenate([*weights, *(reported[v.name] for v in self.variables)]))
+
+
+def _square(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    return [inputs[0] ** 2], 0.0
+
+
+def _precision(kind: type[LevelBlock], inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    """sigma^2 (LL')^-1 = M'M, where M = sigma L^-1 comes by forward substitution."""
+    sigma, *hypers = inputs
+    factor, inverse = kind.factor(hypers, data), list[list[Real]]()
+    for i, row in enumerate(factor):
+        inverse.append(
+            [-sum(row[k] * inverse[k][j] for k in range(j, i)) / row[i] for j in range(i)] + [sigma / row[i]]
+        )
+    span = range(len(factor))
+    entries = [sum(inverse[k][i] * inverse[k][j] for k in span[i:]) for i in span for j in range(i + 1)]
+    return [*entries, *kind.derive(hypers, data)], -data["levels"] * sum(ops.log(factor[i][i]) for i in span)
