@@ -13,7 +13,7 @@ from pmglm.plots import residuals as residual_plots
 from pmglm.posterior.checks import residuals
 from pmglm.posterior.checks.observations import Observations, few_draws
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.labels import row_values
+from pmglm.posterior.labels import fitted_column, row_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ def plot_residuals(
         label = responses.per_unit(f"Fitted {what} of {spec.rows.response.name}", spec.data)
         x = pd.Series(residuals.fitted(posterior), name=label)
     else:
-        x = row_values(spec, by, "by")
+        x = fitted_column(spec, by, "by") if isinstance(by, str) else row_values(spec, by, "by")
     positions = Observations.of(posterior, draws).positions
     values = _residuals(posterior, kind, draws, positions)
     return residual_plots.plot(values, x.iloc[positions], kind, posterior.rng("points"), ax)

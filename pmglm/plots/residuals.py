@@ -27,10 +27,13 @@ def plot(
         raise PmglmError("ax must be a pair of axes, as from plt.subplots(1, 2).")
     if not (known := np.isfinite(residuals)).any():
         raise PmglmError(f"No row has a {kind} residual. Use kind='quantile'.")
+    missing = (x.isna() | x.isin([np.inf, -np.inf])).to_numpy()
+    if not (placed := known & ~missing).any():
+        raise PmglmError(f"{x.name!r} has no value on any row with a residual. Choose another column.")
     left, right = style.panels(1, 2, (10, 4)) if ax is None else ax
     _quantiles(left, np.sort(residuals[known]), standard=kind == "quantile")
-    _against(right, x[known], residuals[known], rng)
-    right.set_xlabel(style.plain(x.name))
+    _against(right, x[placed], residuals[placed], rng)
+    right.set_xlabel(style.plain(x.name) + f" (missing for {missing.sum():,}, not drawn)" * bool(missing.any()))
     for panel in (left, right):
         panel.set_ylabel(f"{kind.capitalize()} residual")
         style.legend(panel, place="upper left" if panel is left else "top")

@@ -145,3 +145,15 @@ def test_each_failing_check_has_a_picture():
     centres, heights = next(ax for ax in panels if "curve in" in ax.get_title()).lines[0].get_xydata().T
     assert np.polyfit(centres, heights, 2)[0] == pytest.approx(1, abs=0.25)
     assert fitted("z ~ 1", data, draws=100).plot_check()[0].texts[0].get_text() == "No check fails."
+
+
+def test_residuals_against_a_column_with_gaps_leave_those_rows_out():
+    rng = np.random.default_rng(0)
+    data = {"y": rng.normal(size=50), "z": np.r_[np.full(8, np.nan), rng.normal(size=42)], "none": np.full(50, np.nan)}
+    fit = fitted("y ~ 1", data, draws=100)
+    left, right = fit.plot_residuals(by="z")
+    assert len(left.lines[-1].get_xdata()) == 50
+    np.testing.assert_array_equal(right.lines[0].get_xydata(), np.c_[data["z"], fit.residuals()][8:])
+    assert right.get_xlabel() == "z (missing for 8, not drawn)"
+    with pytest.raises(PmglmError, match="'none' has no value"):
+        fit.plot_residuals(by="none")
