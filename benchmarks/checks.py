@@ -92,12 +92,19 @@ RIGHT = {family: right(family) for family in RESPONSES} | {
     "bernoulli, 45 predictors": right("bernoulli", " + ".join([TERMS, *NOISE])),
     "gaussian, groups of 2 or 3": right("gaussian", f"{TERMS} + (1|home)", lambda d, r: by_level(d.home, r)),
     "bernoulli, groups of 2 or 3": right("bernoulli", f"{TERMS} + (1|home)", lambda d, r: 1.5 * by_level(d.home, r)),
+    "poisson, groups of 2 or 3": right("poisson", f"{TERMS} + (1|home)", lambda d, r: 0.7 * by_level(d.home, r)),
     "gaussian, a smooth": right(
         "gaussian", "s(age) + income + treated", lambda d, r: np.sin(2 * d.age) - 0.2 * (d.region == "s")
     ),
 }
 WRONG_FAMILY = {
     "poisson for negative binomial": ("poisson", TERMS, plus("negative_binomial"), {}),
+    "poisson for zero-inflated": (
+        "poisson",
+        TERMS,
+        lambda eta, d, r: {"y": r.poisson(np.exp(eta + 1)) * r.binomial(1, 0.7, ROWS)},
+        {},
+    ),
     "gaussian for Student-t": ("gaussian", TERMS, lambda eta, d, r: {"y": eta + r.standard_t(3, ROWS)}, {}),
 }
 WRONG = [

@@ -127,24 +127,25 @@ class Serial(Alternative):
 
     cells: Ints  # each observation's series and time, numbered in that order
     series: Ints  # of each cell
-    sign: float  # of the correlation
+    weights: tuple[float, ...]  # of the products at lags 1, 2 and so on, in proportion to the correlations sought
 
     def neighbours(self, lag: int = 1) -> Ints:
         """The cells that have another of their series this many places on."""
         return np.flatnonzero(self.series[lag:] == self.series[:-lag])
 
     def evidence(self, working: Working) -> Evidence | None:
-        cells, first = _indicators(self.cells), self.neighbours()
+        cells = _indicators(self.cells)
         products, sizes, whole = np.zeros((1, 1)), np.zeros(1), 0.0
         for k in self.parts:
-            sums = cells @ _beside_probes(working, k)
-            products = products + sums[first].T @ sums[first + 1]
-            sizes = sizes + ((sums[first] * sums[first + 1]) ** 2).sum(axis=0)
-            information = cells @ working.information[k, k]
-            whole += information[first] @ information[first + 1]
+            sums, information = cells @ _beside_probes(working, k), cells @ working.information[k, k]
+            for lag, weight in enumerate(self.weights, 1):
+                first = self.neighbours(lag)
+                earlier, later = weight * sums[first], sums[first + lag]
+                products, sizes = products + earlier.T @ later, sizes + ((earlier * later) ** 2).sum(axis=0)
+                whole += weight**2 * information[first] @ information[first + lag]
         if sizes[1:].mean() <= _NEW**2 * whole:
             return None
-        return _quadratic(self.sign * (products + products.T) / 2, sizes)
+        return _quadratic((products + products.T) / 2, sizes)
 
     def added_to(self, working: Working) -> Working:
         """An effect for each run of times stands in for the process."""

@@ -12,6 +12,7 @@ from pmglm.errors import warn
 from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.posterior.draws import Batch, Posterior
+from pmglm.spec import Part
 
 MOST_OBSERVATIONS = 250_000
 """Weights that add up to more than this, and to more than 3 a row, are checked on a random sample."""
@@ -54,6 +55,10 @@ class Observations:
     @property
     def family(self) -> Family:
         return self.posterior.spec.family
+
+    def place(self, part: Part) -> int:
+        """That of a part's parameter among the family's."""
+        return [parameter.name for parameter in self.family.parameters].index(part.parameter.name)
 
     @property
     def censored(self) -> bool:

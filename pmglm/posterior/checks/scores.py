@@ -39,7 +39,8 @@ def of_likelihood(observations: Observations) -> Working:
         information[1:] = information[1:].mean(axis=2, keepdims=True)
     matrices = {part.formula: part.predictor(observations.rows).x for part in spec.parts}
     bases = {formula: np.linalg.qr(x)[0] for formula, x in matrices.items()}
-    columns = tuple(bases[part.formula] for part in spec.parts)
+    fitted = {observations.place(part): bases[part.formula] for part in spec.parts}
+    columns = tuple(fitted.get(k, np.ones((len(observations), 1))) for k in range(len(scores)))
     return Working(scores, information, columns, tuple(_effects(observations)), observations.posterior.seed)
 
 
@@ -99,4 +100,4 @@ def _effects(observations: Observations) -> Iterator[Effects]:
             root = np.linalg.cholesky(np.mean(roots @ roots.transpose(0, 2, 1), axis=0))
         x = rows.x[observations.positions][:, block.effects] @ root
         fitted = np.linalg.solve(root, draws.mean(axis=2)).T
-        yield Effects.of(spec.parts.index(part), rows.codes[observations.positions], x, fitted)
+        yield Effects.of(observations.place(part), rows.codes[observations.positions], x, fitted)

@@ -56,7 +56,7 @@ class _Mended:
 
     inquiry: Inquiry
     likelihood: Working
-    shifts: dict[int, Floats] = field(default_factory=dict)  # what those add to each main predictor
+    shifts: dict[int, Floats] = field(default_factory=dict)  # what those add to the predictors that they are in
     faults: tuple[Suspect, ...] = ()
     _features: dict[features.Feature, tuple[Working, ...]] = field(default_factory=dict, init=False)
 
@@ -87,12 +87,11 @@ class _Mended:
         )
 
     def with_fault(self, fault: Suspect) -> "_Mended":
-        likelihood, shifts, main = self.likelihood, self.shifts, self.inquiry.formulas[0].parts
+        likelihood, shifts = self.likelihood, self.shifts
         if fault.feature is None:
             likelihood = fault.alternative.added_to(likelihood)
-            if fault.alternative.parts == main:
-                shifts = {k: likelihood.step[k] for k in main}
-                likelihood = scores.rescored(likelihood, self.inquiry.observations, shifts)
+            shifts = {k: likelihood.step[k] for k in (*shifts, *fault.alternative.parts)}
+            likelihood = scores.rescored(likelihood, self.inquiry.observations, shifts)
         return _Mended(self.inquiry, likelihood, shifts, (*self.faults, fault))
 
 
@@ -149,8 +148,8 @@ def _likeliest(failing: Sequence[Finding]) -> Finding:
 def _retried(finding: Finding, model: _Mended, fault: Finding) -> Finding:
     """A mended model is only an approximation, so it may clear a suspect but adds nothing against one."""
     suspect = finding.suspect
-    if suspect.feature and suspect.column == fault.suspect.column:  # its spread and its zeros are hard to tell apart
-        return finding
+    if suspect.feature and fault.suspect.feature and suspect.column == fault.suspect.column:
+        return finding  # with no parameter for them, a column's zeros are hard to tell from its spread
     guarded, plain = model.evidence(suspect) or (0.0, 0.0)
     evidence = Evidence(min(guarded, finding.evidence.guarded), plain)
     return replace(finding, evidence=evidence, residuals=model.residuals(suspect))

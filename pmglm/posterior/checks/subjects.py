@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.formula.factors import quoted
+from pmglm.formula.matrices import Span
 from pmglm.posterior.checks.observations import Observations
 from pmglm.spec import Part
 
@@ -23,18 +24,24 @@ class Column:
     values: np.ndarray  # numbers, or codes into `levels`
     levels: tuple[str, ...] = ()
     entered: Floats | None = None  # the numbers as the formula has them, such as their logs
+    term: str | None = None  # the formula's one term in it alone, such as "log(x)" or "C(x)"
 
     @classmethod
-    def of(cls, series: pd.Series, positions: Ints, entered: Floats | None = None) -> Self:
+    def of(cls, series: pd.Series, positions: Ints, entered: Floats | None = None, term: str | None = None) -> Self:
         if series.dtype.kind in "iuf":
-            return cls(str(series.name), series.to_numpy(float)[positions], entered=entered)
+            return cls(str(series.name), series.to_numpy(float)[positions], (), entered, term)
         codes, levels = pd.factorize(series.iloc[positions], sort=True)
-        return cls(str(series.name), codes, tuple(map(str, levels)))
+        return cls(str(series.name), codes, tuple(map(str, levels)), term=term)
 
     @property
     def written(self) -> str:
         """As a formula spells it."""
         return quoted(self.name)
+
+    @property
+    def tested(self) -> str:
+        """The spelling of `coded`. A bare name would make numbers of a factor, or drop a log."""
+        return self.term if self.term and (self.levels or self.entered is not None) else self.written
 
     @cached_property
     def varies(self) -> bool:
@@ -75,30 +82,32 @@ class Formula:
 
 def formulas(observations: Observations) -> list[Formula]:
     """The main formula, and then those of the further parameters."""
-    parts = observations.posterior.spec.parts
-    shared: dict[str, list[int]] = {}
-    for k, part in enumerate(parts):
+    shared: dict[str, list[Part]] = {}
+    for part in observations.posterior.spec.parts:
         if part.formula is not None:
-            shared.setdefault(part.formula, []).append(k)
-    return [_formula(observations, parts[own[0]], tuple(own)) for own in shared.values()]
+            shared.setdefault(part.formula, []).append(part)
+    return [_formula(observations, own[0], tuple(map(observations.place, own))) for own in shared.values()]
 
 
 def _formula(observations: Observations, part: Part, parts: tuple[int, ...]) -> Formula:
     spec = observations.posterior.spec
     layout, rows = spec.layout(part), part.predictor(observations.rows)
-    alone: dict[str, list[int]] = {}  # by column of the table, the matrix's columns that read no other
+    alone: dict[str, list[Span]] = {}  # by column of the table, the terms that read no other
     for span in (*layout.spans, *(span for levels in layout.lookups for span in levels.spans)):
         for name in span.variables:
             alone.setdefault(name, [])
     for span in layout.spans:
         if len(span.variables) == 1 and not span.penalised:
-            alone[span.variables[0]] += span.columns
-    columns = []
-    for name, own in alone.items():
-        if name in spec.tensors:  # it differs from draw to draw
-            continue
-        series, entered = spec.design.table[name], rows.x[:, own[0]] if len(own) == 1 else None
-        columns.append(Column.of(series, observations.positions, entered))
+            alone[span.variables[0]].append(span)
+    columns, curved = [], frozenset(span.variables[0] for span in layout.spans if span.penalised)
+    for name, spans in alone.items():
+        own, held = [j for span in spans for j in span.columns], spec.design.schema.columns[name]
+        entered, term = rows.x[:, own[0]] if len(own) == 1 else None, None
+        if len(spans) == 1 and name not in curved:
+            term = spans[0].name
+        elif held.levels and held.order == "numbers":
+            term = f"C({quoted(name)})"
+        columns.append(Column.of(spec.design.table[name], observations.positions, entered, term))
     groupings: dict[str, Grouping] = {}
     for levels, lookup in zip(layout.lookups, rows.lookups, strict=True):
         if levels.population:
@@ -110,6 +119,6 @@ def _formula(observations: Observations, part: Part, parts: tuple[int, ...]) -> 
         None if part.parameter.main else part.name,
         tuple(column for column in columns if column.varies),
         frozenset(frozenset(span.variables) for span in layout.spans),
-        frozenset(span.variables[0] for span in layout.spans if span.penalised),
+        curved,
         tuple(groupings.values()),
     )

@@ -19,12 +19,14 @@ from pmglm.formula.bases import natural_splines
 from pmglm.links import POSITIVE, PROBABILITY
 from pmglm.posterior.checks import features, profiles, scores, subjects
 from pmglm.posterior.checks.alternatives import Alternative, Columns, Serial, Varying
+from pmglm.posterior.checks.inflation import Inflated
 from pmglm.posterior.checks.observations import Observations
 from pmglm.posterior.checks.subjects import Column, Formula, Grouping
 from pmglm.posterior.checks.working import Working
 
 _SHORTLIST = 30  # pairs of one formula that are tested in full
 _FEWEST_GROUPS = 5  # fewer levels are better served by an ordinary factor
+_FADING = tuple(0.7**lag for lag in range(5))  # a slow process under noise shows weakly at each of several lags
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +140,7 @@ def interactions(inquiry: Inquiry) -> Suspects:
         ]
         chosen = pairs if len(pairs) <= _SHORTLIST else _shortlist(inquiry.working, formula, pairs)
         for a, b in ((columns[i], columns[j]) for i, j in chosen):
-            term = f"{a.written}:{b.written}"
+            term = f"{a.tested}:{b.tested}"
             words = _in(formula, f"interaction of {a.name} and {b.name}", "one's effect depends on the other", term)
             x, lines = sorted((a, b), key=lambda c: (bool(c.levels), -len(np.unique(c.values[:1000]))))
             yield Suspect(
@@ -182,7 +184,7 @@ def spreads(inquiry: Inquiry) -> Suspects:
         yield from _by_column(_lacking(inquiry, k), *words, 0, features.TemperedScore(f"log({name})", k))
     elif family.support.kind is not Kind.BINARY and not family.categories:
         wider = family.advice.get("over-dispersed", "a family with a parameter for the spread")
-        remedies = {column: f"{wider}, with {column.written} in a formula for its spread" for column in inquiry.columns}
+        remedies = {column: f"{wider}, with {column.tested} in a formula for its spread" for column in inquiry.columns}
         yield from _by_column(remedies, *words, 0, features.Distance("the spread"))
 
 
@@ -192,7 +194,9 @@ def zeros(inquiry: Inquiry) -> Suspects:
     if family.categories or family.support.kind is Kind.BINARY or not family.support.holds(np.zeros(1)).all():
         return
     if own := [k for k, p in enumerate(family.parameters) if not p.main and p.domain == PROBABILITY]:
-        yield from _by_column(_lacking(inquiry, own[0]), *words, own[0])
+        first = f"{family.name}, with " * isinstance(inquiry.observations, Inflated)
+        remedies = {column: first + remedy for column, remedy in _lacking(inquiry, own[0]).items()}
+        yield from _by_column(remedies, *words, own[0])
     elif family.support.discrete and (inquiry.observations.posterior.spec.data["y"] == 0).any():
         wider = family.advice.get("excess zeros", "a zero-inflated family").split(" or ")[0]
         remedies = {column: f"{wider}, with {_formulas('pi', column)}" for column in inquiry.columns}
@@ -200,7 +204,7 @@ def zeros(inquiry: Inquiry) -> Suspects:
 
 
 def _formulas(parameter: str, column: Column) -> str:
-    return f'formulas={{"{parameter}": "~ {column.written}"}}'
+    return f'formulas={{"{parameter}": "~ {column.tested}"}}'
 
 
 def _lacking(inquiry: Inquiry, part: int) -> dict[Column, str]:
@@ -210,7 +214,7 @@ def _lacking(inquiry: Inquiry, part: int) -> dict[Column, str]:
     if formula is None:
         return {column: _formulas(name, column) for column in inquiry.columns}
     has = {column.name for column in formula.columns}
-    return {c: f"{c.written} in the formula for {name}" for c in inquiry.columns if c.name not in has}
+    return {c: f"{c.tested} in the formula for {name}" for c in inquiry.columns if c.name not in has}
 
 
 def _by_column(
@@ -232,7 +236,7 @@ def slopes(inquiry: Inquiry) -> Suspects:
             for column in formula.columns:
                 if column.name in grouping.slopes:
                     continue
-                term = f"({0 if grouping.slopes else 1} + {column.written}|{grouping.name})"
+                term = f"({0 if grouping.slopes else 1} + {column.tested}|{grouping.name})"
                 words = _in(formula, f"slope of {column.name} by {grouping.name}", "differs between groups", term)
                 alternative = Varying(formula.parts, grouping.codes, partial(_within, column, grouping.codes))
                 yield Suspect(*words, alternative, partial(profiles.by_group, grouping, column.name, alternative))
@@ -282,11 +286,13 @@ def serial(inquiry: Inquiry) -> Suspects:
         distinct, cells = np.unique(codes * length + times, return_inverse=True)
         label = f"serial correlation along {name}" + f" within {within}" * bool(within)
         trend = f"a slope in {name} for each group" if within else f"a smooth of {name}"
-        for sign, fault, remedy in (
-            (1.0, "neighbours are alike", f"{trend}, or the previous response as a predictor"),
-            (-1.0, "neighbours alternate", "the previous response as a predictor"),
+        alike = "neighbours are alike", f"{trend}, or the previous response as a predictor"
+        for weights, fault, remedy in (
+            ((1.0,), *alike),
+            (_FADING, *alike),
+            ((-1.0,), "neighbours alternate", "the previous response as a predictor"),
         ):
-            alternative = Serial(main.parts, cells, distinct // length, sign)
+            alternative = Serial(main.parts, cells, distinct // length, weights)
             yield Suspect(label, fault, remedy, alternative, partial(profiles.by_lag, name, alternative))
 
 

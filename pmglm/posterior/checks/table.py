@@ -11,6 +11,7 @@ import pandas as pd
 from pmglm.errors import PmglmError
 from pmglm.posterior.checks import verdicts
 from pmglm.posterior.checks.discrepancies import Statistic
+from pmglm.posterior.checks.inflation import Inflated, allowing_for_zeros
 from pmglm.posterior.checks.observations import Observations, few_draws
 from pmglm.posterior.checks.search import Finding, search
 from pmglm.posterior.checks.suspects import KINDS, Inquiry
@@ -70,6 +71,8 @@ def check(posterior: Posterior, statistic: Any, by: Any, order: Any, prob: float
 
     kinds = ["serial correlation"] * (order is not None) if functions else list(KINDS)
     scored = replace(observations, posterior=few_draws(posterior, draws, 2 * len(observations), least=100))
+    if not functions:
+        scored = allowing_for_zeros(scored)
     findings, untested = search(Inquiry(scored, groups, times), kinds, _FOR_TERMS) if kinds else ([], [])
     each = levels
     if levels is not None and (count := levels.nunique()) > _MOST_LEVELS:
@@ -77,13 +80,17 @@ def check(posterior: Posterior, statistic: Any, by: Any, order: Any, prob: float
         untested.append(f"each of the {count:,} levels by itself")
     terms = [_row(finding, ends) for finding in findings]
     share = FALSE_ALARMS - _FOR_TERMS if terms else FALSE_ALARMS
-    replicated = [
-        Row(EVERY_LEVEL if each is None else level, item.name, cells, item)
-        for level, item, cells in verdicts.judged(observations, functions, each, ends, share)
-    ]
-    rows = [*terms, *replicated]
-    if each is None and not functions:
-        rows = _causes_first(rows)
+
+    def judged(by: pd.Series | None, share: float) -> list[Row]:
+        found = verdicts.judged(observations, functions, by, ends, share)
+        return [Row(EVERY_LEVEL if by is None else level, item.name, cells, item) for level, item, cells in found]
+
+    if functions:
+        rows = [*terms, *judged(each, share)]
+    else:  # with levels too, since a fault of the whole may be too faint in any one of them
+        share /= 1 if each is None else 2
+        rows = _causes_first([*terms, *judged(None, share)], isinstance(scored, Inflated))
+        rows += [] if each is None else judged(each, share)
     return Checked(rows, None if levels is None else levels.name, untested)
 
 
@@ -119,11 +126,11 @@ def _row(finding: Finding, ends: tuple[float, float]) -> Row:
     return Row(EVERY_LEVEL, suspect.label if fails else finding.kind, cells | {"verdict": verdict}, finding)
 
 
-def _causes_first(rows: Sequence[Row]) -> list[Row]:
+def _causes_first(rows: Sequence[Row], zeros_suffice: bool) -> list[Row]:
     """Failures in the order given: terms, zeros, then the shape. But over-dispersion adds zeros too, so where it
-    comes with a long tail, which zeros would not give, it goes before them."""
+    comes with a long tail it goes before them, unless zero inflation is known to account for both."""
     failing = [row for row in rows if row.fails]
-    if {"tails", "maximum"} & {row.label for row in failing}:
+    if not zeros_suffice and {"tails", "maximum"} & {row.label for row in failing}:
         failing.sort(key=lambda row: (isinstance(row.source, Statistic), row.label != "dispersion"))
     return failing + [row for row in rows if not row.fails]
 

@@ -47,7 +47,9 @@ def test_crossed_effects_and_two_parts_are_projected_out_as_dense_matrices_would
     assert np.mean(working.probes**2) == pytest.approx(np.mean(np.diag(w - spread @ d.T @ w)), rel=0.05)
 
 
-@pytest.mark.parametrize("name", ["few groups", "pairs", "slopes in pairs", "serial", "serial in groups"])
+@pytest.mark.parametrize(
+    "name", ["few groups", "pairs", "slopes in pairs", "serial", "several lags", "serial in groups"]
+)
 @serial_blas()
 def test_quadratic_forms_have_uniform_p_values(name):
     rng, place = np.random.default_rng(2), np.arange(120)
@@ -57,8 +59,9 @@ def test_quadratic_forms_have_uniform_p_values(name):
         "few groups": (Varying((0,), place % 6, lambda: np.ones((1, 120))), None),
         "pairs": (Varying((0,), place // 2, lambda: np.ones((1, 120))), None),
         "slopes in pairs": (Varying((0,), place // 2, lambda: within[None]), place // 2),
-        "serial": (Serial((0,), place, 0 * place, 1.0), None),
-        "serial in groups": (Serial((0,), place, place // 4, -1.0), place // 4),
+        "serial": (Serial((0,), place, 0 * place, (1.0,)), None),
+        "several lags": (Serial((0,), place, place // 6, (1.0, 0.7, 0.5)), place // 6),
+        "serial in groups": (Serial((0,), place, place // 4, (-1.0,)), place // 4),
     }[name]
     effects = () if codes is None else (Effects.of(0, codes, np.ones((120, 1))),)
     found = []
