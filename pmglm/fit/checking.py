@@ -9,6 +9,7 @@ import pandas as pd
 from pmglm.arrays import Floats, Ints
 from pmglm.design import responses
 from pmglm.errors import PmglmError, did_you_mean
+from pmglm.formula.drawn import require_known
 from pmglm.plots import residuals as residual_plots
 from pmglm.posterior.checks import residuals
 from pmglm.posterior.checks.observations import Observations, few_draws
@@ -38,7 +39,7 @@ def plot_residuals(
         label = responses.per_unit(f"Fitted {what} of {spec.rows.response.name}", spec.data)
         x = pd.Series(residuals.fitted(posterior), name=label)
     else:
-        x = fitted_column(spec, by, "by") if isinstance(by, str) else row_values(spec, by, "by")
+        x = require_known(fitted_column(spec, by, "by")) if isinstance(by, str) else row_values(spec, by, "by")
     positions = Observations.of(posterior, draws).positions
     values = _residuals(posterior, kind, draws, positions)
     return residual_plots.plot(values, x.iloc[positions], kind, posterior.rng("points"), ax)

@@ -80,10 +80,15 @@ def test_effects_average_over_each_draw_of_the_tensor(joint):
     assert back.plot_effect("z", by="f").lines
 
 
+def test_a_check_says_that_it_leaves_the_tensor_out(joint):
+    assert "terms in a tensor (x)" in joint[2].check().attrs["not tested"]
+
+
 def test_what_needs_one_value_a_row_is_refused(joint):
     back = joint[2]
     for call in (
         lambda: back.check(by="x"),
+        lambda: back.plot_residuals(by="x"),
         lambda: back.effects("z", by="x"),
         lambda: back.plot_effect("z", by="x"),
         lambda: back.model,

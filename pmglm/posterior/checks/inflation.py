@@ -15,6 +15,7 @@ from pmglm.families.at import Linked
 from pmglm.families.base import Family
 from pmglm.families.zero_inflated import ZeroInflated
 from pmglm.links import LOGIT
+from pmglm.numerics.cores import serial_blas
 from pmglm.posterior.checks import scores
 from pmglm.posterior.checks.observations import Observations
 from pmglm.posterior.draws import Batch, Posterior
@@ -22,6 +23,7 @@ from pmglm.posterior.draws import Batch, Posterior
 _DRAWS = 20
 _MOST_STEPS = 20
 _FEWEST_ROWS = 10  # of a group, on average
+_SLIGHT = 0.05  # over-dispersion that may come of holding pi constant
 _LEAST_GAIN = 4.0  # in the log likelihood
 
 
@@ -46,6 +48,7 @@ class Inflated(Observations):
         return super().map(inflated, purpose, posterior)
 
 
+@serial_blas()
 def allowing_for_zeros(observations: Observations) -> Observations:
     """`Inflated`, if zero inflation is needed and leaves no over-dispersion; otherwise the observations as they are."""
     few = replace(observations, posterior=observations.posterior.thinned(_DRAWS))
@@ -106,9 +109,10 @@ def _over_dispersed(wider: Inflated) -> bool:
 
     def one(batch: Batch) -> list[Floats]:
         at, positive = batch.at, batch.at.y > 0
-        mean, variance, zero = base.mean(at), base.variance(at), base.log_zero(at)
+        moments = base.mean(at), base.variance(at), base.log_zero(at)
+        mean, variance, zero = (np.mean(each, axis=1, keepdims=True) for each in moments)  # the draws' noise is not y's
         expected = (1 - np.exp(zero) * mean**2 / variance) / -np.expm1(zero)
         return [np.where(positive, (at.y - mean) ** 2 / variance / expected - 1, 0.0), positive]
 
     excess, count = _total(wider, one)
-    return len(base.parameters) == 1 and not excess < 2.5 * np.sqrt(2 * count)
+    return len(base.parameters) == 1 and not excess < max(2.5 * np.sqrt(2 * count), _SLIGHT * count)

@@ -102,6 +102,8 @@ def _formula(observations: Observations, part: Part, parts: tuple[int, ...]) -> 
     columns, curved = [], frozenset(span.variables[0] for span in layout.spans if span.penalised)
     for name, spans in alone.items():
         own, held = [j for span in spans for j in span.columns], spec.design.schema.columns[name]
+        if held.tensor:  # it has another value under each draw
+            continue
         entered, term = rows.x[:, own[0]] if len(own) == 1 else None, None
         if len(spans) == 1 and name not in curved:
             term = spans[0].name

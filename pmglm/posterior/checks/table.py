@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmglm.errors import PmglmError
+from pmglm.errors import PmglmError, listing
 from pmglm.posterior.checks import verdicts
 from pmglm.posterior.checks.discrepancies import Statistic
 from pmglm.posterior.checks.inflation import Inflated, allowing_for_zeros
@@ -74,6 +74,8 @@ def check(posterior: Posterior, statistic: Any, by: Any, order: Any, prob: float
     if not functions:
         scored = allowing_for_zeros(scored)
     findings, untested = search(Inquiry(scored, groups, times), kinds, _FOR_TERMS) if kinds else ([], [])
+    if not functions and (tensors := [name for name, column in spec.design.schema.columns.items() if column.tensor]):
+        untested.append(f"terms in a tensor ({listing(tensors)})")
     each = levels
     if levels is not None and (count := levels.nunique()) > _MOST_LEVELS:
         each = None

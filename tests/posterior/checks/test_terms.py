@@ -105,6 +105,12 @@ def test_zeros_that_the_family_lacks_are_named_first_and_alone(family, data, rng
     assert "zeros" in table.index[0]
 
 
+def test_many_columns_do_not_hide_which_the_zeros_follow(rng):
+    data = pd.DataFrame(rng.normal(size=(1000, 60))).add_prefix("x")
+    data["y"] = rng.poisson(np.exp(1 + 0.3 * data.x0)) * rng.binomial(1, expit(1 + data.x1))
+    assert list(named(checked("y ~ .", data, "poisson"))) == ["zeros by x1"]
+
+
 def test_the_allowance_for_zeros_is_at_the_maximum_of_their_likelihood(data, rng):
     data["y"] = rng.poisson(np.exp(1 + 0.5 * data.a)) * rng.binomial(1, 0.6, ROWS)
     wider = allowing_for_zeros(Observations.of(fitted("y ~ a", data, "poisson", draws=100)._posterior, None))
