@@ -102,7 +102,7 @@ def _formula(observations: Observations, part: Part, parts: tuple[int, ...]) -> 
     columns, curved = [], frozenset(span.variables[0] for span in layout.spans if span.penalised)
     for name, spans in alone.items():
         own, held = [j for span in spans for j in span.columns], spec.design.schema.columns[name]
-        if held.tensor:  # it has another value under each draw
+        if name in spec.tensors:  # it differs from draw to draw
             continue
         entered, term = rows.x[:, own[0]] if len(own) == 1 else None, None
         if len(spans) == 1 and name not in curved:

@@ -74,8 +74,8 @@ def check(posterior: Posterior, statistic: Any, by: Any, order: Any, prob: float
     if not functions:
         scored = allowing_for_zeros(scored)
     findings, untested = search(Inquiry(scored, groups, times), kinds, _FOR_TERMS) if kinds else ([], [])
-    if not functions and (tensors := [name for name, column in spec.design.schema.columns.items() if column.tensor]):
-        untested.append(f"terms in a tensor ({listing(tensors)})")
+    if not functions and spec.tensors:
+        untested.append(f"terms in a tensor ({listing(spec.tensors)})")
     each = levels
     if levels is not None and (count := levels.nunique()) > _MOST_LEVELS:
         each = None
