@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pmglm.arrays import Bools, Floats, Real
+from pmglm.arrays import Bools, Floats, Ints, Real
 from pmglm.compiler.kernel import Kernel
 from pmglm.design import responses
 from pmglm.design.layouts import Response
@@ -252,6 +252,11 @@ class Family(ABC):
         """From each eta to `row_likelihood` and its derivative by each. `data` names the family's columns."""
         links = tuple((parameter.name, parameter.link) for parameter in self.parameters)
         return differentiated(self, "row_likelihood", links, (*data, "weight", "barrier"))
+
+    def windowed(self, data: Mapping[str, Floats]) -> "tuple[Family, Mapping[str, Floats], Ints] | None":
+        """If each row reads only a few neighbours among the further parameters: a family with just that many, the
+        data for it, and how many parameters each row skips."""
+        return None
 
     def compiled(self, method: str, at: At) -> Floats:
         """`log_density(at)` or another method that is written in `ops`, many times faster than NumPy."""

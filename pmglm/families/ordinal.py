@@ -1,12 +1,13 @@
 """Ordered categories, as a latent variable cut at several points."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from pmglm.arrays import Floats, Real
+from pmglm.arrays import Floats, Ints, Real
 from pmglm.design.layouts import Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked
@@ -17,6 +18,8 @@ from pmglm.families.latents import Latent, OrdinalThreshold
 from pmglm.families.latents.noise import noise_of
 from pmglm.links import CDF_LINKS, IDENTITY, REAL, link_of, log_between
 from pmglm.numerics import ops
+
+_WINDOWED_FROM = 7  # categories. With fewer, it is quicker to pass every cutpoint to every row.
 
 
 class Ordinal(Categories):
@@ -56,6 +59,17 @@ class Ordinal(Categories):
         lower, upper = (Linked(cut - at["mu"].eta, link_of(self.link)) for cut in self.around(at))
         inner = log_between((lower.log, lower.log1m), (upper.log, upper.log1m))
         return ops.where(at.y < 1, upper.log, ops.where(at.y >= len(self.cutpoints), lower.log1m, inner))
+
+    def windowed(self, data: Mapping[str, Floats]) -> tuple[Family, Mapping[str, Floats], Ints] | None:
+        """A row reads two cutpoints. Only a category that has rows can keep its two in order."""
+        if len(self.levels) < _WINDOWED_FROM or len(np.unique(data["y"])) < len(self.levels):
+            return None
+        skipped = np.clip(data["y"] - 1, 0, len(self.cutpoints) - 2)
+        return (
+            replace(self, levels=("below", "between", "above")),
+            {**data, "y": data["y"] - skipped},
+            skipped.astype(int),
+        )
 
     def probabilities(self, at: At) -> list[Real]:
         below = [link_of(self.link).inverse(at[name].eta - at["mu"].eta) for name in self.cutpoints]

@@ -35,9 +35,15 @@ class Likelihood:
             self.size = self.spans[part.name].stop
         self._coded = {part.name: dict(self._factors(part)) for part in spec.parts}
         self.centres = {part.name: self._centre(part) * centred for part in spec.parts}
-        self.kernel = spec.family.likelihood_kernel(tuple(self.rows.data))
-        self.sums = [self._sum(part) for part in spec.parts]
-        self._data = {**self.rows.data, "weight": self.rows.weights}
+        main, *others = spec.parts
+        family, data = spec.family, self.rows.data
+        if all(part.constant for part in others) and (window := family.windowed(data)):
+            family, data, skipped = window
+            coded = [(self.spans[part.name].start, skipped, np.ones(len(skipped))) for part in others]
+            self.sums = [self._sum(main), *(Sum(self.size, [], [one]) for one in coded[: len(family.parameters) - 1])]
+        else:
+            self.sums = [self._sum(part) for part in spec.parts]
+        self.kernel, self._data = family.likelihood_kernel(tuple(data)), {**data, "weight": self.rows.weights}
         self.tiles = Tiles(len(self.rows), self.sums, self.kernel, {**self._data, "barrier": 0.0})
 
     def tiles_of(self, rows: Ints, sums: Sequence[Sum] | None = None) -> Tiles:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pmglm import Horseshoe, Prior
+from pmglm import Horseshoe, Model, Prior
 from pmglm.inference.coordinates import constraints
 from pmglm.inference.coordinates.target import Target
 from pmglm.inference.coordinates.whitening import Whitening
@@ -97,3 +97,16 @@ def test_the_limits_of_a_linear_probability_are_0_and_1_with_its_offset():
     intercept, slope = target.density({}).report(point)[:2]
     p = intercept + slope * data.z + data.t / 10
     np.testing.assert_allclose(np.sort(matrix @ point + constant), np.sort([*p, *(1 - p)]), atol=1e-12)
+
+
+def test_many_ordered_categories_read_only_their_own_cutpoints():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=90), "y": np.arange(90) % 9})
+    target = Target(Model("y ~ x", data, "ordinal")._spec, priors=False)
+    assert len(target.likelihood.sums) == 3
+    density = target.density({})
+    for point in target.start + rng.normal(0, 0.05, (3, len(target.start))):
+        slope, *cuts = density.report(point)[:9]
+        edges = np.array([-np.inf, *cuts, np.inf])
+        upper, lower = (stats.logistic.cdf(edges[data.y + side] - slope * data.x) for side in (1, 0))
+        assert density(point)[0] == pytest.approx(np.log(upper - lower).sum())
