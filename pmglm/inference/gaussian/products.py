@@ -40,12 +40,18 @@ class CrossProducts:
         places, z = _effects(spec)
         weighted = z.T.multiply(weights).tocsr()
         centre = root @ fitted
-        # The quantities that follow the priors independently, at the centre and at one step along each axis of g
-        quantities = spec.under_priors(part, lambda _: np.column_stack([centre[:, None] + root, centre]))
-        means, sds = np.array([_normal(prior) for prior in part.priors]).reshape(-1, 2).T
-        residuals = np.column_stack([quantities[:, :-1] - quantities[:, -1:], means - quantities[:, -1]]) / sds[:, None]
+        residuals = prior_residuals(spec, centre, root)
         corner = border.T @ (border * weights[:, None])
         return cls(places, weighted @ z, (weighted @ border).T, corner, residuals.T @ residuals, centre, root)
+
+
+def prior_residuals(spec: Spec, centre: Floats, root: Floats) -> Floats:
+    """[P m], such that the log prior of the coefficients `centre + root @ g` is -|P g - m|^2 / 2."""
+    part = spec.parts[0]
+    # The quantities that follow the priors independently, at one step along each axis of g and at the centre
+    quantities = spec.under_priors(part, lambda _: np.column_stack([centre[:, None] + root, centre]))
+    means, sds = np.array([_normal(prior) for prior in part.priors]).reshape(-1, 2).T
+    return np.column_stack([quantities[:, :-1] - quantities[:, -1:], means - quantities[:, -1]]) / sds[:, None]
 
 
 def _normal(prior: object) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from pmglm.inference.diagnosis.report import Run, by_variable
 from pmglm.inference.gaussian.products import CrossProducts
 from pmglm.inference.gaussian.proposals import Proposal
 from pmglm.inference.gaussian.scales import Scales
+from pmglm.inference.gaussian.spectral import sample_spectral
 from pmglm.inference.gaussian.turns import Solver, Turn, plan_turns
 from pmglm.inference.modes.climb import Objective, Peak, climb, summit
 from pmglm.inference.sampling.options import Options
@@ -25,7 +26,7 @@ from pmglm.terms import LevelBlock
 from pmglm.terms.blocks import Centring
 
 _LEAST_EFFECTS = 100  # with fewer, NUTS is as quick
-_MOST_COLUMNS = 200
+_MOST_COLUMNS = 200  # with more, a dense matrix at every step costs too much
 _MOST_STILL = 0.36  # the share of sweeps in which a turn may fail to move
 _WARM_UP = (20, 30, 50)  # sweeps, after each of which the proposals are fitted to the draws
 _SWEEPS_AT_ONCE = 125  # between looks at the progress bar and at Ctrl-C
@@ -33,7 +34,17 @@ _NEGLIGIBLE = 9.0  # a second peak that is lower by this much holds no mass
 _METHOD = Setting("Gibbs sampling, with the effects integrated out for the scales", 0, 0.0)
 
 
-def suits(spec: Spec) -> bool:
+def sample_gaussian(spec: Spec, options: Options) -> Run | None:
+    """None if NUTS should sample the model."""
+    if not _is_normal(spec):
+        return None
+    if len(spec.parts[0].labels) > _MOST_COLUMNS:
+        return None if spec.blocks else sample_spectral(spec, options)
+    effects = sum(block.levels * block.width for _, block, _, _ in spec.looked_up())
+    return _sample_by_turns(spec, options) if effects >= _LEAST_EFFECTS else None
+
+
+def _is_normal(spec: Spec) -> bool:
     """Whether the model is normal and linear, given a few scales."""
     main, *others = spec.parts
     blocks = [block for block in spec.blocks if isinstance(block, LevelBlock) and block.centring is Centring.PARTIAL]
@@ -49,15 +60,13 @@ def suits(spec: Spec) -> bool:
         and all(
             isinstance(p, Prior) and p.common and p.name in ("Normal", "Flat") for p in main.priors if p is not None
         )
-        and sum(block.levels * block.width for _, block, _, _ in spec.looked_up()) >= _LEAST_EFFECTS
-        and len(main.labels) <= _MOST_COLUMNS
         and bool(spec.weights.any())
     )
 
 
 @serial_blas()
 @np.errstate(all="ignore")
-def sample_gaussian(spec: Spec, options: Options) -> Run | None:
+def _sample_by_turns(spec: Spec, options: Options) -> Run | None:
     """None if the scales may have a second mode, or the rows are fitted too closely for cross-products' digits."""
     products = CrossProducts.of(spec)
     scales = Scales(spec, [block for block in spec.blocks if isinstance(block, LevelBlock)])

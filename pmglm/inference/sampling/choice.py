@@ -2,7 +2,7 @@
 
 from pmglm.errors import PmglmError
 from pmglm.inference.diagnosis.report import Run
-from pmglm.inference.gaussian import sampler as gaussian
+from pmglm.inference.gaussian.sampler import sample_gaussian
 from pmglm.inference.sampling.fused import sample_fused
 from pmglm.inference.sampling.options import Options
 from pmglm.inference.sampling.settings import chosen
@@ -21,6 +21,6 @@ def sample(spec: Spec, options: Options, explicit: bool = False) -> Run:
         return sample_through_pymc(spec, options, explicit)
     if options.pymc:
         raise PmglmError(f"fit() takes no argument {next(iter(options.pymc))!r}. PyMC's own need sampler='pymc'.")
-    if gaussian.suits(spec) and not chosen(options) and (run := gaussian.sample_gaussian(spec, options)):
+    if not chosen(options) and (run := sample_gaussian(spec, options)):
         return run
     return sample_fused(spec, options)
