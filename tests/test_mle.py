@@ -118,6 +118,8 @@ def test_units_and_nearly_collinear_columns_cost_no_digits(scale):
     [
         ("y ~ x", {"y": [0, 0, 1, 1], "x": [1, 2, 3, 4]}, "bernoulli", "separated.*x"),
         ("y ~ g", {"y": [0, 0, 1, 3], "g": list("aabb")}, "poisson", r"separated.*g\[b\]"),
+        ("y ~ g", {"y": [2, 3, 1, 1], "g": list("aabb")}, "zero_truncated_poisson", r"separated.*g\[b\]"),
+        ("y ~ g", {"y": [0, 2, 3, 0, 1, 1], "g": list("aaabbb")}, "hurdle_poisson", r"separated.*g\[b\]"),
         ("y ~ x", {"y": [2, 4, 6, 8], "x": [1, 2, 3, 4]}, "gaussian", ""),
         ("y ~ x", {"y": [0, 0, 1, 1, 2, 2], "x": range(6)}, "ordinal", ""),
         ("y ~ x + z + w", {"y": [1, 2], "x": [1, 3], "z": [2, 1], "w": [7, 9]}, "poisson", "more coefficients"),

@@ -5,7 +5,8 @@ from scipy import optimize, stats
 
 import pmglm
 from pmglm import PmglmError
-from pmglm.posterior.checks.survival import turnbull
+from pmglm.posterior.checks.observations import Observations
+from pmglm.posterior.checks.survival import curves, turnbull
 from tests.families.cases import CASES
 from tests.posterior.checks.helpers import case, faults, fitted, tallied
 
@@ -113,12 +114,30 @@ def test_censored_data_are_drawn_as_kaplan_meier_curves(side):
     assert np.mean(abs(ax.lines[0].get_ydata() - heights)) < 0.05
 
 
+def test_replicates_are_censored_as_often_as_the_data_where_events_tie_with_limits():
+    """Of the 100 rows that outlast time 1, half are lost there. So half of all rows would be followed to time 2."""
+    data = {"y": np.repeat([1.0, 1.0, 2.0], [400, 50, 50]), "how": np.repeat(["none", "right"], [400, 100])}
+    priors = {"Intercept": pmglm.Prior("Normal", mu=np.log(2), sigma=1e-4)}
+    fit = fitted("censored(y, how) ~ 1", data, "exponential", priors=priors, draws=1000)
+    at_one, at_two = curves(Observations.of(fit._posterior, 2000)).replicated[-2:]
+    p = stats.expon.sf(1, scale=2)  # of outlasting one more unit of time
+    assert np.var(at_two / at_one) == pytest.approx(p * (1 - p) / (250 * p), rel=0.15)
+
+
 def test_turnbulls_estimate_of_current_status_is_the_isotonic_regression():
     rng = np.random.default_rng(0)
     x = np.sort(rng.uniform(size=40))
     alive = rng.uniform(size=40) > x
     found = turnbull(x, np.where(alive, x, -np.inf), np.where(alive, np.inf, x))
     np.testing.assert_allclose(found, optimize.isotonic_regression(alive, increasing=False).x, atol=0.01)
+
+
+def test_the_band_holds_each_ordered_normal_residual_95_times_in_100():
+    """The kth smallest of n lies below a point if k or more of them do."""
+    (band,) = case("poisson").plot_residuals()[0].collections
+    ends = pd.DataFrame(band.get_paths()[0].vertices).groupby(0)[1].agg(["min", "max"]).to_numpy()
+    below = stats.binom.sf(np.arange(120)[:, None], 120, stats.norm.cdf(ends))
+    np.testing.assert_allclose(below, np.tile([0.025, 0.975], (120, 1)))
 
 
 def test_residuals_against_any_column():

@@ -28,6 +28,14 @@ def test_three_links_share_a_plot_and_its_data(fitted):
     assert_allclose(points.get_offsets(), np.column_stack([snoring.snoring, snoring.cases / snoring.n]))
 
 
+def test_a_heavy_row_keeps_its_weight_among_the_rows_that_stand_for_a_long_table(fitted, table):
+    weights = np.where(table.w == table.w.max(), 400, 1)
+    fit = fitted("count ~ x + w + t", table.assign(n=weights), "poisson", weights="n", draws=250)
+    for x, y in curves(fit.plot_effect("x"))[0][::20]:
+        means = fit.predict(table.assign(x=x), draws=1000)["mean"]
+        assert y == pytest.approx(np.average(means, weights=weights), rel=0.01)
+
+
 def test_the_curve_is_the_average_over_the_rows(counts, table):
     ax = counts.plot_effect("x", by="d")
     assert legend(ax)[:2] == ["d = 0", "d = 1"]

@@ -65,6 +65,14 @@ def test_exceedances_are_shares_of_the_draws(what):
         np.testing.assert_allclose(table[["mean", "upper", "p_above", "p_below"]].T, right, atol=1e-12)
 
 
+def test_rows_of_no_weight_take_no_place_among_the_highest():
+    data = clinics()[1].head(30).assign(w=np.arange(30) % 3 > 0).astype({"w": int})
+    result = fit("y ~ x", data, "negative_binomial", weights="w")
+    table, ranks = result.ranks(among=2), frame(result.draws("e")).loc[:, data.w > 0].rank(axis=1)
+    assert table[data.w == 0].isna().all(axis=None)
+    np.testing.assert_allclose(table.p_highest[data.w > 0], (ranks >= 19).mean())
+
+
 def test_a_number_names_a_level():
     result, _ = clinics()
     pd.testing.assert_frame_equal(result.exceedance("1 | clinic", than=10), result.exceedance("clinic", than="10"))
