@@ -148,16 +148,26 @@ def _by_leverage(target: Target, mode: Mode, density: Density) -> Iterator[Start
             direction /= np.linalg.norm(np.linalg.solve(mode.peak.root, direction[: target.head]))
             yield from _beyond_a_valley(density, mode, direction)
             yield from _beyond_a_valley(density, mode, -direction)
-    kept = spec.weights * (total <= np.quantile(total[spec.weights > 0], _KEPT_SHARE) * (1 + 1e-9))
+    yield from _trimmed(target, mode, total, _KEPT_SHARE)
+
+
+def _trimmed(target: Target, mode: Mode, scores: Floats, share: float) -> Iterator[Start]:
+    """A start that fits only this share of the rows, those with the lowest scores."""
+    spec = target.spec
+    kept = spec.weights * (scores <= np.quantile(scores[spec.weights > 0], share) * (1 + 1e-9))
     if kept.sum() < spec.weights.sum():
         # With the same total weight, the target has the same coordinates.
         trimmed = Target(spec.reweighted(kept * (spec.weights.sum() / kept.sum())), target.priors)
-        yield Start(climb(trimmed.density(mode.approximations), mode.peak.point, mode.peak.root, 0.1, 30).point)
+        yield Start(climb(trimmed.density(mode.approximations), mode.peak.point, mode.peak.root, 1e-3, 100).point)
 
 
 def _with_less_noise(target: Target, mode: Mode) -> Iterator[Start]:
     """Starts that fit some of the rows closely, and leave the rest to the likelihood's tails."""
-    for part in () if target.spec.family.support.discrete else target.spec.parts:
+    if target.spec.family.support.discrete:
+        return
+    y = target.spec.data["y"]
+    yield from _trimmed(target, mode, abs(y - np.median(y[target.spec.weights > 0])), 0.5)
+    for part in target.spec.parts:
         if not part.parameter.main and part.parameter.link == LOG and (part, 0) in target.where:
             (k,) = target.where[part, 0]
             yield Start(_moved(mode, {k: mode.peak.point[k] - 3}), (k,))

@@ -201,4 +201,7 @@ def test_a_mode_that_fits_most_rows_closely():
         return -stats.t.logpdf(data.crim, np.exp(p[-1]), x @ p[:-2], np.exp(p[-2])).sum()
 
     best = optimize.minimize(loss, [0.2, 0, 0, 0, 0, -3, -1])
-    assert pmglm.Model("crim ~ rad + tax + lstat + dis", data, "student_t").mle().loglik > -best.fun - 0.01
+    model = pmglm.Model("crim ~ rad + tax + lstat + dis", data, "student_t")
+    assert model.mle().loglik > -best.fun - 0.01
+    fit = model.replace(priors={"coefficients": FLAT}).fit(random_seed=0, progressbar=False)
+    assert fit.summary().loc["sigma", "mean"] == pytest.approx(np.exp(best.x[-2]), rel=0.2)
