@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -19,21 +20,34 @@ _CHEAP = 150_000  # operations in a factorisation: about what a draw costs anywa
 
 
 def plan_turns(spec: Spec, products: CrossProducts, scales: Scales) -> list["Turn"]:
-    """Each block that has no turn yet starts one, and is joined by every other that leaves it cheap."""
-    turns: list[Turn] = []
-    left = list(products.places)
-    while left:
-        blocks, pattern = left[:1], _pattern(products, left[:1], math.inf)
-        for other in products.places:
-            tried = [block for block in products.places if block in blocks or block is other]
-            if other not in blocks and (found := _pattern(products, tried, _CHEAP + 2 * len(spec.rows))) is not None:
-                blocks, pattern = tried, found
-        assert pattern is not None
-        turns.append(
-            Turn(spec, products, scales, blocks, pattern, [block for block in blocks if block in left], not turns)
-        )
-        left = [block for block in left if block not in blocks]
-    return turns
+    """Each block that has no turn yet starts one, and is joined by every other that leaves it cheap.
+
+    A block in several turns has its scales moved in the one whose first block is most nearly nested in it. Given that
+    block's effects, its own would hardly be free to change.
+    """
+    found: dict[Block, tuple[list[Block], sparse.csr_array]] = {}  # by the block that starts it
+    for start in products.places:
+        if any(start in blocks for blocks, _ in found.values()):
+            continue
+        for other in (start, *products.places):
+            tried = [b for b in products.places if b is other or (start in found and b in found[start][0])]
+            if start not in found or other not in found[start][0]:
+                budget = _CHEAP + 2 * len(spec.rows) if start in found else math.inf
+                if (pattern := _pattern(products, tried, budget)) is not None:
+                    found[start] = tried, pattern
+
+    def crossings(start: Block, block: Block) -> float:
+        """How many of the block's levels a level of the start meets."""
+        met = products.effects[products.places[start][: start.levels]][:, products.places[block][: block.levels]]
+        return met.nnz / start.levels if block in found[start][0] else math.inf
+
+    owners = {
+        block: block if block in found else min(found, key=partial(crossings, block=block)) for block in products.places
+    }
+    return [
+        Turn(spec, products, scales, blocks, pattern, [block for block in blocks if owners[block] is start], not k)
+        for k, (start, (blocks, pattern)) in enumerate(found.items())
+    ]
 
 
 def _pattern(products: CrossProducts, blocks: Sequence[Block], budget: float) -> sparse.csr_array | None:
