@@ -158,6 +158,17 @@ def linear_probability(w):
     return w.rng.random(w.rows) < w.eta
 
 
+def groups_at_limits(w):
+    w.options["link"], w.data["x"], w.data["g"] = "identity", w.rng.uniform(size=w.rows), np.arange(w.rows) % 6
+    w.eta = np.zeros(w.rows)
+    while not ((w.eta > 0) & (w.eta < 1)).all():
+        w.truth = {"Intercept": w.rng.normal(0, SD), "x": w.rng.normal(0, SD)}
+        effects = w.rng.normal(0, w("sd(1|g)"), 6)
+        w.eta = w.truth["Intercept"] + w.truth["x"] * w.data.x.to_numpy() + effects[w.data.g]
+    w.truth["1|g[0]"], w.formula = effects[0], "prop(y, n) ~ x + (1 | g)"
+    return w.rng.binomial(w.data.n, w.eta)
+
+
 def formula_for_pi(w):
     a, b = w.rng.normal(0, SD, 2)
     w.truth |= {"pi_Intercept": a, "pi_x": b}
@@ -198,15 +209,15 @@ def fixed_parameters(w):
     return w.rng.poisson(w.data.n * np.exp(w.eta + effects[w.data.g]) * w.latent("e", w.rng.gamma(3, 1 / 3, w.rows)))
 
 
-def many_columns(w, shrunk=False):
-    names, x = [f"v{j}" for j in range(20)], w.rng.normal(size=(w.rows, 20))
+def many_columns(w, shrunk=False, count=20):
+    names, x = [f"v{j}" for j in range(count)], w.rng.normal(size=(w.rows, count))
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     w.formula, w.data, scales = ("y ~ x + " + " + ".join(names), w.data.join(pd.DataFrame(x, columns=names)), SD)
     if shrunk:
         w.priors |= dict.fromkeys(names, Horseshoe())
         raw = w("horseshoe_tau") * abs(w.rng.standard_cauchy(20))
         scales = (1 / raw**2 + 1 / w("horseshoe_c2")) ** -0.5
-    b = w.rng.normal(0, scales, 20)
+    b = w.rng.normal(0, scales, count)
     w.truth |= {"v0": b[0], "v1": b[1]}
     return w.rng.normal(w.eta + x @ b, w("sigma"))
 
@@ -227,6 +238,8 @@ WORLDS = {
     "a summary of the rows": world("poisson", rows=10_000),
     "fixed parameters": world("negative_binomial", fixed_parameters),
     "more columns than rows": world("gaussian", many_columns, rows=15),
+    "independent sampling": world("gaussian", functools.partial(many_columns, count=200), rows=230),
+    "linear probability, groups": world("binomial", groups_at_limits, rows=12),
     "horseshoe": world("gaussian", functools.partial(many_columns, shrunk=True), rows=40),
     "probit, 2,000 rows": world("bernoulli", functools.partial(threshold, link="probit"), rows=2000),
 }
