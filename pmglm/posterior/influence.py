@@ -33,7 +33,7 @@ def remarks(posterior: Posterior, diagnosis: Diagnosis, options: Options) -> lis
     found: list[str] = []
     judged = diagnosis.mixing.judged
     ess = dict(zip((diagnosis.labels[k] for k in judged), diagnosis.mixing.of(judged)[0].tolist(), strict=True))
-    if not np.nanmedian(list(ess.values())) >= _LEAST_ESS:
+    if np.median(np.nan_to_num(list(ess.values()))) < _LEAST_ESS:
         return found
     densities = log_priors(posterior)
     decided = [*_decided_coefficients(posterior, densities, ess), *_decided_scalars(posterior)]
