@@ -8,7 +8,7 @@ import numpy as np
 from pmglm.arrays import Floats
 from pmglm.compiler.density import Density
 from pmglm.inference.coordinates.target import Target
-from pmglm.inference.modes.climb import climb, holding
+from pmglm.inference.modes.climb import climb, holding, triangular
 from pmglm.inference.modes.mode import Mode, find_mode, reapproximated
 from pmglm.inference.modes.starts import Start, scales, starts
 from pmglm.inference.modes.within_levels import split_levels
@@ -103,7 +103,11 @@ class _ModeSearch:
     def _add(self, mode: Mode) -> None:
         named = self.target.named
         self.modes.append(mode)
-        self.whiteners.append(np.linalg.inv(mode.peak.root[:named, :named]))  # the root is triangular
+        root = mode.peak.root[:named, :named]  # which is triangular
+        if self.target.spec.family.constraints and self.target.blocks:
+            # Effects that press on a limit make a peak far sharper than the posterior, and climbs stop all along it.
+            root = triangular(np.hstack([root, np.diag(self.target.steps[:named])]))
+        self.whiteners.append(np.linalg.inv(root))
 
     def _is_known(self, point: Floats) -> bool:
         named = self.target.named

@@ -81,7 +81,8 @@ def _mixture(
     sampled, longer = modes[:MOST_MODES], replace(options, draws=max(options.draws, _LEAST_TO_WEIGH))
     runs, masses, methods = [], [], []
     for mode in sampled:
-        chains = _Chains(target, mode, options.cores, seeds, weighing.fences(target, mode, sampled))
+        walled = target.walled(mode.approximations, mode.peak.point)
+        chains = _Chains(walled, mode, options.cores, seeds, weighing.fences(target, mode, sampled))
         draws, diagnosis = _first_sound(chains, longer, ladder, progress)
         runs.append(draws)
         methods.append(diagnosis.method)
