@@ -16,7 +16,7 @@ from pmglm.inference.gaussian.turns import Solver, Turn, plan_turns
 from pmglm.inference.modes.climb import Objective, Peak, climb, summit
 from pmglm.inference.sampling.options import Options
 from pmglm.inference.sampling.progress import Progress
-from pmglm.inference.sampling.retries import Trace, until_sound
+from pmglm.inference.sampling.retries import Trace, is_good_enough, until_sound
 from pmglm.inference.sampling.settings import Setting
 from pmglm.links import IDENTITY
 from pmglm.numerics.cores import in_parallel, serial_blas
@@ -28,6 +28,7 @@ from pmglm.terms.blocks import Centring
 _LEAST_EFFECTS = 100  # with fewer, NUTS is as quick
 _MOST_COLUMNS = 200  # with more, a dense matrix at every step costs too much
 _MOST_STILL = 0.36  # the share of sweeps in which a turn may fail to move
+_LEAST_ACCEPTED = 0.25  # proposals that fit the scales worse than this would miss their tails
 _WARM_UP = (20, 30, 50)  # sweeps, after each of which the proposals are fitted to the draws
 _SWEEPS_AT_ONCE = 125  # between looks at the progress bar and at Ctrl-C
 _NEGLIGIBLE = 9.0  # a second peak that is lower by this much holds no mass
@@ -67,7 +68,7 @@ def _is_normal(spec: Spec) -> bool:
 @serial_blas()
 @np.errstate(all="ignore")
 def _sample_by_turns(spec: Spec, options: Options) -> Run | None:
-    """None if the scales may have a second mode, or the rows are fitted too closely for cross-products' digits."""
+    """None if the scales mix poorly or may have a second mode, or the rows are fitted too closely for the digits."""
     products = CrossProducts.of(spec)
     scales = Scales(spec, [block for block in spec.blocks if isinstance(block, LevelBlock)])
     turns = plan_turns(spec, products, scales)
@@ -79,9 +80,10 @@ def _sample_by_turns(spec: Spec, options: Options) -> Run | None:
     chains = [_Chain(turns, pilot.dispersed(proposals, rng), pilot.effects.copy(), rng) for rng in seeds]
     sampler = _Sampler(spec, chains, proposals, options.cores)
     with Progress(options.progressbar) as progress:
-        sampler.warm_up()
+        if sampler.warm_up() < _LEAST_ACCEPTED:
+            return None
         trace, diagnosis = until_sound(spec, partial(sampler.run, progress), [_METHOD] * 2, options, progress)
-    return Run(by_variable(spec, trace.cells), trace.statistics, diagnosis)
+    return Run(by_variable(spec, trace.cells), trace.statistics, diagnosis) if is_good_enough(diagnosis) else None
 
 
 def _offers(proposal: Proposal, rng: np.random.Generator) -> Iterator[tuple[Floats, float, float]]:
@@ -204,8 +206,11 @@ class _Sampler:
         self.turns = [solver.turn for solver in chains[0].solvers]
         self.tries = [2] * len(self.turns)
 
-    def warm_up(self) -> None:
-        """Fit the proposals to the draws, and choose how many steps give a turn a good chance of moving."""
+    def warm_up(self) -> float:
+        """Fit the proposals to the draws, and choose how many steps give a turn a good chance of moving.
+
+        Returns the least share of its steps that a turn accepted.
+        """
 
         def points(count: int, chain: _Chain) -> Floats:
             chain.accepted = [0.0] * len(self.turns)
@@ -221,6 +226,7 @@ class _Sampler:
             self.tries = (
                 np.clip(np.ceil(np.log(_MOST_STILL) / np.log(refused.clip(0.01, 0.99))), 1, 6).astype(int).tolist()
             )
+        return 1 - float(refused.max())
 
     def run(self, progress: Progress, setting: Setting, draws: int) -> Trace:
         """Each chain goes on from where it was."""

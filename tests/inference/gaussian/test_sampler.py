@@ -1,5 +1,7 @@
 """Gaussian rows with the effects integrated out, against the closed form on a grid and against plain NUTS."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ import pmglm
 from pmglm import Prior
 from pmglm.inference.gaussian import turns
 from pmglm.inference.gaussian.products import CrossProducts
+from pmglm.inference.gaussian.proposals import Proposal
 from pmglm.inference.gaussian.scales import Scales
 from tests.inference.agreement import assert_agrees_with_nuts, assert_follows
 
@@ -69,3 +72,9 @@ def test_the_draws_do_not_depend_on_the_cores():
     one, two = (model.fit(cores=cores, random_seed=0, progressbar=False) for cores in (1, 2))
     assert GIBBS in one.diagnosis.method
     assert one.idata.posterior.equals(two.idata.posterior)
+
+
+def test_scales_that_do_not_move_are_left_to_nuts(monkeypatch):
+    monkeypatch.setattr(Proposal, "refitted", lambda self, x: replace(self, root=3 * self.root))
+    fit = pmglm.Model("y ~ x + (1 | g)", grouped(1.0)).fit(random_seed=0, progressbar=False)
+    assert fit.diagnosis.method.startswith("NUTS")
