@@ -14,4 +14,4 @@ def shortcuts(target: Target, modes: Sequence[Mode], options: Options) -> Iterat
     limited = [target.spec.part(name) for limit in target.spec.family.constraints for name, _ in limit.weights]
     if all(part.constant for part in limited) and not chosen(options):
         yield from summary.summaries(target, modes[0], options.cores) if len(modes) == 1 else ()
-        yield from integral.integrals(target, modes, options.cores)
+        yield from integral.integrals(target, modes, options.chains * options.draws, options.cores)

@@ -1,8 +1,7 @@
 """The likelihood with the effects of many small groups integrated out. `compiler/quadrature.py` has the mathematics.
 
 NUTS then moves only the rest, which no funnel ties to those effects. They are drawn afterwards, given each draw.
-A rule of Gauss and Hermite is chosen by its error against a far finer rule. Where the two log-likelihoods differ by
-an sd of e over the posterior, no posterior mean is wrong by more than about e of its sd.
+A rule of Gauss and Hermite is chosen by its error against a far finer rule.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from pmglm.inference.density.shortcut import Completed, Inexact, Shortcut
 from pmglm.inference.modes.climb import Objective, summit
 from pmglm.inference.modes.mode import Mode, reapproximated
 from pmglm.inference.modes.search import rivals
+from pmglm.inference.shortcuts.error import most_error, some_of, stated
 from pmglm.inference.shortcuts.probes import probes
 from pmglm.inference.shortcuts.resampling import resampled
 from pmglm.inference.shortcuts.slabs import FINE, Rule, Slabs, hermite
@@ -30,9 +30,8 @@ from pmglm.terms.blocks import Centring
 _LEAST_LEVELS = 100
 _MOST_ROWS = 40  # in a level, on average. Larger groups' effects are near normal, and NUTS moves them easily.
 _NODES = (2, 3, 4, 5, 6, 7, 9, 11, 13, 16, 20, 25, 32)
-_AIM, _MOST_ERROR = 0.003, 0.006  # at the probes, and on the draws
+_AIM = 0.5  # at the probes, as a share of the most error on the draws
 _ROUGH = 0.25  # the error of a rule whose draws can still be resampled
-_MEASURED = 40  # draws
 _STEPS, _MOST_UNMOVED = 3, 0.03
 
 
@@ -61,14 +60,12 @@ class Integral(Shortcut):
 
     def completed(self, cells: Floats, vectors: Floats, seeds: np.random.Generator, cores: int) -> Completed:
         flat = vectors.reshape(-1, self.width)
-        self.measured = some = flat[np.linspace(0, len(flat) - 1, _MEASURED).astype(int)]
-        error = np.std(self._slabs.heights(some, self._rule, cores) - self._slabs.heights(some, FINE, cores))
-        if not error < _MOST_ERROR:
+        self.measured = some = some_of(vectors)
+        error = float(np.std(self._slabs.heights(some, self._rule, cores) - self._slabs.heights(some, FINE, cores)))
+        if not error < most_error(len(flat)):
             raise Inexact
-        how = (
-            f"with {self.integrated.variables[0].label} integrated out on {len(self._rule.z)} nodes "
-            f"(an error under {np.floor(error * 1e3 + 1) / 1e3:g} sd) and then drawn"
-        )
+        label, nodes = self.integrated.variables[0].label, len(self._rule.z)
+        how = f"with {label} integrated out on {nodes} nodes ({stated(error)}) and then drawn"
         taken: Any = slice(None)
         if self._rough:
             logs = self._slabs.heights(flat, self._rule, cores) - self._slabs.heights(flat, self._rough, cores)
@@ -85,7 +82,7 @@ class Integral(Shortcut):
         raise Inexact
 
 
-def integrals(target: Target, modes: Sequence[Mode], cores: int) -> Iterator[tuple[Target, Mode]]:
+def integrals(target: Target, modes: Sequence[Mode], draws: int, cores: int) -> Iterator[tuple[Target, Mode]]:
     """The shortest rule that is good at the probes, and then one that is good at the draws that it failed on.
 
     Laplace's approximation to small groups can have modes that the integral has not. Only one may be left.
@@ -97,7 +94,7 @@ def integrals(target: Target, modes: Sequence[Mode], cores: int) -> Iterator[tup
     slabs, mode = max(settled, key=lambda pair: pair[1].peak.log_mass)
     if not mode.peak.settled or any(rivals(target, mode, other) for _, other in settled):
         return
-    points, aim = probes(target.through(Integral(target, block, slabs, FINE)), mode, 6), _AIM
+    points, aim = probes(target.through(Integral(target, block, slabs, FINE)), mode, 6), _AIM * most_error(draws)
     for first in (True, False):
         truth, errors = slabs.heights(points, FINE, cores), {}
         for nodes in _NODES:

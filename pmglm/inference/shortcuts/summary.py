@@ -4,7 +4,8 @@ A row whose predictors the posterior pins down closely adds very nearly a quadra
 
     summary(b) = g'(b - c) - (b - c)' H (b - c) / 2 + the kept rows' log-likelihood.
 
-One pass over all rows then gives every draw its exact weight, by which it is resampled.
+One pass over all rows then gives every draw its exact weight, by which it is resampled. That is left out if the
+weights of some draws are so even that it would change nothing.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from pmglm.inference.coordinates.target import Target
 from pmglm.inference.density.likelihood import Likelihood
 from pmglm.inference.density.shortcut import Completed, Shortcut
 from pmglm.inference.modes.mode import Mode
+from pmglm.inference.shortcuts.error import most_error, some_of, stated
 from pmglm.inference.shortcuts.probes import log_likelihood, probes
 from pmglm.inference.shortcuts.resampling import resampled
 from pmglm.numerics.cores import in_parallel
@@ -86,6 +88,8 @@ class Summary(Shortcut):
             )
 
         chains, draws = vectors.shape[:2]
+        if (error := float(log_weights(some_of(vectors)).std())) < most_error(chains * draws) and chains * draws > 40:
+            return Completed(cells, slice(None), f"on a summary of the rows ({stated(error)})")
         batches = np.array_split(
             vectors.reshape(-1, self.width), min(max(cores, chains * draws // 250), chains * draws)
         )

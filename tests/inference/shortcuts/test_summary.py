@@ -62,3 +62,14 @@ def test_resampling_moves_a_normal_by_its_weights_and_keeps_the_order():
     for bad in (z, np.where(z == z.max(), 3.0, 0.0), np.where(z == z.max(), np.nan, 0.0)):
         with pytest.raises(Inexact):
             resampled(bad, rng)
+
+
+def test_a_summary_that_is_good_enough_needs_no_pass_over_the_rows():
+    rng = np.random.default_rng(2)
+    table = pd.DataFrame({"o": rng.normal(0, 0.3, 5000)})
+    table["y"] = rng.poisson(20 * np.exp(table.o))
+    model = pmglm.Model("y ~ 1 + offset(o)", table, "poisson", priors={"Intercept": Prior("Flat")})
+    fit = model.fit(random_seed=0, progressbar=False)
+    assert "on a summary of the rows (an error under" in fit.diagnosis.method
+    rate = stats.gamma(table.y.sum(), scale=1 / np.exp(table.o).sum())
+    assert_follows(fit, "Intercept", np.log(rate.ppf((np.arange(5000) + 0.5) / 5000)), np.ones(5000))
