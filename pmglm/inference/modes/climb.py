@@ -60,7 +60,7 @@ def climb(
         for (moved, change, product), weight in zip(history, reversed(weights), strict=True):
             direction = direction + (weight - change @ direction / product) * moved
         promise, size, step = slope @ direction, 1.0, times(root, direction)
-        if not promise > tolerance or (until and until(point)):
+        if not tolerance < promise < np.inf or (until and until(point)):
             break
         if strides is not None:
             size /= max(1.0, float((abs(step) / strides).max()))
@@ -69,6 +69,8 @@ def climb(
             size *= 0.3
             if size * promise < 1e-3 * tolerance:
                 return Peak(point, height, root)
+        if np.array_equal(point + size * step, point):  # the slope is rounding error, however much it promises
+            break
         point, height, old, slope = point + size * step, trial[0], slope, times(root.T, trial[1])
         product = float(size * direction @ (old - slope))
         if product > 0:
