@@ -76,7 +76,8 @@ def _slowness(draws: Floats, cores: int | None) -> Floats:
         return chain[: len(chain) // length * length].reshape(-1, length, chain.shape[1]).mean(axis=1)
 
     means = np.concatenate(list(in_parallel(batch_means, list(draws), cores)))
-    return np.nan_to_num(means.var(axis=0) / draws[:, :: max(length // 2, 1)].var(axis=(0, 1)), nan=np.inf)
+    ratios = means.var(axis=0) / draws[:, :: max(length // 2, 1)].var(axis=(0, 1))
+    return np.where(means.any(axis=0), np.nan_to_num(ratios, nan=np.inf), 0.0)  # one pinned at 0 has nothing to mix
 
 
 def mixing(draws: Floats, cores: int | None = None) -> Floats:

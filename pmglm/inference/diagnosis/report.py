@@ -1,6 +1,6 @@
 """Whether a run can be trusted, in plain words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +12,7 @@ from pmglm.spec import Spec
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
+_REPEATED = 1.2  # rows for each group. With fewer, equal responses may be chance ties.
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +114,26 @@ def diagnose(
             "so the prior decides their size. Choose their priors with care, or merge or drop terms.",
             *remarks,
         ]
+    remarks = [*_constant_within_groups(spec), *remarks]
     variables = free_draws(spec, by_variable(spec, cells))
     mixing = Mixing.screened(variables, [variable.summarised for variable in spec.variables], cores)
     return Diagnosis(labels, mixing, int(diverging.sum()), len(cells), cells.shape[1], method, tuple(remarks))
+
+
+def _constant_within_groups(spec: Spec) -> Iterator[str]:
+    """A group's response that is copied to each of its rows is fitted exactly, and more draws cannot help."""
+    if not (dispersion := spec.family.dispersion) or dispersion.parameter in spec.fixed:
+        return
+    kept = spec.weights > 0
+    for part, block, levels, rows in spec.looked_up():
+        if part is spec.parts[0] and (rows.x[:, block.effects[0]] == 1).all():
+            codes, y, of_level = rows.codes[kept], spec.data["y"][kept], np.zeros(block.levels)
+            of_level[codes] = y
+            if np.array_equal(of_level[codes], y) and len(y) >= _REPEATED * len(np.unique(codes)) > 0:
+                yield (
+                    f"The response never varies within a level of {levels.factor}, so the rows cannot "
+                    f"measure {dispersion.parameter}. Keep one row of each level, and drop that term."
+                )
 
 
 def free_draws(spec: Spec, values: Mapping[str, Floats]) -> list[Floats]:
