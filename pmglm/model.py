@@ -166,7 +166,7 @@ class Model(Displayed):
         sampler: str | None = None,
         **pymc_options: Any,
     ) -> Fit:
-        """Sample the posterior with NUTS, and diagnose the result.
+        """Sample the posterior, and diagnose the result.
 
         With `tune` and `target_accept` left alone, the settings are chosen to suit the posterior, and a run
         with a poor diagnosis is repeated with safer ones. Whatever is still wrong raises a `PmglmWarning`.

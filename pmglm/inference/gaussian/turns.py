@@ -175,7 +175,7 @@ class Solver:
         prior = self.turn.scales.density.value_and_report(point, factors.reported)
         self._factorise(factors.system.address)
         (log_determinant, pivot), variance = factors.results.tolist(), float(factors.reported[1])
-        if not 0 < variance < math.inf:
+        if not (0 < variance < math.inf and pivot > 0):  # rows that are fitted exactly leave only rounding
             return -math.inf
         height = prior - (self.turn.rows_left * math.log(variance) + log_determinant + pivot / variance) / 2
         return height if math.isfinite(height) else -math.inf
