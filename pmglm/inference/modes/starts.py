@@ -13,6 +13,7 @@ from pmglm.arrays import Floats
 from pmglm.compiler.density import Density
 from pmglm.inference.coordinates.centring import Wide
 from pmglm.inference.coordinates.target import Target
+from pmglm.inference.density.likelihood import Likelihood
 from pmglm.inference.modes.climb import climb, holding
 from pmglm.inference.modes.mode import Mode
 from pmglm.links import LOG, REAL
@@ -156,8 +157,8 @@ def _trimmed(target: Target, mode: Mode, scores: Floats, share: float) -> Iterat
     spec = target.spec
     kept = spec.weights * (scores <= np.quantile(scores[spec.weights > 0], share) * (1 + 1e-9))
     if kept.sum() < spec.weights.sum():
-        # With the same total weight, the target has the same coordinates.
-        trimmed = Target(spec.reweighted(kept * (spec.weights.sum() / kept.sum())), target.priors)
+        trimmed = copy.copy(target)
+        trimmed.likelihood = Likelihood(spec.reweighted(kept * (spec.weights.sum() / kept.sum())))
         yield Start(climb(trimmed.density(mode.approximations), mode.peak.point, mode.peak.root, 1e-3, 100).point)
 
 
