@@ -31,6 +31,12 @@ class Kernel:
     code: Native
     outputs: int
     columns: Callable[[Mapping[str, Real]], list[Real]]  # from the data by name to the tile's data columns
+    first_alone: Callable[[], Native] | None = None  # code for the same tile that gives only the first output
+
+    @property
+    def without_gradient(self) -> int:
+        """The address of the quickest code that gives the first output."""
+        return (self.first_alone() if self.first_alone else self.code).address
 
     def __call__(self, variables: Sequence[Real], data: Mapping[str, Real]) -> list[Floats]:
         """The outputs for arrays of at most two dimensions that broadcast together. Releases the GIL."""
@@ -131,6 +137,11 @@ def compile_kernel(variables: Sequence[Expr], outputs: Sequence[Real]) -> Kernel
     results = [lift(output) for output in outputs]
     columns = _data_columns(variables, results)
     inputs = [*variables, *columns]
+    first_alone = functools.cache(lambda: _code(inputs, results[:1]))
+    return Kernel(_code(inputs, results), len(results), functools.partial(_evaluate, columns), first_alone)
+
+
+def _code(inputs: Sequence[Expr], results: Sequence[Expr]) -> Native:
     steps: list[str] = []
 
     def describe(node: Expr, args: list[str]) -> str:
@@ -143,5 +154,4 @@ def compile_kernel(variables: Sequence[Expr], outputs: Sequence[Real]) -> Kernel
         return lambda count, tile: loop(count, tile)
 
     ends = interpret(results, {node: f"input {k}" for k, node in enumerate(inputs)}, describe)
-    code = native(repr((len(inputs), steps, ends)), SIGNATURE, make)
-    return Kernel(code, len(results), functools.partial(_evaluate, columns))
+    return native(repr((len(inputs), steps, ends)), SIGNATURE, make)

@@ -119,7 +119,7 @@ def _evaluate(rows: Rows, rule: Quadrature, slab: _Slab, sd: float) -> None:
 def _memory(rows: Rows, rule: Quadrature) -> tuple[int, Any]:
     runs = _OWN + 3 * rule.depth * rows.predictors
     memory, tile = kernel_tile(rows, runs)
-    for i in range((2 * rows.predictors + rows.data + 1) * TILE, (2 * rows.predictors + rows.data + 1 + runs) * TILE):
+    for i in range((rows.predictors + rows.data) * TILE, (2 * rows.predictors + rows.data + 1 + runs) * TILE):
         tile[i] = 0.0
     return memory, tile
 

@@ -64,12 +64,12 @@ class Rows(NamedTuple):
 
 
 @register_jitable(**FAST)
-def _predict(plan: PredictorPlan, columns: Any, codes: Any, coefficients: Any, eta: Any, count: int) -> None:
+def _predict(plan: PredictorPlan, columns: Any, codes: Any, coefficients: Any, eta: Any, count: int, done: int) -> None:
     """eta = X b. Dense columns go four at a time, so that eta is stored less often."""
     slopes, intercept = plan.slopes, coefficients[plan.intercept]
     for i in range(count):
         eta[i] = intercept
-    for j in range(0, plan.dense - 3, 4):
+    for j in range(done, plan.dense - 3, 4):
         x = shifted(columns, j * TILE)
         a, b = coefficients[slopes[j]], coefficients[slopes[j + 1]]
         c, d = coefficients[slopes[j + 2]], coefficients[slopes[j + 3]]
@@ -120,12 +120,12 @@ def kernel_tile(rows: Rows, further: int) -> tuple[int, Any]:
 
 
 @register_jitable(**BARE)
-def predict(rows: Rows, t: int, coefficients: Any, etas: Any, count: int) -> None:
-    """Each predictor on tile t."""
+def predict(rows: Rows, t: int, coefficients: Any, etas: Any, count: int, done: int = 0) -> None:
+    """Each predictor on tile t, less the first one's dense columns that are `done`."""
     columns, codes = shifted(rows.columns, t * rows.stored * TILE), shifted(rows.codes, t * rows.coded * TILE)
     for k in range(rows.predictors):
         plan = read(PredictorPlan, rows.plans, k)
-        _predict(plan, columns, codes, coefficients, shifted(etas, k * TILE), count)
+        _predict(plan, columns, codes, coefficients, shifted(etas, k * TILE), count, done if k == 0 else 0)
         columns, codes = shifted(columns, (plan.dense + plan.coded) * TILE), shifted(codes, plan.coded * TILE)
 
 
@@ -166,22 +166,54 @@ def _shard(address: int, coefficients: Any, sums: Any, number: int) -> None:
     free(memory)
 
 
+@register_jitable(**FAST)
+def _add_for_four(plan: PredictorPlan, columns: Any, coefficients: Any, width: int, etas: Any) -> None:
+    """Add whole fours of dense columns for four draws at once, which loads each column a quarter as often."""
+    for j in range(0, plan.dense - 3, 4):
+        x = shifted(columns, j * TILE)
+        a, b = _four(coefficients, plan.slopes[j], width), _four(coefficients, plan.slopes[j + 1], width)
+        c, d = _four(coefficients, plan.slopes[j + 2], width), _four(coefficients, plan.slopes[j + 3], width)
+        for i in range(TILE):
+            p, q, r, s = x[i], x[TILE + i], x[2 * TILE + i], x[3 * TILE + i]
+            etas[i] += a[0] * p + b[0] * q + c[0] * r + d[0] * s
+            etas[TILE + i] += a[1] * p + b[1] * q + c[1] * r + d[1] * s
+            etas[2 * TILE + i] += a[2] * p + b[2] * q + c[2] * r + d[2] * s
+            etas[3 * TILE + i] += a[3] * p + b[3] * q + c[3] * r + d[3] * s
+
+
+@register_jitable(**BARE)
+def _four(coefficients: Any, j: int, width: int) -> tuple[float, float, float, float]:
+    return coefficients[j], coefficients[width + j], coefficients[2 * width + j], coefficients[3 * width + j]
+
+
+@register_jitable(**FAST)
+def _heights_of_four(rows: Rows, t: int, coefficients: Any, tile: Any, out: Any) -> None:
+    """The main predictor's whole fours of dense columns are worked out first, and then left out of its plan."""
+    count, plan = min(TILE, rows.size - t * TILE), read(PredictorPlan, rows.plans, 0)
+    shared, done = shifted(tile, (2 * rows.predictors + rows.data + 1) * TILE), plan.dense - plan.dense % 4
+    for i in range(4 * TILE):
+        shared[i] = 0.0
+    _add_for_four(plan, shifted(rows.columns, t * rows.stored * TILE), coefficients, rows.width, shared)
+    for draw in range(4):
+        predict(rows, t, shifted(coefficients, draw * rows.width), tile, count, done)
+        add_multiple(tile, 1.0, shifted(shared, draw * TILE), count)
+        call(rows.kernel, (count, tile))
+        out[draw] += sum_of(shifted(tile, (rows.predictors + rows.data) * TILE), count)
+
+
 def _heights(address: int, draws: int, coefficients: Any, out: Any) -> None:
     rows = read(Rows, address, 0)
-    memory, etas = kernel_tile(rows, 0)
+    memory, tile = kernel_tile(rows, 4)
     for t in range((rows.size + TILE - 1) // TILE):
-        count = min(TILE, rows.size - t * TILE)
-        load_data(rows, t, shifted(etas, rows.predictors * TILE))
-        for draw in range(draws):
-            predict(rows, t, shifted(coefficients, draw * rows.width), etas, count)
-            call(rows.kernel, (count, etas))
-            out[draw] += sum_of(shifted(etas, (rows.predictors + rows.data) * TILE), count)
+        load_data(rows, t, shifted(tile, rows.predictors * TILE))
+        for draw in range(0, draws, 4):
+            _heights_of_four(rows, t, shifted(coefficients, draw * rows.width), tile, shifted(out, draw))
     free(memory)
 
 
 @functools.cache
 def heights() -> Callable[[int, int, int, int], None]:
-    """`heights(rows, draws, coefficients, out)` adds the log-likelihood at each row of coefficients, in one pass."""
+    """`heights(rows, draws, coefficients, out)` adds the log-likelihood at each draw, for a multiple of 4 draws."""
     code = native("heights", types.void(types.int64, types.int64, DOUBLES, DOUBLES), lambda: _heights)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(code.address)
 

@@ -95,11 +95,12 @@ class Tiles:
 
     def heights(self, coefficients: Floats) -> Floats:
         """The kernel's sum at each row of coefficients, without the gradient and in one pass through memory."""
-        vectors = np.column_stack([coefficients, np.zeros(len(coefficients)), np.ones(len(coefficients))])
-        vectors, out = np.ascontiguousarray(vectors), np.zeros(len(vectors))
-        rows = Packed(self.stage(np.arange(vectors.shape[1]), {}))
+        count, width = coefficients.shape
+        vectors = np.zeros((count + -count % 4, width + 2))
+        vectors[:count, :width], vectors[:, -1], out = coefficients, 1.0, np.zeros(len(vectors))
+        rows = Packed(self.stage(np.arange(vectors.shape[1]), {})._replace(kernel=self._kernel.without_gradient))
         heights()(rows.address, len(out), vectors.ctypes.data, out.ctypes.data)
-        return out
+        return out[:count]
 
     def _fill(self, target: np.ndarray, column: Real) -> None:
         column, whole = np.broadcast_to(column, self.size), self.size // TILE

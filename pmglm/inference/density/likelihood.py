@@ -33,6 +33,7 @@ class Likelihood:
             effects = sum(block.levels * block.width for block in part.blocks if not block.columns)
             self.spans[part.name] = range(self.size, self.size + len(part.labels) + effects)
             self.size = self.spans[part.name].stop
+        self._shifts = {part.name: self._shift(part) for part in spec.parts}
         self._coded = {part.name: dict(self._factors(part)) for part in spec.parts}
         self.centres = {part.name: self._centre(part) * centred for part in spec.parts}
         main, *others = spec.parts
@@ -97,7 +98,7 @@ class Likelihood:
                     yield int(first), rows.codes, rows.x[:, effect]
 
     def _sum(self, part: Part) -> Sum:
-        predictor, start, shift = self.predictors[part.name], self.spans[part.name].start, self._shift(part)
+        predictor, start, shift = self.predictors[part.name], self.spans[part.name].start, self._shifts[part.name]
         zero, one = self.size, self.size + 1
         ones = (part.constant or part.intercept is not None) and np.ndim(shift) == 0
         elsewhere = {j for columns in self._coded[part.name] for j in columns} | ({0} if ones else set())
@@ -110,14 +111,22 @@ class Likelihood:
 
     # ---- the same model as matrices, for the few times that more than a gradient is needed
 
-    def matrix(self, part: Part) -> tuple[Floats, sparse.csr_array]:
+    def matrix(self, part: Part, rows: slice = slice(None)) -> tuple[Floats, sparse.csr_array]:
         """The part's centred columns, and its group effects' columns."""
-        x, count = self.predictors[part.name].x, len(self.rows)
-        first, shape = (self.spans[part.name].start + x.shape[1], (count, len(self.spans[part.name]) - x.shape[1]))
+        x, shift = self.predictors[part.name].x[rows], np.broadcast_to(self._shifts[part.name], len(self.rows))[rows]
+        first, shape = self.spans[part.name].start + x.shape[1], (len(x), len(self.spans[part.name]) - x.shape[1])
         effects = sparse.csr_array(shape)
-        for start, codes, values in self._grouped(part):
-            effects += sparse.csr_array((values, codes + (start - first), np.arange(count + 1)), shape=shape)
-        return x - np.multiply.outer(self._shift(part), self.centres[part.name]), effects
+        if grouped := [(codes[rows] + (start - first), values[rows]) for start, codes, values in self._grouped(part)]:
+            codes, values = (np.column_stack(each).ravel() for each in zip(*grouped, strict=True))
+            effects = sparse.csr_array((values, codes, np.arange(len(x) + 1) * len(grouped)), shape=shape)
+        centred = np.multiply.outer(shift, -self.centres[part.name])
+        centred += x
+        return centred, effects
+
+    def batches(self, part: Part) -> list[slice]:
+        """Of the rows, for `matrix`: few enough that its copies stay small, and more than there are coefficients."""
+        step = max(2**19 // max(len(part.labels), 1), 4 * len(self.spans[part.name]))
+        return [slice(start, start + step) for start in range(0, len(self.rows), step)]
 
     def etas(self, coefficients: Floats) -> list[Floats]:
         """Each part's linear predictor."""
@@ -129,7 +138,7 @@ class Likelihood:
         def effects(block: Block, rows: Lookup) -> list[Floats]:
             return [by_level[rows.codes] for by_level in coefficients[self.positions(part, block).T]]
 
-        return part.eta(predictor, own, effects) - self._shift(part) * (self.centres[part.name] @ own)
+        return part.eta(predictor, own, effects) - self._shifts[part.name] * (self.centres[part.name] @ own)
 
     def curvature(self, part: Part, etas: Sequence[Floats]) -> Floats:
         return row_curvature(self.spec, part, etas, self.rows.data, self.rows.weights)
@@ -137,8 +146,13 @@ class Likelihood:
     def information(self, part: Part, coefficients: Floats) -> sparse.csr_array:
         """Minus the Hessian by the part's own coefficients, with any row's negative curvature left out."""
         curvature = self.curvature(part, self.etas(coefficients))[:, None]
-        x, effects = self.matrix(part)
-        weighted = x * curvature
-        cross = effects.T @ weighted
-        blocks = [[x.T @ weighted, cross.T], [cross, effects.T @ effects.multiply(curvature)]]
+
+        def products(rows: slice) -> tuple[Floats, Floats, sparse.csr_array]:
+            x, effects = self.matrix(part, rows)
+            weighted = x * curvature[rows]
+            return x.T @ weighted, effects.T @ weighted, effects.T @ effects.multiply(curvature[rows])
+
+        found = zip(*map(products, self.batches(part)), strict=True)
+        columns, cross, effects = (sum(rest, first) for first, *rest in found)
+        blocks = [[columns, cross.T], [cross, effects]]
         return sparse.block_array([[sparse.csr_array(item) for item in row] for row in blocks], format="csr")

@@ -147,15 +147,18 @@ class Slabs:
         shards = int(np.clip(len(self.codes) * len(rule.z) // _SHARD, 1, 8))
         return self.tiles.stage(cells, {})._replace(shard=quadrature.shard().address, shards=shards, more=[layout])
 
+    def _for_values(self, rule: Rule) -> Rows:
+        return self.stage(self._cells, rule)._replace(kernel=self.likelihood.kernel.without_gradient)
+
     def heights(self, vectors: Floats, rule: Rule, cores: int) -> Floats:
         """The integrated log-likelihood at each vector."""
-        density = log_likelihood(self.stage(self._cells, rule), 1)
+        density = log_likelihood(self._for_values(rule), 1)
         batches = np.array_split(vectors, max(cores, len(vectors) // 100))
         return np.concatenate(list(in_parallel(lambda batch: [density(each)[0] for each in batch], batches, cores)))
 
     def draw(self, vectors: Floats, out: Floats, steps: int, key: int) -> float:
         """Fill `out` with the effects, given each of a chain's vectors. Returns the share that did not move."""
-        lanes, rows = len(self.lanes), Packed(self.stage(self._cells, FINE))
+        lanes, rows = len(self.lanes), Packed(self._for_values(FINE))
         state = np.zeros((3, lanes))
         state[1] = 2 * np.log(2)
         for number, (count, length) in enumerate([(1, 10 * steps), (len(vectors), steps)]):  # the first forgets z = 0

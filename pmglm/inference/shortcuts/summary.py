@@ -127,7 +127,10 @@ def _looseness(likelihood: Likelihood, points: Floats) -> Floats:
     """How far each row's predictors vary: their variance in the link's units, plus their leverage."""
     etas, gaps, total = likelihood.etas(points[0]), points[1::2] - points[0], np.zeros(len(likelihood.rows))
     for part in likelihood.spec.parts:
-        (x, effects), own = likelihood.matrix(part), gaps[:, likelihood.spans[part.name]].T
-        moves = x @ own[: x.shape[1]] + effects @ own[x.shape[1] :]
-        total += np.vecdot(moves, moves) / len(gaps) * (part.default.unit**-2 + likelihood.curvature(part, etas))
+        own = gaps[:, likelihood.spans[part.name]].T
+        weights = part.default.unit**-2 + likelihood.curvature(part, etas)
+        for rows in likelihood.batches(part):
+            x, effects = likelihood.matrix(part, rows)
+            moves = x @ own[: x.shape[1]] + effects @ own[x.shape[1] :]
+            total[rows] += np.vecdot(moves, moves) / len(gaps) * weights[rows]
     return total
