@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats
-from pmglm.compiler import machine, shards
+from pmglm.compiler import machine
 from pmglm.compiler.records import Packed
 
 _WORD = ctypes.c_int64
+_SHARD = ctypes.CFUNCTYPE(None, *[_WORD] * 4)
 
 
 class Density:
@@ -71,10 +72,11 @@ class Density:
 
 def _spreader(hands: int, callers: int) -> Any:
     """The C function `spread` of `shards.sum_rows`. Each caller is one of its own `hands`, and borrows the others."""
-    shard = ctypes.CFUNCTYPE(None, *[_WORD] * 4)(shards.shard().address)
     helpers = ThreadPoolExecutor((hands - 1) * callers)
 
-    def spread(rows: int, coefficients: int, memory: int, count: int, stride: int) -> None:
+    def spread(address: int, rows: int, coefficients: int, memory: int, count: int, stride: int) -> None:
+        shard = _SHARD(address)
+
         def share(hand: int) -> None:
             for number in range(hand, count, hands):
                 shard(rows, coefficients, memory + number * stride, number)
@@ -84,4 +86,4 @@ def _spreader(hands: int, callers: int) -> Any:
         for other in others:
             other.result()
 
-    return ctypes.CFUNCTYPE(None, *[_WORD] * 5)(spread)
+    return ctypes.CFUNCTYPE(None, *[_WORD] * 6)(spread)

@@ -227,14 +227,14 @@ def shard() -> Native:
 def sum_rows(address: int, values: Any, adjoints: Any, spread: int) -> float:
     """The log-likelihood of the `Rows` at this address, whose gradient is added to the adjoints.
 
-    `spread(rows, coefficients, memory, shards, stride)`, unless it is 0, has threads put each shard's sums in the
-    memory, `stride` bytes apart. They are added in order, so the result does not depend on the threads.
+    `spread(shard, rows, coefficients, memory, shards, stride)`, unless it is 0, has threads put each shard's sums in
+    the memory, `stride` bytes apart. They are added in order, so the result does not depend on the threads.
     """
     rows = read(Rows, address, 0)
     coefficients, stride, total = shifted(values, rows.first), 8 * (rows.width + 1), 0.0
     memory = malloc(rows.shards * stride)
     if spread:
-        call(spread, (address, coefficients, memory, rows.shards, stride))
+        call(spread, (rows.shard, address, coefficients, memory, rows.shards, stride))
     for number in range(rows.shards):
         sums = doubles_at(memory + number * stride)
         if not spread:

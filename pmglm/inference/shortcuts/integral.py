@@ -1,7 +1,7 @@
 """The likelihood with the effects of many small groups integrated out. `compiler/quadrature.py` has the mathematics.
 
 NUTS then moves only the rest, which no funnel ties to those effects. They are drawn afterwards, given each draw.
-A rule of Gauss and Hermite is chosen by its error against a far finer rule.
+The rule, Gauss and Hermite's or a trapezoid, is chosen by its error against a far finer one.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ from pmglm.inference.modes.search import rivals
 from pmglm.inference.shortcuts.error import most_error, some_of, stated
 from pmglm.inference.shortcuts.probes import probes
 from pmglm.inference.shortcuts.resampling import resampled
-from pmglm.inference.shortcuts.slabs import FINE, Rule, Slabs, hermite
+from pmglm.inference.shortcuts.slabs import FINE, Rule, Slabs, hermite, trapezoid
 from pmglm.numerics.cores import in_parallel
 from pmglm.spec import Part
 from pmglm.terms import Hyper, LevelBlock
@@ -29,7 +29,7 @@ from pmglm.terms.blocks import Centring
 
 _LEAST_LEVELS = 100
 _MOST_ROWS = 40  # in a level, on average. Larger groups' effects are near normal, and NUTS moves them easily.
-_NODES = (2, 3, 4, 5, 6, 7, 9, 11, 13, 16, 20, 25, 32)
+_NODES = (2, 3, 4, 5, 6, 7, 9, 11, 13, 16, 20, 25, 32, 40, 50)
 _AIM = 0.5  # at the probes, as a share of the most error on the draws
 _ROUGH = 0.25  # the error of a rule whose draws can still be resampled
 _STEPS, _MOST_UNMOVED = 3, 0.03
@@ -96,17 +96,17 @@ def integrals(target: Target, modes: Sequence[Mode], draws: int, cores: int) -> 
         return
     points, aim = probes(target.through(Integral(target, block, slabs, FINE)), mode, 6), _AIM * most_error(draws)
     for first in (True, False):
-        truth, errors = slabs.heights(points, FINE, cores), {}
-        for nodes in _NODES:
-            errors[nodes] = np.std(slabs.heights(points, hermite(nodes), cores) - truth)
-            if errors[nodes] < aim:
+        truth, errors = slabs.heights(points, FINE, cores), []
+        for rule in (kind(nodes) for nodes in _NODES for kind in (hermite, trapezoid)[: 1 + (nodes > 9)]):
+            errors.append((rule, np.std(slabs.heights(points, rule, cores) - truth)))
+            if errors[-1][1] < aim:
                 break
         else:
             return
-        fewest = min((count for count, error in errors.items() if error < _ROUGH), default=nodes)
+        rough = next((rule for rule, error in errors if error < _ROUGH), rule)
         # With no other block, NUTS needs about one gradient a draw, which is what a weight would cost.
-        saves = first and len(target.spec.blocks) > 1 and fewest <= 0.6 * nodes
-        integral = Integral(target, block, slabs, hermite(nodes), hermite(fewest) if saves else None)
+        saves = first and len(target.spec.blocks) > 1 and len(rough.z) <= 0.6 * len(rule.z)
+        integral = Integral(target, block, slabs, rule, rough if saves else None)
         yield target.through(integral), mode
         points, aim = integral.measured, aim / 3
 
@@ -145,7 +145,7 @@ def _settled(target: Target, block: LevelBlock, slabs: Slabs, mode: Mode, cores:
     kept, effects = np.delete(np.arange(len(point)), target.where[block]), probes(target, mode, 0)[0, slabs.positions]
 
     def route() -> Target:
-        return target.through(Integral(target, block, slabs, hermite(7)))
+        return target.through(Integral(target, block, slabs, trapezoid(15)))
 
     mode = Mode(replace(mode.peak, point=point[kept]), approximations)
     slabs = slabs.about(probes(route(), mode, 0)[0], effects)

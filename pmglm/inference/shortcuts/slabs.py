@@ -44,9 +44,17 @@ def hermite(nodes: int) -> Rule:
     return Rule.of(z, np.log(weights) + z**2 / 2)
 
 
-_STEPS = np.arange(-28, 29) / 12
-FINE = Rule.of(3 * np.sinh(_STEPS), np.log(3 * np.cosh(_STEPS) / 12))
-"""The trapezoid rule, with steps of 0.25 in the middle that widen out to 15 sds."""
+@functools.cache
+def trapezoid(nodes: int) -> Rule:
+    """Equal steps in t, where z = 3 sinh(t / 3). It suits a group whose rows are all 0 under a large sd, whose effect
+    has a cliff on one side and a long tail on the other."""
+    t, step = np.linspace(-1, 1, nodes, retstep=True)
+    reach = (0.8 * np.sqrt(nodes) + 0.8) / 3
+    return Rule.of(3 * np.sinh(reach * t), np.log(3 * reach * step * np.cosh(reach * t)))
+
+
+FINE = trapezoid(81)
+"""Steps of 0.2 in the middle, which widen out to 21 sds."""
 
 
 @functools.cache
