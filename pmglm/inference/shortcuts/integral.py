@@ -2,6 +2,7 @@
 
 NUTS then moves only the rest, which no funnel ties to those effects. They are drawn afterwards, given each draw.
 The rule, Gauss and Hermite's or a trapezoid, is chosen by its error against a far finer one.
+If the rule that NUTS ran on errs too much at the draws, they are resampled by their weights under one that does not.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,7 +32,7 @@ _LEAST_LEVELS = 100
 _MOST_ROWS = 40  # in a level, on average. Larger groups' effects are near normal, and NUTS moves them easily.
 _NODES = (2, 3, 4, 5, 6, 7, 9, 11, 13, 16, 20, 25, 32, 40, 50)
 _AIM = 0.5  # at the probes, as a share of the most error on the draws
-_ROUGH = 0.25  # the error of a rule whose draws can still be resampled
+_ROUGH = 0.1  # the error, at the probes, of a rule whose draws can still be resampled
 _STEPS, _MOST_UNMOVED = 3, 0.03
 
 
@@ -45,9 +46,8 @@ class Integral(Shortcut):
     integrated: LevelBlock
     measured: Floats  # the vectors at which the error was last measured
 
-    def __init__(self, target: Target, block: LevelBlock, slabs: Slabs, rule: Rule, rough: Rule | None = None) -> None:
-        """If there is a `rough` rule then NUTS runs on that, and its draws are resampled."""
-        self.integrated, self.width, self._slabs, self._rule, self._rough = block, slabs.width, slabs, rule, rough
+    def __init__(self, target: Target, block: LevelBlock, slabs: Slabs, rule: Rule) -> None:
+        self.integrated, self.width, self._slabs, self._rule = block, slabs.width, slabs, rule
         variables = target.spec.variables
         self._start = sum(len(v.labels) for v in variables[: variables.index(block.variables[0])])
 
@@ -55,20 +55,21 @@ class Integral(Shortcut):
         own = [hypers[hyper] for hyper in self.integrated.hypers]
         ((sd,),) = program.map(traced(_sd, type(self.integrated), len(own)), own, {})
         vector = self._slabs.vector(coefficients, sd)
-        program.rows(self._slabs.stage(program.gather(vector), self._rough or self._rule))
+        program.rows(self._slabs.stage(program.gather(vector), self._rule))
         return vector
 
     def completed(self, cells: Floats, vectors: Floats, seeds: np.random.Generator, cores: int) -> Completed:
         flat = vectors.reshape(-1, self.width)
         self.measured = some = some_of(vectors)
-        error = float(np.std(self._slabs.heights(some, self._rule, cores) - self._slabs.heights(some, FINE, cores)))
-        if not error < most_error(len(flat)):
+        limit = most_error(len(flat))
+        rule, error = _first_under(limit, self._slabs, some, cores, first=self._rule)
+        if not error < limit:
             raise Inexact
-        label, nodes = self.integrated.variables[0].label, len(self._rule.z)
-        how = f"with {label} integrated out on {nodes} nodes ({stated(error)}) and then drawn"
+        label = self.integrated.variables[0].label
+        how = f"with {label} integrated out on {len(rule.z)} nodes ({stated(error)}) and then drawn"
         taken: Any = slice(None)
-        if self._rough:
-            logs = self._slabs.heights(flat, self._rule, cores) - self._slabs.heights(flat, self._rough, cores)
+        if rule is not self._rule:
+            logs = self._slabs.heights(flat, rule, cores) - self._slabs.heights(flat, self._rule, cores)
             taken, _ = resampled(logs.reshape(cells.shape[:2]), seeds)
             cells, vectors = cells[taken], vectors[taken]
         start, end = self._start, self._start + self.integrated.levels
@@ -83,7 +84,7 @@ class Integral(Shortcut):
 
 
 def integrals(target: Target, modes: Sequence[Mode], draws: int, cores: int) -> Iterator[tuple[Target, Mode]]:
-    """The shortest rule that is good at the probes, and then one that is good at the draws that it failed on.
+    """A rule that is good enough at the probes, and then one that is good at the draws that it failed on.
 
     Laplace's approximation to small groups can have modes that the integral has not. Only one may be left.
     """
@@ -96,19 +97,24 @@ def integrals(target: Target, modes: Sequence[Mode], draws: int, cores: int) -> 
         return
     points, aim = probes(target.through(Integral(target, block, slabs, FINE)), mode, 6), _AIM * most_error(draws)
     for first in (True, False):
-        truth, errors = slabs.heights(points, FINE, cores), []
-        for rule in (kind(nodes) for nodes in _NODES for kind in (hermite, trapezoid)[: 1 + (nodes > 9)]):
-            errors.append((rule, np.std(slabs.heights(points, rule, cores) - truth)))
-            if errors[-1][1] < aim:
-                break
-        else:
+        rule, error = _first_under(aim, slabs, points, cores)
+        if not error < aim:
             return
-        rough = next((rule for rule, error in errors if error < _ROUGH), rule)
-        # With no other block, NUTS needs about one gradient a draw, which is what a weight would cost.
-        saves = first and len(target.spec.blocks) > 1 and len(rough.z) <= 0.6 * len(rule.z)
-        integral = Integral(target, block, slabs, rule, rough if saves else None)
+        if first and len(target.spec.blocks) > 1:  # or else NUTS needs one gradient a draw, as a weight would
+            rough, _ = _first_under(_ROUGH, slabs, points, cores)
+            rule = rough if len(rough.z) <= 0.6 * len(rule.z) else rule
+        integral = Integral(target, block, slabs, rule)
         yield target.through(integral), mode
-        points, aim = integral.measured, aim / 3
+        points = integral.measured
+
+
+def _first_under(aim: float, slabs: Slabs, points: Floats, cores: int, first: Rule | None = None) -> tuple[Rule, float]:
+    """The shortest rule whose error at these points is under the aim, after trying `first`; or else the longest."""
+    truth, rules = slabs.heights(points, FINE, cores), [kind(n) for n in _NODES for kind in (hermite, trapezoid)]
+    for rule in [first, *rules] if first else rules:
+        if (error := float(np.std(slabs.heights(points, rule, cores) - truth))) < aim:
+            break
+    return rule, error
 
 
 def _candidate(target: Target) -> tuple[Part, LevelBlock] | None:
