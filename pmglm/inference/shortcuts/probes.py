@@ -20,8 +20,8 @@ def probes(target: Target, mode: Mode, pairs: int) -> Floats:
     return np.array([report(whitening.origin + each) for each in (0.0, *z.reshape(-1, program.size))])
 
 
-def log_likelihood(stage: Rows, cores: int) -> Density:
+def log_likelihood(stage: Rows) -> Density:
     """A stage alone, as a function of its vector of coefficients, less the constants that end it."""
     program = Program(stage.width - 2)
     program.rows(stage._replace(first=program.gather(np.arange(program.size))[0]))
-    return program.finish(np.arange(1)).on_threads(cores)
+    return program.finish(np.arange(1))

@@ -142,7 +142,7 @@ class Slabs:
     def refined(self, vector: Floats) -> "Slabs":
         """With the nodes placed by each effect's own mean and variance, given this vector."""
         moments, sd = np.zeros((2, len(self.lanes))), vector[self.layout.sd]
-        log_likelihood(self.stage(self._cells, FINE, moments.ctypes.data), 1)(vector)
+        log_likelihood(self.stage(self._cells, FINE, moments.ctypes.data))(vector)
         mean, square = moments[:, np.argsort(self.lanes)]
         return self.about(vector, sd * mean, np.maximum(1 / np.maximum(square - mean**2, 1e-12) - 1, 0) / sd**2)
 
@@ -160,7 +160,7 @@ class Slabs:
 
     def heights(self, vectors: Floats, rule: Rule, cores: int) -> Floats:
         """The integrated log-likelihood at each vector."""
-        density = log_likelihood(self._for_values(rule), 1)
+        density = log_likelihood(self._for_values(rule))
         batches = np.array_split(vectors, max(cores, len(vectors) // 100))
         return np.concatenate(list(in_parallel(lambda batch: [density(each)[0] for each in batch], batches, cores)))
 

@@ -48,7 +48,7 @@ class Quadratic:
         which takes three fifths of the variance out of a cubic term.
         """
         centre, gaps = points[0], points[1:] - points[0]
-        density = log_likelihood(tiles.stage(np.arange(len(centre) + 2), {}), 1)
+        density = log_likelihood(tiles.stage(np.arange(len(centre) + 2), {}))
         steps = 1e-6 * np.where(gaps.any(axis=0), gaps.std(axis=0), 1.0)
         found = list(in_parallel(density, [*points, *(centre + np.diag(steps))], cores))
         heights, slopes = np.array([height for height, _ in found]), np.array([slope for _, slope in found])

@@ -58,7 +58,7 @@ def test_the_gradient_is_that_of_the_rule_however_rough(nodes):
     model = pmglm.Model("count ~ x + (1 | g)", small_groups(2.0), "negative_binomial", formulas={"m": "~ x"})
     vector = np.array([0.3, 0.1, 1.5, 1.0, -0.2])
     slabs = slabs_at(model, vector + 0.2)
-    density = log_likelihood(slabs.stage(np.arange(7), hermite(nodes)), 1)
+    density = log_likelihood(slabs.stage(np.arange(7), hermite(nodes)))
     differences = [(density(vector + step)[0] - density(vector - step)[0]) / 2e-6 for step in 1e-6 * np.eye(5)]
     assert density(vector)[1] == pytest.approx(differences, rel=1e-5, abs=1e-5)
 
