@@ -67,14 +67,14 @@ def main():
         peers = [attempt(apart, "fits:one", "bambi", name, arguments.seed, options, **limits)]
         if not arguments.warm:
             peers += [by_r(tool, name, arguments, limits) for tool in ("rstanarm", "MCMCpack")]
-            row(name, *map(_cell, [ours, *peers]), _ratio(ours, peers, arguments.timeout))
+            row(name, *map(cell, [ours, *peers]), ratio(ours, peers, arguments.timeout))
 
 
 def _rate(result):
     return result["ess"] / result["seconds"]
 
 
-def _ratio(ours, peers, timeout):
+def ratio(ours, peers, timeout):
     """A peer that broke might have been the best. One that was stopped is credited with 4,000 effective draws."""
     if any(isinstance(peer, Failed) for peer in peers):
         return "unknown"
@@ -84,7 +84,7 @@ def _ratio(ours, peers, timeout):
     return figure(_rate(ours) / best) if best else ""
 
 
-def _cell(result):
+def cell(result):
     if result is None or isinstance(result, NoResult):
         return str(result or "")
     return f"{figure(_rate(result))} ({figure(result['seconds'])} s)"

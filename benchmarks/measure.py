@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import pkgutil
 import re
 import signal
 import subprocess
@@ -109,16 +110,16 @@ def _resident(group):
     return pages * _PAGE
 
 
-def apart(target, *arguments, **options):
+def apart(target, *arguments, python=sys.executable, **options):
     """The result of `module:function` in this folder, called in a new process, with the options of `command`."""
-    return command([sys.executable, "-m", "benchmarks.measure", target, json.dumps(arguments)], **options)
+    return command([python, "-m", "benchmarks.measure", target, json.dumps(arguments)], **options)
 
 
 def in_r(rscript, script, tool, table, *arguments, **options):
     """The result of an R script in this folder, which is given a tool, a table's file and these arguments."""
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         table.to_csv(file.name, index=False)
-        return command([rscript, Path(__file__).with_name(script), tool, file.name, *arguments], **options)
+        return command([rscript, Path(__file__).parent / script, tool, file.name, *arguments], **options)
 
 
 def attempt(measurement, *arguments, **options):
@@ -127,6 +128,13 @@ def attempt(measurement, *arguments, **options):
         return measurement(*arguments, **options)
     except NoResult as reason:
         return reason
+
+
+def gathered(package, name):
+    """The union of the dicts that have this name in a package's modules."""
+    modules = [module.name for module in pkgutil.iter_modules(importlib.import_module(package).__path__)]
+    found = [getattr(importlib.import_module(f"{package}.{m}"), name, {}) for m in modules if m != "__main__"]
+    return {key: value for each in found for key, value in each.items()}
 
 
 def add_limits(parser, timeout):

@@ -49,12 +49,12 @@ def race(name, arguments):
     }
     found = ratio(ours, peers.values())
     details = ["", ""] if isinstance(ours, NoResult) else [figure(ours["ess"]), figure(ours["megabytes"])]
-    theirs = ", ".join(f"{tool} {_cell(result)}" for tool, result in peers.items())
-    row(name, f"{len(table):,}", _cell(ours), *details, theirs, "" if found is None else figure(found))
+    theirs = ", ".join(f"{tool} {cell(result)}" for tool, result in peers.items())
+    row(name, f"{len(table):,}", cell(ours), *details, theirs, "" if found is None else figure(found))
     return found
 
 
-def _cell(result):
+def cell(result):
     if isinstance(result, NoResult):
         return str(result)
     return f"{figure(result['seconds'])} s" + " (warned)" * result.get("warned", False)
