@@ -10,12 +10,15 @@ from pmglm.loading import load
 from pmglm.model import Model
 from pmglm.nesting import lrt
 from pmglm.plugin import regression
-from pmglm.priors import LKJ, Prior
+from pmglm.priors import LKJ, Dirichlet, Prior
 from pmglm.terms.horseshoe import Horseshoe
+from pmglm.terms.r2d2 import R2D2
 
 __version__ = version("pmglm")
 __all__ = [
     "LKJ",
+    "R2D2",
+    "Dirichlet",
     "Fit",
     "Horseshoe",
     "Model",

@@ -60,7 +60,7 @@ def plot_forest(
     """The picture of `Fit.plot_forest`."""
     require_choice("kind", kind, ("coefficients", "ratios"))
     if kind == "coefficients":
-        slopes = [part.labels[j] for part in posterior.spec.parts for j in part.slopes]
+        slopes = [label for part in posterior.spec.parts for label in part.slope_labels]
         chosen = slopes if labels is None else _labels(posterior.spec, labels, list(posterior.by_label))
         table = summary(posterior, diagnosis, chosen or posterior.spec.summary_labels, prob)
         return intervals.plot_forest(table, "coefficient", prob, ax, label)

@@ -9,4 +9,5 @@ TERM_COLUMNS = 5_000
 COLUMNS = 20_000
 CELLS = 1_000_000_000  # rows x columns of one formula: 8 GB
 CORRELATED_EFFECTS = 8
+MONOTONIC_LEVELS = 50
 MAGNITUDE = 1e150  # sums of squares of larger numbers overflow

@@ -1,7 +1,8 @@
 """Blocks with a learned scale: their hyperparameters, and the coefficients that those govern."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -15,13 +16,28 @@ from pmglm.graph.scalars import add_scalar, add_users_scalar, constant, dim_of, 
 from pmglm.links import intersect
 from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Fixed
-from pmglm.terms import Block, Hyper, LevelBlock, Variable
+from pmglm.terms import Block, ComputedBlock, Hyper, LevelBlock, Variable
 from pmglm.terms.blocks import Centring
+from pmglm.terms.computed import Computed
 
 _STEP = 0.5
 
 type Near = Mapping[str, Floats]
 """See `Guess.near`."""
+
+type Constants = Callable[[str], Real]
+"""Gives a constant parameter of the family by its name, and adds it to the model if need be."""
+
+
+class _OnTensors:
+    """The engine for computed hyperparameters."""
+
+    def each(self, function: Callable[..., Real], inputs: Sequence[Real]) -> Real:
+        return function(*inputs)
+
+    def linear(self, matrix: Floats, inputs: Sequence[Real]) -> Real:
+        product = constant(matrix) @ pt.concatenate([pt.atleast_1d(x) for x in inputs])
+        return product[0] if len(matrix) == 1 else product
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,28 +75,40 @@ class _NormalLevels(FreeLaw):
 
 def _add_hyper(hyper: Hyper, variable: Variable, near: Near, **parents: Real) -> Real:
     domain = hyper.link.values
+    assert not isinstance(hyper.prior, Computed)
     if isinstance(hyper.prior, Fixed):
         value = parents.get("shift", 0.0) + parents.get("stretch", 1.0) * given_value(hyper.prior)
         return pm.Deterministic(variable.name, value)
     if is_users(hyper.prior):
         return add_users_scalar(variable, hyper.prior, domain)
     bounds = intersect(hyper.prior.support, domain)
-    start = hyper.start if variable.dim else float(near.get(hyper.variable.name, hyper.start))
+    start = hyper.start if variable.dim or hyper.moves_in else float(near.get(hyper.variable.name, hyper.start))
     centre = Range.of(bounds).to_line(inside(start, bounds, hyper.start))
     shape = len(variable.labels) if variable.dim else ()
     return add_scalar(variable, hyper.prior, domain, np.full(shape, centre), _STEP, **parents)
 
 
-def _add_hypers(block: Block, data: Mapping[str, Real], near: Near) -> tuple[list[Real], list[Real]]:
+def _add_hypers(
+    block: Block, data: Mapping[str, Real], near: Near, constants: Constants
+) -> tuple[list[Real], list[Real]]:
     """Add the hyperparameters and the derived variables, and return both.
 
     Where a hyperparameter has a stand-in, as a partial correlation has its correlation, that is the free variable.
     So the free variables are those that a fit reports.
     """
     values: list[Real] = []
+
+    def leaf(key: Any) -> Real:
+        return constants(key) if isinstance(key, str) else values[block.hypers.index(key)]
+
     for k, hyper in enumerate(block.hypers):
+        if isinstance(hyper.prior, Computed):
+            value, variable = hyper.prior.value(leaf, _OnTensors()), hyper.variable
+            values.append(pm.Deterministic(variable.name, value, dims=dim_of(variable)) if hyper.reported else value)
+            continue
         if hyper.stand_in is None:
-            values.append(_add_hyper(hyper, hyper.variable, near))
+            unit = {"unit": hyper.moves_in.value(leaf, _OnTensors())} if hyper.moves_in else {}
+            values.append(_add_hyper(hyper, hyper.variable, near, **unit))
             continue
         later, place = [other.start for other in block.hypers[k + 1 :]], block.derived.index(hyper.stand_in)
         low, high = (pt.as_tensor(block.derive([*values, x, *later], data)[place], dtype="float64") for x in (0.0, 1.0))
@@ -90,19 +118,20 @@ def _add_hypers(block: Block, data: Mapping[str, Real], near: Near) -> tuple[lis
     return values, [model[v.name] if v in free else pm.Deterministic(v.name, value) for v, value in pairs]
 
 
-def add_factor(block: LevelBlock, near: Near) -> Triangle:
+def add_factor(block: LevelBlock, near: Near, constants: Constants) -> Triangle:
     """Add the hyperparameters, and return the block's factor."""
     data = {name: constant(column) for name, column in block.data.items()}
-    return block.factor_given(*_add_hypers(block, data, near), data)
+    return block.factor_given(*_add_hypers(block, data, near, constants), data)
 
 
-def add_block(block: Block, information: Triangle, near: Near) -> list[Real]:
+def add_block(block: Block, information: Triangle, near: Near, constants: Constants) -> list[Real]:
     """Add a block that has variables of its own, and return them. `information` is the guess for each level."""
     if isinstance(block, LevelBlock):
         known = [[each * (block.centring is not Centring.NONE) for each in row] for row in information]
-        return _add_effects(block, add_factor(block, near), known, near)
-    hypers, _ = _add_hypers(block, block.data, near)
-    z = [pm.Normal(f"{variable.name}_z", shape=block.levels, dims=dim_of(variable)) for variable in block.variables]
+        return _add_effects(block, add_factor(block, near, constants), known, near)
+    hypers, _ = _add_hypers(block, block.data, near, constants)
+    random = () if isinstance(block, ComputedBlock) else block.variables
+    z = [pm.Normal(f"{variable.name}_z", shape=block.levels, dims=dim_of(variable)) for variable in random]
     pairs = zip(block.variables, block.coefficients(hypers, z), strict=True)
     return [pm.Deterministic(variable.name, value, dims=dim_of(variable)) for variable, value in pairs]
 

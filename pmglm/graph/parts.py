@@ -47,7 +47,7 @@ class Parts:
         """Add the part's variables, and return its predictor: a scalar if it is constant."""
         if not part.constant:
             return self._formula(part)
-        value, link = self._constant(part), part.parameter.link
+        value, link = self._value_of(part.name), part.parameter.link
         if link == IDENTITY:
             return value
         return pt.log(value) - (pt.log1p(-value) if math.isfinite(link.values[1]) else 0.0)
@@ -58,6 +58,10 @@ class Parts:
         return sum(((constant(intercept.to_means[columns]) * x).sum() for columns, x in pieces), start)
 
     # ---- a parameter with no formula
+
+    def _value_of(self, name: str) -> Real:
+        """It is added when it is first asked for, which a block of an earlier part may do."""
+        return self._constants[name][0] if name in self._constants else self._constant(self.spec.part(name))
 
     def _constant(self, part: Part) -> Real:
         (prior,), parameter, guess = part.priors, part.parameter, self.guesses[part.name]
@@ -122,13 +126,13 @@ class Parts:
                     [np.bincount(lookup.codes, guess.information * x[i] * x[j], block.levels) for j in range(i + 1)]
                     for i in range(block.width)
                 ]
-                effects[block] = add_block(block, information, guess.near)
+                effects[block] = add_block(block, information, guess.near, self._value_of)
             elif block.variables:
                 information = [[column_information(self.spec, part, guess, list(block.columns))]]
-                penalised.append((list(block.columns), add_block(block, information, guess.near)[0]))
+                penalised.append((list(block.columns), add_block(block, information, guess.near, self._value_of)[0]))
             else:
                 assert isinstance(block, LevelBlock)
-                sds.append((list(block.columns), add_factor(block, guess.near)[0][0]))
+                sds.append((list(block.columns), add_factor(block, guess.near, self._value_of)[0][0]))
 
         def at_levels(block: Block, lookup: Lookup) -> list[Real]:
             codes = constant(lookup.codes)

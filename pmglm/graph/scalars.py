@@ -36,7 +36,8 @@ class _Scalar(FreeLaw):
     """`shift + stretch * x`, where x follows the prior, within `bounds` and with the value above `floor`.
 
     Those three are optional parents, beside the prior's arguments. So is `drift`, which moves the start of
-    an x that has no bounds. A cut prior is not normalised again, as on the default route.
+    an x that has no bounds, and `unit`, in multiples of which such an x, or one that is bounded by 0, is moved.
+    A cut prior is not normalised again, as on the default route.
     """
 
     prior: Prior
@@ -45,6 +46,8 @@ class _Scalar(FreeLaw):
     centre: Real  # on the line, and in the variable's shape
     step: Real
     tail: Tail | None = None  # of an ordered cutpoint, whose draws must leave room for those above it
+
+    unprinted = ("unit",)
 
     @property
     def title(self) -> str:  # type: ignore[override]
@@ -89,10 +92,11 @@ class _Scalar(FreeLaw):
 
     def from_free(self, v: Real, parents: Parents) -> tuple[Real, Real]:
         x, jacobian = self._range(parents).from_line(self.centre + parents.get("drift", 0.0) + self.step * v)
-        return self._value(x, parents), jacobian + ops.log(self.step * parents.get("stretch", 1.0))
+        unit = parents.get("unit", 1.0)
+        return self._value(x * unit, parents), jacobian + ops.log(self.step * unit * parents.get("stretch", 1.0))
 
     def to_free(self, value: Real, parents: Parents) -> Real:
-        t = self._range(parents).to_line(self._x(value, parents))
+        t = self._range(parents).to_line(self._x(value, parents) / parents.get("unit", 1.0))
         return (t - self.centre - parents.get("drift", 0.0)) / self.step
 
 

@@ -12,6 +12,7 @@ from pmglm.posterior.draws import Posterior
 from pmglm.priors import Fixed, Prior
 from pmglm.spec import Part, Spec
 from pmglm.terms import Block
+from pmglm.terms.computed import Computed, OnDraws
 
 
 def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
@@ -30,8 +31,10 @@ def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
         for j, prior in enumerate(part.priors):
             if prior is not None:
                 columns[j] = _within(prior, part.parameter.domain if part.constant else REAL, draws, rng)
+    constants = {part.name: columns.T for part, columns in quantities.items() if part.constant}
+    for part, columns in quantities.items():
         for block in part.blocks:
-            coefficients = _block(block, draws, rng, values)
+            coefficients = _block(block, draws, rng, values, constants)
             if block.columns:
                 columns[list(block.columns)] = coefficients[0].T
     values |= {part.variable.name: found[list(part.shown)].T for part, found in spec.from_priors(quantities).items()}
@@ -51,9 +54,17 @@ def _within(prior: Prior | Fixed, domain: Interval, size: int | tuple[int, int],
     raise PmglmError(f"The prior {prior!r} has almost no mass in {domain}, where its parameter lies. Choose another.")
 
 
-def _block(block: Block, draws: int, rng: np.random.Generator, values: dict[str, Floats]) -> list[Floats]:
+def _block(
+    block: Block, draws: int, rng: np.random.Generator, values: dict[str, Floats], constants: dict[str, Floats]
+) -> list[Floats]:
     """Draws x levels for each of the block's coefficients. Its variables are added to `values`."""
-    hypers = [_within(h.prior, h.link.values, (draws, len(h.variable.labels)), rng) for h in block.hypers]
+    known: dict[object, Floats] = dict(constants.items())
+    for h in block.hypers:
+        if isinstance(h.prior, Computed):
+            known[h] = h.prior.value(known.__getitem__, OnDraws())
+        else:
+            known[h] = _within(h.prior, h.link.values, (draws, len(h.variable.labels)), rng)
+    hypers = [known[h] for h in block.hypers]
     coefficients = block.coefficients(hypers, list(rng.standard_normal((block.width, draws, block.levels))))
     variables = [*(hyper.variable for hyper in block.hypers), *block.derived, *block.variables]
     values |= {

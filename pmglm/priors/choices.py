@@ -8,7 +8,7 @@ from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.links import REAL, Interval, intersect
 from pmglm.numerics import ops
 from pmglm.priors.fixed import Fixed
-from pmglm.priors.joint import LKJ, JointPrior
+from pmglm.priors.joint import LKJ, Dirichlet, JointPrior
 from pmglm.priors.prior import Prior
 
 EVERY_COEFFICIENT = "coefficients"
@@ -83,6 +83,8 @@ def _check(key: str, prior: Any, also: type | None, domain: Interval) -> None:
         )
     if also is LKJ and not isinstance(prior, LKJ | Fixed):
         raise PmglmError(f"The prior for {key!r} must be a pmglm.LKJ or a number, not {prior!r}.")
+    if also is Dirichlet and not isinstance(prior, Dirichlet):
+        raise PmglmError(f"The prior for {key!r} must be a pmglm.Dirichlet, not {prior!r}.")
     if isinstance(prior, JointPrior) and not (also and isinstance(prior, also)):
         raise PmglmError(f"{type(prior).__name__} is a prior for {prior.suits}, not for {key!r}. Use a pmglm.Prior.")
     if isinstance(prior, Prior):

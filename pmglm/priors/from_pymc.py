@@ -19,7 +19,8 @@ def find(name: str) -> Any:
 
     names = [known for known in continuous.__all__ if known not in _NEED_ARRAYS]
     if name not in names:
-        hint = " Use pmglm.Horseshoe()." if name.casefold() == "horseshoe" else did_you_mean(name, names)
+        own = [joint for joint in ("Horseshoe", "R2D2", "Dirichlet") if joint.casefold() == name.casefold()]
+        hint = f" Use pmglm.{own[0]}()." if own else did_you_mean(name, names)
         raise PmglmError(f"{name!r} is not a continuous PyMC distribution that can be a prior.{hint}")
     return getattr(continuous, name)
 

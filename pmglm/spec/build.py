@@ -23,6 +23,7 @@ from pmglm.spec.parts import (
     constant_part,
     fixed_columns,
     formula_part,
+    noise_of,
     plain_columns,
     typical_offset,
     with_fixed,
@@ -87,7 +88,8 @@ def specify_design(
         name, default = parameter.name, defaults[parameter.name]
         if parameter in keys:
             key = keys[parameter]
-            evidence = Evidence(sample.weights, family.events(name, data, weights), separated.get(name, []))
+            noise = noise_of(family, parameter, default.unit, layouts)
+            evidence = Evidence(sample.weights, family.events(name, data, weights), separated.get(name, []), noise)
             arguments = (layouts[key], rows.predictors[key], evidence, _has_cutpoints(family))
             parts.append(formula_part(parameter, default, choices, *arguments))
         else:

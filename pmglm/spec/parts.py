@@ -1,7 +1,7 @@
 """Parts with their priors filled in. Every default is unchanged by the units of a predictor or an exposure."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -12,9 +12,10 @@ from scipy import special
 from pmglm.arrays import Floats
 from pmglm.design import MAIN, Layout, Predictor
 from pmglm.errors import PmglmError, listing
-from pmglm.families.base import Parameter
+from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default
-from pmglm.links import LOG
+from pmglm.families.latents import Threshold
+from pmglm.links import IDENTITY, LOG
 from pmglm.numerics.moments import covariance_root, moments
 from pmglm.priors import Fixed, Prior
 from pmglm.priors.choices import EVERY_COEFFICIENT, Choices
@@ -32,6 +33,22 @@ class Evidence:
     weights: Floats  # frequency weights times trials, so that grouped and ungrouped rows get the same priors
     events: float  # see `Family.events`
     separated: list[int]  # see `Family.separated`
+    noise: str | float | None  # see `noise_of`
+
+
+def noise_of(family: Family, parameter: Parameter, unit: float, with_formulas: Collection[str]) -> str | float | None:
+    """The sd of the noise on the scale of a predictor, against which an R-squared is measured.
+
+    It is the name of the constant parameter that is that sd, or else the sd of a latent threshold's noise, or else a
+    unit. It is None for any other predictor on the response's own scale, where a unit is the whole response's sd.
+    """
+    if not parameter.main:
+        return unit
+    if parameter.link == IDENTITY:
+        scale = family.dispersion.parameter if family.dispersion and family.dispersion.power == -2 else None
+        return None if scale in with_formulas else scale
+    variances = (latent.noise.variance for latent in family.latents if isinstance(latent, Threshold))
+    return next((math.sqrt(variance) for variance in variances if math.isfinite(variance)), unit)
 
 
 def typical_offset(parameter: Parameter, predictor: Predictor, weights: Floats) -> float:
@@ -119,9 +136,8 @@ def formula_part(
     labels = tuple(prefix + label for label in layout.labels)
     means, spreads = moments(rows.x, weights)
     centre = level + (0.0 if has_cutpoints else float(means[list(fixed)] @ list(fixed.values())))
-    site = Site(
-        prefix, unit, weights, choices, labels, spreads, lookups=tuple(zip(layout.lookups, rows.lookups, strict=True))
-    )
+    lookups = tuple(zip(layout.lookups, rows.lookups, strict=True))
+    site = Site(prefix, unit, weights, choices, labels, spreads, lookups=lookups, noise=evidence.noise)
     given, shrunk = _given(layout, site)
     blocks = sorted([*_blocks_of_terms(layout, site), *shrunk], key=lambda block: block.lookup is not None)
     varying = rows.varying.columns if rows.varying else []

@@ -62,6 +62,11 @@ class Part:
         return () if self.constant else self.shown[self.intercept is not None :]
 
     @property
+    def slope_labels(self) -> list[str]:
+        """The labels of those, and of whatever its blocks show beside them."""
+        return [*(self.labels[j] for j in self.slopes), *(label for b in self.blocks for label in b.contrasts)]
+
+    @property
     def fixed(self) -> dict[int, float]:
         """By column, the values that the user has fixed, as they are reported."""
         return {j: prior.value for j, prior in enumerate(self.priors) if isinstance(prior, Fixed)}
@@ -188,9 +193,7 @@ class Spec:
     @property
     def ratio_kinds(self) -> dict[str, str]:
         """By the label of each slope whose exponential is a ratio, what that ratio is called."""
-        return {
-            part.labels[j]: part.parameter.ratio for part in self.parts if part.parameter.ratio for j in part.slopes
-        }
+        return {label: p.parameter.ratio for p in self.parts if p.parameter.ratio for label in p.slope_labels}
 
     def looked_up(self) -> Iterator[tuple[Part, Block, Levels, Lookup]]:
         """Each block of looked-up effects, with its part, its levels and its fitted rows."""

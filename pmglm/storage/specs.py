@@ -11,7 +11,7 @@ from pmglm.design import Design, Schema
 from pmglm.errors import PmglmError
 from pmglm.families import Family, registry
 from pmglm.links import Link, link_of
-from pmglm.priors import LKJ, Fixed, JointPrior, Prior
+from pmglm.priors import LKJ, Dirichlet, Fixed, JointPrior, Prior
 from pmglm.spec import Spec
 from pmglm.spec.build import specify_design
 from pmglm.spec.default_normal import Joint
@@ -19,7 +19,8 @@ from pmglm.storage import columns
 from pmglm.terms.registry import SHRINKAGES
 
 _PROBES = np.array([0.001, 0.05, 0.3, 0.5, 0.7, 0.95, 0.999])
-_BY_FIELDS: dict[str, type] = {"Fixed": Fixed, "LKJ": LKJ} | {kind.__name__: kind for kind in SHRINKAGES}
+_PLAIN: tuple[type, ...] = (Fixed, LKJ, Dirichlet, *SHRINKAGES)
+_BY_FIELDS = {kind.__name__: kind for kind in _PLAIN}
 
 
 def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:

@@ -20,6 +20,7 @@ from pmglm.links import LOG, Link
 from pmglm.priors import JointPrior, Prior
 from pmglm.priors.choices import Choices
 from pmglm.terms.blocks import Block, Hyper, LevelBlock
+from pmglm.terms.computed import Computed
 from pmglm.terms.variables import Variable
 
 
@@ -58,6 +59,7 @@ class Site:
     spans: tuple[Span, ...] = ()  # the term's own penalised columns
     lookups: Sequence[tuple[Levels, Lookup]] = ()  # the formula's
     lookup: int | None = None  # the place among them of the term's own
+    noise: str | float | None = None  # see `spec.parts.noise_of`
 
     @property
     def looked_up(self) -> tuple[Levels, Lookup]:
@@ -65,10 +67,10 @@ class Site:
         assert self.lookup is not None
         return self.lookups[self.lookup]
 
-    def hyper(self, label: str, default: Prior, start: float, link: Link = LOG) -> Hyper:
+    def hyper(self, label: str, default: Prior, start: float, link: Link = LOG, unit: Computed | None = None) -> Hyper:
         """A scalar hyperparameter, under the user's prior for this label if there is one."""
         given = self.choices.find(label, domain=link.values)
-        return Hyper(Variable.scalar(label), default if given is None else given, start, link, key=label)
+        return Hyper(Variable.scalar(label), default if given is None else given, start, link, key=label, unit=unit)
 
     def sd(self, label: str, size: float) -> Hyper:
         """An sd, by default exponential with this mean."""

@@ -13,11 +13,12 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.errors import PmglmError
-from pmglm.links import LOG, Link
+from pmglm.errors import PmglmError, listing
+from pmglm.links import IDENTITY, LOG, Link
 from pmglm.numerics.triangles import Triangle
-from pmglm.priors import Fixed, Prior
+from pmglm.priors import Fixed, JointPrior, Prior
 from pmglm.priors.fixed import stated
+from pmglm.terms.computed import Computed
 from pmglm.terms.variables import Variable
 
 
@@ -26,12 +27,25 @@ class Hyper:
     """A hyperparameter: a scalar or, if its variable is a vector, independent elements under one prior."""
 
     variable: Variable
-    prior: Prior | Fixed
+    prior: Prior | Fixed | Computed
     start: float  # a plausible value
     link: Link = LOG  # frees it from its domain
     reported: bool = True  # kept in the posterior
     key: str = ""  # that of its prior in `priors=`, if it has one
     stand_in: Variable | None = None  # a derived variable that is affine in it, given the hyperparameters before it
+    unit: Computed | None = None  # NUTS moves it in multiples of this, and `start` is one of those
+
+    @classmethod
+    def computed(cls, name: str, value: Computed) -> "Hyper":
+        """One that is a function of earlier ones, and is not reported."""
+        return cls(Variable.scalar(name), value, 0.0, reported=False)
+
+    @property
+    def moves_in(self) -> Computed | None:
+        """Its `unit`, if every multiple of a value that its prior allows is allowed too."""
+        if self.link != IDENTITY or not isinstance(self.prior, Prior) or self.prior.symbolic:
+            return None
+        return self.unit if all(end == 0 or np.isinf(end) for end in self.prior.support) else None
 
 
 class Draws(Protocol):
@@ -88,6 +102,11 @@ class Block(ABC):
     def derive(cls, hypers: Sequence[Real], data: Mapping[str, Real]) -> list[Real]:
         return []
 
+    @property
+    def contrasts(self) -> tuple[str, ...]:
+        """The labels of its scalars that are differences in the predictor, and so are shown beside the slopes."""
+        return ()
+
     # ---- its priors, as the user sees them
 
     @property
@@ -106,7 +125,8 @@ class Block(ABC):
 
     def log_priors(self, draws: Draws) -> dict[str, Floats]:
         """By label, the log density of each of those priors at every draw, up to a constant."""
-        return {h.key: h.prior.log_density(draws.flat(h.variable)[0]) for h in self.hypers if h.key}
+        keyed = [(h, h.prior) for h in self.hypers if h.key and not isinstance(h.prior, Computed)]
+        return {h.key: prior.log_density(draws.flat(h.variable)[0]) for h, prior in keyed}
 
     # ---- after the fit
 
@@ -117,6 +137,16 @@ class Block(ABC):
     def population_root(self, draws: Draws) -> Floats | None:
         """If its levels are a sample of groups: for each draw, a Cholesky factor of a new group's covariance."""
         return None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ComputedBlock(Block):
+    """A block with no z. Its coefficients are its last hyperparameter, which is `Computed` from the others."""
+
+    compiled = True
+
+    def coefficients(self, hypers: Sequence[Real], z: Sequence[Real]) -> list[Real]:
+        return [hypers[-1]]
 
 
 class Centring(Enum):
@@ -146,3 +176,25 @@ class LevelBlock(Block):
 
     def coefficients(self, hypers: Sequence[Real], z: Sequence[Real]) -> list[Real]:
         return [sum(entry * z[j] for j, entry in enumerate(row)) for row in self.factor(hypers, self.data)]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ShrunkColumns(LevelBlock):
+    """The block that a prior makes of ordinary columns, each of which has a scale of its own."""
+
+    prior: JointPrior
+    labels: tuple[str, ...]  # of the columns
+    spread: Floats  # their sds
+
+    centring = Centring.COUPLED
+
+    @property
+    def data(self) -> Mapping[str, Floats]:
+        return {"spread": self.spread}
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        return dict.fromkeys(self.labels, self.prior) | super().priors
+
+    def described(self) -> list[tuple[str, str]]:
+        return [(listing(self.labels, 3), stated(self.prior)), *super().described()[self.levels :]]

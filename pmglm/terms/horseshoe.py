@@ -3,16 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from pmglm.arrays import Floats, Real
-from pmglm.errors import PmglmError, listing
+from pmglm.arrays import Real
+from pmglm.errors import PmglmError
 from pmglm.numerics import ops
 from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Prior
-from pmglm.priors.fixed import stated
 from pmglm.terms.base import Shrinkage, Site
-from pmglm.terms.blocks import Centring, Hyper, LevelBlock
+from pmglm.terms.blocks import Hyper, LevelBlock, ShrunkColumns
 from pmglm.terms.variables import Variable
 
 
@@ -54,34 +52,13 @@ class Horseshoe(Shrinkage):
             site.hyper(f"{name}_c2", Prior("InverseGamma", alpha=half, beta=half * slab), slab),
             Hyper(local, Prior("HalfCauchy", beta=1), 1.0, reported=False),
         )
-        return _Shrunk(hypers=hypers, columns=columns, prior=self, spread=site.spreads[list(columns)])
+        return _Shrunk(hypers=hypers, columns=columns, prior=self, labels=labels, spread=site.spreads[list(columns)])
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Shrunk(LevelBlock):
+class _Shrunk(ShrunkColumns):
     """The hyperparameters are tau, c^2 and each column's lambda (Piironen and Vehtari 2017, equation 2.8)."""
-
-    prior: Horseshoe
-    spread: Floats  # the columns' sds
-
-    centring = Centring.COUPLED
-
-    @property
-    def data(self) -> Mapping[str, Floats]:
-        return {"spread": self.spread}
 
     @classmethod
     def factor(cls, hypers: Sequence[Real], data: Mapping[str, Real]) -> Triangle:
         tau, slab, local = hypers
         return [[tau * local / (ops.sqrt(1 + (tau * local) ** 2 / slab) * data["spread"])]]
-
-    @property
-    def _labels(self) -> tuple[str, ...]:
-        return self.hypers[-1].variable.coords
-
-    @property
-    def priors(self) -> dict[str, Any]:
-        return dict.fromkeys(self._labels, self.prior) | super().priors
-
-    def described(self) -> list[tuple[str, str]]:
-        return [(listing(self._labels, 3), stated(self.prior)), *super().described()[self.levels :]]

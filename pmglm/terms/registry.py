@@ -3,9 +3,11 @@
 from pmglm.terms.base import Shrinkage, Term
 from pmglm.terms.groups import GroupTerm
 from pmglm.terms.horseshoe import Horseshoe
+from pmglm.terms.monotonic import Monotonic
 from pmglm.terms.plain import Offset
+from pmglm.terms.r2d2 import R2D2
 from pmglm.terms.smooth import Smooth
 
-KINDS: list[type[Term]] = [Offset, Smooth, GroupTerm]
+KINDS: list[type[Term]] = [Offset, Smooth, GroupTerm, Monotonic]
 
-SHRINKAGES: tuple[type[Shrinkage], ...] = (Horseshoe,)
+SHRINKAGES: tuple[type[Shrinkage], ...] = (Horseshoe, R2D2)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import pmglm
-from pmglm import LKJ, Horseshoe, Prior
+from pmglm import LKJ, R2D2, Dirichlet, Horseshoe, Prior
 from tests.families import cases
 
 # Each is a family, and arguments of `Model`. The table has the numbers x, the whole numbers n, and the factors f and g.
@@ -23,6 +23,8 @@ CASES = {
         "gaussian",
         {"formula": "y ~ x + f + n", "priors": {"f": Horseshoe(), "coefficients": Horseshoe(slab_df=6)}},
     ),
+    "R2D2": ("gaussian", {"formula": "y ~ x + f + n", "priors": {"coefficients": R2D2(0.4, 6, 0.5)}}),
+    "monotonic": ("poisson", {"formula": "y ~ x + mo(n)", "priors": {"share(mo(n))": Dirichlet(2)}}),
     "uncompiled effects": ("gaussian", {"formula": "y ~ x + versus(g) + (1 | f)"}),
     "uncompiled columns": ("gaussian", {"formula": "y ~ slow(x, k=5)", "formulas": {"sigma": "~ slow(n, k=4)"}}),
     "never centred": ("poisson", {"formula": "y ~ loose(x, k=5) + (1 | f)"}),

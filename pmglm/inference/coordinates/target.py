@@ -4,6 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +16,15 @@ from pmglm.geometry.start import starting_coefficients
 from pmglm.inference.coordinates.centring import Approximation, Wide, add_block
 from pmglm.inference.coordinates.walls import Walls
 from pmglm.inference.coordinates.whitening import Whitening
+from pmglm.inference.density.computed import OnCells
 from pmglm.inference.density.likelihood import Likelihood
 from pmglm.inference.density.shortcut import Shortcut
 from pmglm.inference.density.stages import Freed, add_priors
 from pmglm.links import IDENTITY, REAL, Link
 from pmglm.priors import Fixed, Prior
 from pmglm.spec import Part, Spec
-from pmglm.terms import Block, Hyper, LevelBlock
+from pmglm.terms import Block, ComputedBlock, Hyper, LevelBlock
+from pmglm.terms.computed import Computed
 
 _DENSE_BLOCKS = 64  # small blocks are whitened with the head while they add no more coordinates than this
 _WIDE_FROM = 0.25  # coefficients per row
@@ -92,6 +95,8 @@ class Target:
         self._spare = self._add(Slot("", Freed(), 0.0, 1.0), int(not self.slots))  # the head is never empty
         self.head = self.named = len(self.slots)
         for block in sorted([*wide, *spec.blocks], key=lambda block: block.levels * block.width):
+            if isinstance(block, ComputedBlock):
+                continue
             self.where[block] = self._add(Slot("", Freed(), 0.0, 1.0), block.levels * block.width)
             self.head = len(self.slots) if len(self.slots) <= self.named + _DENSE_BLOCKS else self.head
         for block, hyper in hypers:
@@ -139,6 +144,8 @@ class Target:
         return Freed.under(link, prior) if self.priors else Freed(link)
 
     def _add_hyper(self, hyper: Hyper, count: int = 1) -> None:
+        if isinstance(hyper.prior, Computed):
+            return
         if isinstance(hyper.prior, Fixed):
             self.fixed[hyper] = float(hyper.link.forward(hyper.prior.value)), hyper.prior.value
             return
@@ -168,11 +175,14 @@ class Target:
         etas, values = self._scalars(program, point)
         coefficients = np.zeros(self.likelihood.size, dtype=np.int64)
         variables: dict[str, Ints] = {}
-        priors: list[tuple[Prior | Fixed, Ints]] = []
-        hypers = {hyper: values[hyper] for block in self.spec.blocks for hyper in block.hypers}
+        priors: list[tuple[Prior | Fixed | Computed, Ints]] = []
+        hypers = self._hypers(program, values)
         for hyper, cells in hypers.items():
             priors.append((hyper.prior, cells))
             variables[hyper.variable.name] = cells
+        for part, computed in ((p, b) for p in self.spec.parts for b in p.blocks if isinstance(b, ComputedBlock)):
+            cells = variables[computed.variables[0].name] = hypers[computed.hypers[-1]]
+            coefficients[self.likelihood.positions(part, computed)[:, 0]] = cells
         for key, cells in etas.items():
             if isinstance(key, tuple):
                 coefficients[self.likelihood.spans[key[0].name][key[1]]] = cells[0]
@@ -201,6 +211,20 @@ class Target:
         add_priors(program, [*(priors if self.priors else ()), (_SPARE, point[self._spare])])
         in_order = {v.name: variables[v.name] for v in self.spec.variables if v.name in variables}
         return program, Cells(point, coefficients, vector, hypers, in_order)
+
+    def _hypers(self, program: Program, values: Mapping[Key, Ints]) -> dict[Hyper, Ints]:
+        """The cells of every hyperparameter, given those of `_scalars`."""
+        found: dict[Hyper, Ints] = {}
+        engine = OnCells(program)
+
+        def leaf(key: Any) -> Ints:
+            return values[self.spec.part(key), 0] if isinstance(key, str) else found[key]
+
+        for hyper in (hyper for block in self.spec.blocks for hyper in block.hypers):
+            found[hyper] = hyper.prior.value(leaf, engine) if isinstance(hyper.prior, Computed) else values[hyper]
+            if hyper.moves_in:
+                found[hyper] = engine.in_units(found[hyper], hyper.moves_in.value(leaf, engine))
+        return found
 
     def _scalars(self, program: Program, point: Ints) -> tuple[dict[Key, Ints], dict[Key, Ints]]:
         """The cells of all that is in `where` or `fixed`: on the link's scale, and on its own."""

@@ -15,6 +15,7 @@ from pmglm.geometry.ranges import Range, inside
 from pmglm.links import IDENTITY, LOG, REAL, Interval, Link, intersect
 from pmglm.priors import Fixed, Prior, from_pymc
 from pmglm.priors.common import COMMON
+from pmglm.terms.computed import Computed
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def stacked(priors: Sequence[Prior]) -> dict[str, Real]:
     return {key: np.array([prior.values[key] for prior in priors]) for key in priors[0].values}
 
 
-def add_priors(program: Program, priors: list[tuple[Prior | Fixed, Ints]]) -> None:
+def add_priors(program: Program, priors: Sequence[tuple[Prior | Fixed | Computed, Ints]]) -> None:
     """Add each prior's log density at its cells, in one stage for each kind of prior."""
     kinds: dict[Map, list[tuple[Prior, int]]] = defaultdict(list)
     for prior, cells in priors:

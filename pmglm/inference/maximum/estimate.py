@@ -30,7 +30,8 @@ def maximise(spec: Spec) -> Maximum:
     """Refuses where there is no maximum."""
     if spec.blocks:
         raise PmglmError(
-            "Maximum likelihood is not defined here for models with group terms, smooths or a horseshoe. Use fit()."
+            "Maximum likelihood is not defined here for models with group terms, smooths or a horseshoe, or any "
+            "other term or prior that has parameters of its own. Use fit()."
         )
     if spec.separated:
         raise _no_maximum(f"the data are separated, so the likelihood keeps rising along {listing(spec.separated)}")

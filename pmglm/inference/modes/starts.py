@@ -14,6 +14,7 @@ from pmglm.compiler.density import Density
 from pmglm.inference.coordinates.centring import Wide
 from pmglm.inference.coordinates.target import Target
 from pmglm.inference.density.likelihood import Likelihood
+from pmglm.inference.density.stages import Freed
 from pmglm.inference.modes.climb import climb, holding
 from pmglm.inference.modes.mode import Mode
 from pmglm.links import LOG, REAL
@@ -39,6 +40,7 @@ class Start:
 def starts(target: Target, mode: Mode, density: Density) -> Iterator[Start]:
     """The starts around a mode, given the density under its approximations."""
     yield from _along_scales(target, mode)
+    yield from _with_other_signs(target, mode)
     if target.priors and _priors_can_split(target.spec):
         yield from _at_the_priors(target, mode, density)
         yield from _at_the_data(target, mode)
@@ -78,6 +80,13 @@ def _along_scales(target: Target, mode: Mode) -> Iterator[Start]:
         here = mode.peak.point[k]
         yield Start(_moved(mode, {k: here - 4}), (k,))
         yield Start(_moved(mode, {k: max(here + 1.5, target.start[k] + 2)}), (k,), frees_block=True)
+
+
+def _with_other_signs(target: Target, mode: Mode) -> Iterator[Start]:
+    """Each hyperparameter of either sign, mirrored. A monotonic effect can follow either arm of a U."""
+    for hyper in (hyper for block in target.spec.blocks for hyper in block.hypers if hyper in target.where):
+        if hyper.variable.dim is None and target.slots[k := target.where[hyper][0]].freed == Freed():
+            yield Start(_moved(mode, {k: -mode.peak.point[k]}), (k,))
 
 
 # ---- priors against the data
