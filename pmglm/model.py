@@ -50,7 +50,10 @@ class Model(Displayed):
         A `Prior` by label, by term, or for all other `"coefficients"`. It applies to the coefficient as
         reported. A number fixes the parameter. Print the model to see the defaults.
     weights
-        A column of frequency weights.
+        A column of frequency weights: a row of weight 3 is three identical rows.
+    precision
+        A column that divides each row's variance, as for a mean of that many observations. These are the `weights`
+        of R's `lm`, and of its Gaussian and gamma `glm`.
     latent
         `"marginal"` integrates latent variables out and recovers them afterwards; `"explicit"` samples
         them with the parameters. Both give the same joint posterior.
@@ -68,6 +71,7 @@ class Model(Displayed):
         formulas: Mapping[str, str] | None = None,
         priors: Mapping[str, Any] | None = None,
         weights: str | None = None,
+        precision: str | None = None,
         latent: str = "marginal",
         missing: str = "raise",
     ) -> None:
@@ -79,6 +83,7 @@ class Model(Displayed):
             formulas=formulas,
             priors=priors,
             weights=weights,
+            precision=precision,
             latent=latent,
             missing=missing,
         )
@@ -96,6 +101,7 @@ class Model(Displayed):
             "formulas": dict(formulas or {}),
             "priors": dict(priors or {}),
             "weights": weights,
+            "precision": precision,
             "latent": latent,
             "missing": missing,
         }
@@ -116,6 +122,7 @@ class Model(Displayed):
                 "formulas": dict(schema.formulas),
                 "priors": dict(spec.chosen),
                 "weights": schema.weights,
+                "precision": schema.precision,
                 "latent": "explicit" if explicit else "marginal",
                 "missing": "drop" if len(spec.design.dropped) else "raise",
             },

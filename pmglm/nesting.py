@@ -37,6 +37,10 @@ def lrt(smaller: Model, larger: Model) -> LikelihoodRatioTest:
     smaller, larger = sorted([smaller, larger], key=lambda model: _size(model._spec))
     small, large = smaller._spec, larger._spec
     small.require_same_observations(large, "A likelihood-ratio test")
+    if small.data.keys() != large.data.keys() or not all(
+        np.array_equal(v, large.data[k]) for k, v in small.data.items()
+    ):
+        raise _not_nested("their rows have different precisions or standard errors")
     boundary = _boundary(small, large)
     for part in small.parts:
         _require_spanned(small, part, large, large.part(part.name))

@@ -27,6 +27,7 @@ def regression(
     formulas: Mapping[str, str] | None = None,
     priors: Mapping[str, Any] | None = None,
     weights: str | None = None,
+    precision: str | None = None,
     latent: str = "marginal",
     missing: str = "raise",
 ) -> "Embedded":
@@ -66,7 +67,16 @@ def regression(
     _check_name(model, name)
     data, tensors = _with_cells(data)
     spec = specify(
-        formula, data, family, link, formulas=formulas, priors=priors, weights=weights, latent=latent, missing=missing
+        formula,
+        data,
+        family,
+        link,
+        formulas=formulas,
+        priors=priors,
+        weights=weights,
+        precision=precision,
+        latent=latent,
+        missing=missing,
     )
     for key, prior in (priors or {}).items():
         way_out = ", or use pmglm.Prior('Normal', mu=0, sigma=1)"

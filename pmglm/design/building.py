@@ -66,20 +66,21 @@ def build(
     *,
     formulas: Mapping[str, str] | None = None,
     weights: str | None = None,
+    precision: str | None = None,
     missing: str = "raise",
     absorb_intercept: bool = False,
 ) -> Design:
     """Code and check every part of a model on the same rows.
 
-    `formulas` holds the right-hand sides of other parameters, and `weights` names a column of
-    frequencies. With `absorb_intercept`, as for ordinal models, the main formula is coded and checked
-    as if it had an intercept, and that column is then left out.
+    `formulas` holds the right-hand sides of other parameters. `weights` names a column of frequencies, and
+    `precision` one that divides variances. With `absorb_intercept`, as for ordinal models, the main formula is
+    coded and checked as if it had an intercept, and that column is then left out.
     """
     if not isinstance(missing, str) or missing not in ("raise", "drop"):
         raise PmglmError(f"missing must be 'raise' or 'drop', not {missing!r}.")
     table, formulas = Table(data), dict(formulas or {})
     offered = [name for name in table.labels if not (_UNNAMED.fullmatch(name) and table.is_empty(name))]
-    plan = make_plan(formula, formulas, weights, absorb_intercept, offered)
+    plan = make_plan(formula, formulas, weights, absorb_intercept, offered, precision)
     table.require(plan.mentioned)
     readings, roles = _survey(plan)
     values, gaps = {}, {}
@@ -97,7 +98,7 @@ def build(
     layouts, matrices = plan.run(scope)
     for name in (name for layout in layouts.values() for name in layout.stepwise):
         columns[name] = replace(columns[name], predictor=True)
-    schema = Schema(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan)
+    schema = Schema(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan, precision)
     return Design(schema, matrices, dropped, counts, values, table.snapshot(), kept)
 
 

@@ -77,6 +77,7 @@ class Response:
     levels: tuple[str, ...] | None = None  # text, categorical, C(y); ("False", "True") for booleans
     ordered: bool = False  # the order of `levels` was declared, not found by sorting text
     columns: Mapping[str, Floats] = field(default_factory=dict)  # the per-row data of `design.responses`
+    declared: tuple[object, ...] = ()  # the `RowData` that gave them
 
 
 @dataclass(frozen=True, eq=False)

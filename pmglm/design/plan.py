@@ -9,6 +9,7 @@ import numpy as np
 from pmglm.design.layouts import MAIN, Layout, Matrices
 from pmglm.design.predictors import Side
 from pmglm.design.responses import Outcome, counts, functions
+from pmglm.design.responses.precision import MEANINGS, Precision
 from pmglm.errors import PmglmError
 from pmglm.formula.algebra import column_names
 from pmglm.formula.expressions import FACTOR_FUNCTIONS
@@ -47,7 +48,7 @@ class Plan:
         scope.term_functions = tuple(word for kind in registry.KINDS for word in kind.syntax if word.isidentifier())
         with np.errstate(all="ignore"):  # what is not finite is refused by name
             if self.weights and self.weights.value in scope.columns and not predictors_only:
-                scope.weights = counts(self.weights, "weights are frequencies, so they", scope)
+                scope.weights = counts(self.weights, "weights are frequencies, so they", scope, MEANINGS)
                 if scope.fitting and not scope.weights.any():
                     raise PmglmError(f"The weights in {self.weights.text!r} are all 0, which leaves no data.")
             left = self.outcome.read(replace(scope, columns={}) if predictors_only else scope)
@@ -59,21 +60,24 @@ class Plan:
 
 
 def make_plan(
-    formula: str, formulas: Mapping[str, str], weights: str | None, absorb_intercept: bool, columns: Sequence[str]
+    formula: str,
+    formulas: Mapping[str, str],
+    weights: str | None,
+    absorb_intercept: bool,
+    columns: Sequence[str],
+    precision: str | None = None,
 ) -> Plan:
     """Parse a model's formulas. `columns` are those from which `.` may choose."""
     left, *main = parse(formula)
     if left is None:
         raise PmglmError(f"The formula {formula!r} has no response. Write it as 'y ~ x'.")
-    if weights is not None and not isinstance(weights, str):
-        raise PmglmError("weights must be the name of a column. Add the weights to the table and name them.")
+    weight, precise = _named_column("weights", weights), _named_column("precision", precision)
     rights: dict[str, Any] = {MAIN: main}
     for key, text in formulas.items():
         target, *rights[key] = parse(text)
         if target is not None and target.text != key:
             raise PmglmError(f"The formula for {key!r} takes no response. Write '~ {rights[key][1]}'.")
-    weight = None if weights is None else make_node("name", weights, (), weights)
-    fixed = [left, weight] if weight else [left]
+    fixed = [node for node in (left, weight, precise) if node]
     trees = [right for right, _ in rights.values()]
     taken = column_names(fixed)
     has_dot = any(node.kind == "." for tree in trees for node in tree.walk())
@@ -81,9 +85,20 @@ def make_plan(
     sides = {
         key: Side.parse(right, text, dot, absorb_intercept and key == MAIN) for key, (right, text) in rights.items()
     }
-    plan = Plan(Outcome.parse(left), sides, weight, absorb_intercept, column_names([*fixed, *trees]), dot)
+    outcome = Outcome.parse(left)
+    if precise:
+        outcome = replace(outcome, parts=(*outcome.parts, Precision(precise)))
+    plan = Plan(outcome, sides, weight, absorb_intercept, column_names([*fixed, *trees]), dot)
     _check_response(plan)
     return plan
+
+
+def _named_column(argument: str, name: str | None) -> Node | None:
+    if not isinstance(name, str | None):
+        raise PmglmError(
+            f"{argument} must be the name of a column. Add the {argument} to the table and name the column."
+        )
+    return None if name is None else make_node("name", name, (), name)
 
 
 def _check_response(plan: Plan) -> None:

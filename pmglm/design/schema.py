@@ -54,6 +54,7 @@ class Schema:
     references: Mapping[str, str]  # the reference level of each factor, as written, that has one
     learnt: dict[str, Any] = field(repr=False)
     plan: Plan = field(repr=False, compare=False)
+    precision: str | None = None
 
     def evaluate(self, data: Any, *, predictors_only: bool = False) -> Matrices:
         """New rows, coded as the fitted rows were.
@@ -116,6 +117,7 @@ class Schema:
             "formula": self.formula,
             "formulas": dict(self.formulas),
             "weights": self.weights,
+            "precision": self.precision,
             "absorb_intercept": self.plan.absorb_intercept,
             "dot": list(self.plan.dot),
             "columns": {name: asdict(c) | {"levels": list(c.levels)} for name, c in self.columns.items()},
@@ -130,7 +132,8 @@ class Schema:
             if saved["format"] != _FORMAT:
                 raise ValueError(f"it has format {saved['format']!r} and this version reads {_FORMAT}")
             formula, formulas, weights = saved["formula"], dict(saved["formulas"]), saved["weights"]
-            plan = make_plan(formula, formulas, weights, saved["absorb_intercept"], saved["dot"])
+            precision = saved.get("precision")
+            plan = make_plan(formula, formulas, weights, saved["absorb_intercept"], saved["dot"], precision)
             columns = {name: _restored(**saved_column) for name, saved_column in saved["columns"].items()}
             if set(columns) != set(column_names(node for node, _ in plan.variables())):
                 raise ValueError("its columns are not those of its formulas")
@@ -144,7 +147,7 @@ class Schema:
                 f"The saved design cannot be read ({type(error).__name__}: {error}). Either the file was "
                 "altered, or a library is older than pmglm requires, which `pip check` shows."
             ) from error
-        return cls(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan)
+        return cls(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan, precision)
 
 
 def _restored(levels: list[Any], **others: Any) -> Column:

@@ -85,6 +85,8 @@ def data(spec: Spec) -> Section:
     if unit := responses.unit(spec.data):
         rows += f", with {spec.weights @ responses.units(spec.data):,.0f} {unit}s"
     lines = [["Rows used", rows]]
+    if design.schema.precision is not None:
+        lines.append(["Precision", f"{design.schema.precision}, which divides each row's variance"])
     if len(design.dropped):
         counts = listing([f"{name} ({count:,})" for name, count in design.missing_counts.items()])
         lines.append(["Rows dropped", f"{len(design.dropped):,}, for missing values in {counts}"])

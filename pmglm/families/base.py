@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 from typing import Any, ClassVar
@@ -130,6 +130,7 @@ class Family(ABC):
     takes: ClassVar[tuple[type[responses.RowData], ...]] = ()  # the per-row data that its density reads
     dispersion: ClassVar[Dispersion | None] = None
     least_squares: ClassVar[bool] = False  # log_density reads y and mu only through (y - mu)^2, linearly
+    lower_limits: ClassVar[tuple[str, ...]] = ()  # those of `limits` that are reached at the bottom of their range
     concave_links: ClassVar[tuple[str, ...]] = ()  # the links under which it is `log_concave`
     advice: ClassVar[Mapping[str, str]] = {}  # what to try for "over-dispersed", "excess zeros", "heavy tails"
 
@@ -182,7 +183,7 @@ class Family(ABC):
     def sample(self, data: Mapping[str, Floats], weights: Floats) -> Sample:
         """The fitted response as `defaults` reads it: by unit, so that grouped and ungrouped rows are alike."""
         units = responses.units(data)
-        return Sample(data["y"] / np.maximum(units, 1), weights * units)
+        return Sample(data["y"] / np.maximum(units, 1), weights * units, columns=data)
 
     def events(self, name: str, data: Mapping[str, Floats], weights: Floats) -> float:
         """How many observations can bound this parameter: for a binary response, those with the rarer outcome."""
@@ -228,6 +229,10 @@ class Family(ABC):
         if isinstance(self.link, CdfLink):  # a log-concave density does for any family what the normal does
             return self.link.distribution.log_concave and "probit" in self.concave_links
         return self.link in self.concave_links
+
+    def precisions(self, data: Mapping[str, Floats]) -> Real:
+        """Under `least_squares`, what multiplies each row's (y - mu)^2 / sigma^2. With no sigma, that is 1."""
+        return 1.0
 
     def log_zero(self, at: At) -> Real:
         """log Pr(Y = 0), for counts."""
@@ -276,7 +281,7 @@ class Family(ABC):
                 f"The {self.name} family with the {self.link} link has no latent variable. These have one: "
                 "bernoulli, binomial and ordinal under any link but log and identity (u), "
                 "negative_binomial (e), the zero-inflated families (z), student_t (w), beta_binomial (p), "
-                "and any censored response (u)."
+                "any censored response (u), and se(y, s) (u)."
             )
         for latent in self.latents:
             if name is None or name == latent.name:
@@ -299,9 +304,11 @@ class Family(ABC):
             if kind not in self.takes:
                 raise PmglmError(kind.not_taken(response.name, self.name))
         wanted = [kind for kind in self.takes if response.values is not None or not kind.hides_value]
-        for kind in wanted:
-            if kind not in held:
+        for kind in (kind for kind in wanted if kind not in held):
+            if not kind.sets_noise or response.values is not None:
                 raise PmglmError(kind.lacking(self.name))
+            assumed = {name: np.full(len(response.index), value) for name, value in kind.unit_row.items()}
+            response = replace(response, columns={**response.columns, **assumed})
         response = self.restated(response)
         data = {name: response.columns[name] for kind in wanted for name in kind.columns}
         return data if response.values is None else {"y": self.encode(response, response.values), **data}

@@ -38,6 +38,7 @@ class Sample:
     offset: Floats | float = 0.0
     known: Mapping[str, float] = field(default_factory=dict)  # typical values of parameters that are not estimated
     exact: float = 1.0  # the share of the rows that are not censored
+    columns: Mapping[str, Floats] = field(default_factory=dict)  # the family's data
 
     @property
     def size(self) -> float:

@@ -18,9 +18,11 @@ from pmglm.families.gamma import Gamma
 from pmglm.families.gamma_poisson import GammaPoisson
 from pmglm.families.gaussian import Gaussian
 from pmglm.families.inverse_gaussian import InverseGaussian
+from pmglm.families.known_error import KnownError
 from pmglm.families.lognormal import LogNormal
 from pmglm.families.ordinal import Ordinal
 from pmglm.families.poisson import Poisson
+from pmglm.families.precise import Precise
 from pmglm.families.student_t import StudentT
 from pmglm.families.weibull import Exponential, Weibull
 from pmglm.families.wrapper import Wrapper
@@ -36,7 +38,7 @@ FAMILIES: dict[str, Family] = {
     )
 }
 
-WRAPPERS: list[type[Wrapper]] = [Censored]
+WRAPPERS: list[type[Wrapper]] = [Precise, KnownError, Censored]
 """Those that a response's per-row data ask for, innermost first."""
 
 # What Bambi, brms and R call them.
@@ -75,7 +77,7 @@ def bind(family: Family, response: Response) -> Family:
     held = kinds_in(response.columns)
     for wrapper in WRAPPERS:
         if wrapper.answers in held and wrapper.answers not in family.takes:
-            family = wrapper(base=family)
+            family = wrapper.around(family, response.name)
     if isinstance(family, LatentProbit) and held == list(Binomial.takes):
         return Binomial(family.link)
     return family.bind(response)

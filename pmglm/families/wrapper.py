@@ -36,6 +36,11 @@ class Wrapper(Family):
         object.__setattr__(self, "base", replace(base, link=base.link if self.link == "" else self.link))
         object.__setattr__(self, "link", self.base.link)
 
+    @classmethod
+    def around(cls, family: Family, response: str) -> "Wrapper":
+        """The wrapper that the response of this name asks for."""
+        return cls(base=family)
+
     @property
     def name(self) -> str:  # type: ignore[override]
         return self.prefix + self.base.name

@@ -28,7 +28,7 @@ from pmglm.posterior.predictions.curves import effect_curves
 from pmglm.posterior.predictions.effects import Comparison, effects
 from pmglm.posterior.predictions.means import Target, means
 from pmglm.posterior.predictions.smooths import smooth_curves
-from pmglm.posterior.scenario import Groups, Scenario
+from pmglm.posterior.scenario import Groups, Scenario, require_choice
 from pmglm.posterior.scoring import validation
 from pmglm.posterior.scoring.sensitivity import sensitivity
 from pmglm.spec import Spec
@@ -145,17 +145,27 @@ class Fit(Displayed):
     def plot_forest(
         self,
         labels: str | Sequence[str] | None = None,
-        kind: Literal["coefficients", "ratios"] = "coefficients",
+        kind: Literal["coefficients", "ratios", "studies", "study_ratios"] | None = None,
         *,
         prob: float = 0.95,
         ax: "Axes | None" = None,
         label: str | None = None,
     ) -> "Axes":
-        """Coefficients, or the `"ratios"` of `ratios()`, with their intervals.
+        """Coefficients, or the `"ratios"` of `ratios()`, with their intervals; or the `"studies"` of a meta-analysis.
 
         `labels` are labels or whole terms; by default, every slope. Among more than 60 rows, those that are
         most clearly not 0 are named. Give several fits the same `ax`, and each a `label`, to compare them.
+
+        For a response `se(y, s)`, with neither `labels` nor `label`, the default is `"studies"`: each row's estimate
+        and true effect, the pooled effect, and the interval for a new study. `"study_ratios"` shows their exponentials.
+        In these two, `labels` is a column's name, or a value for each row, by which to name the studies.
         """
+        if kind is None:
+            of_studies = latent.has_studies(self._spec.family) and labels is None and label is None
+            kind = "studies" if of_studies else "coefficients"
+        require_choice("kind", kind, ("coefficients", "ratios", "studies", "study_ratios"))
+        if kind in ("studies", "study_ratios"):
+            return latent.plot_studies(self._posterior, self._run.latents, labels, kind != "studies", prob, ax)
         return coefficients.plot_forest(self._posterior, self.diagnosis, labels, kind, prob, ax, label)
 
     def group_effects(self, group: str | None = None, prob: float = 0.95) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Tables and plots of coefficients and group effects."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.inference.diagnosis.report import Diagnosis
 from pmglm.plots import intervals
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.scenario import require_choice
 from pmglm.spec import Spec
 from pmglm.summaries import summarise
 from pmglm.terms import Levels, Lookup, Variable
@@ -52,13 +51,12 @@ def plot_forest(
     posterior: Posterior,
     diagnosis: Diagnosis,
     labels: str | Sequence[str] | None,
-    kind: Literal["coefficients", "ratios"],
+    kind: str,
     prob: float,
     ax: "Axes | None",
     label: str | None,
 ) -> "Axes":
-    """The picture of `Fit.plot_forest`."""
-    require_choice("kind", kind, ("coefficients", "ratios"))
+    """The picture of `Fit.plot_forest`, for "coefficients" or "ratios"."""
     if kind == "coefficients":
         slopes = [label for part in posterior.spec.parts for label in part.slope_labels]
         chosen = slopes if labels is None else _labels(posterior.spec, labels, list(posterior.by_label))

@@ -11,14 +11,16 @@ from pmglm.arrays import Bools, Floats
 from pmglm.design import Matrices
 from pmglm.errors import PmglmError
 from pmglm.families import Family
-from pmglm.families.latents import Threshold
+from pmglm.families.latents import Threshold, TrueEffect
 from pmglm.inference.sampling.options import whole
 from pmglm.plots import latent as plots
+from pmglm.plots import studies as study_plots
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.labels import fitted_column, row_labels, row_values
 from pmglm.posterior.latents import observations, questions
 from pmglm.posterior.latents.recovery import Recovered
 from pmglm.posterior.latents.standings import Entrants, in_pieces
+from pmglm.posterior.latents.studies import studies
 from pmglm.posterior.scenario import as_frame
 from pmglm.spec import Spec
 from pmglm.summaries import summarise
@@ -60,6 +62,23 @@ def plot(
     elif by is not None:
         by = row_values(posterior.spec, by, "by")
     return plots.plot(recovered, by, prob, ax)
+
+
+def has_studies(family: Family) -> bool:
+    """Whether each row is an estimate of a true effect."""
+    return any(isinstance(latent, TrueEffect) for latent in family.latents)
+
+
+def plot_studies(
+    posterior: Posterior, sampled: Sampled, names: Any, ratios: bool, prob: float, ax: "Axes | None"
+) -> "Axes":
+    """The forest plot of a meta-analysis."""
+    spec = posterior.spec
+    if not has_studies(spec.family):
+        raise PmglmError("A forest plot of studies needs their standard errors. Write the response as se(y, s).")
+    names = None if names is None else row_values(spec, names, "labels")
+    found = studies(recovered_on(sampled, None, None, _few(posterior, None)), names, prob)
+    return study_plots.plot_studies(found, spec.rows.response.name, ratios, prob, ax)
 
 
 def groups_of(posterior: Posterior, sampled: Sampled, name: str | None, by: Any, draws: int | None) -> Entrants:

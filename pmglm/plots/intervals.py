@@ -31,8 +31,6 @@ def _draw(ax: "Axes", y: np.ndarray, centre: pd.Series, table: pd.DataFrame, col
 
 def plot_forest(table: pd.DataFrame, quantity: str, prob: float, ax: "Axes | None", label: str | None) -> "Axes":
     """A row for each label, from the top. Rows that an earlier fit has put on the axes are shared."""
-    from matplotlib import ticker
-
     ax, ratios = axes(ax, (6.4, _height(len(table)))), "ratio" in table
     earlier = sum(line.get_gid() == _ESTIMATES for line in ax.lines)
     own = [plain(name) for name in table.index]
@@ -55,19 +53,26 @@ def plot_forest(table: pd.DataFrame, quantity: str, prob: float, ax: "Axes | Non
     if not earlier:
         ax.axvline(1 if ratios else 0, color=REFERENCE, linewidth=0.8, linestyle=":")
     if ratios:
-        ax.set_xscale("log")
-        low, high = ax.get_xlim()
-        steps = (1, 1.5, 2, 3, 5, 7) if high / low < 20 else (1, 2, 5) if high / low < 1e3 else (1,)
-        even = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
-        ax.xaxis.set_major_locator(even if high / low < 3 else ticker.LogLocator(subs=steps))
-        ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-        ax.xaxis.set_minor_locator(ticker.NullLocator())
+        ratio_axis(ax)
     if earlier and ax.get_xlabel().partition(" (")[0] != quantity:
         quantity = "ratio" if ratios else "coefficient"
     ax.set(xlabel=f"{quantity} ({words})", ylabel="term")
     if label or earlier:
         legend(ax)
     return ax
+
+
+def ratio_axis(ax: "Axes") -> None:
+    """Make the x axis logarithmic, with plain numbers on it."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    steps = (1, 1.5, 2, 3, 5, 7) if high / low < 20 else (1, 2, 5) if high / low < 1e3 else (1,)
+    even = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+    ax.xaxis.set_major_locator(even if high / low < 3 else ticker.LogLocator(subs=steps))
+    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
 
 
 def _spaced(names: list[str], order: np.ndarray) -> dict[str, int]:

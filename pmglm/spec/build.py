@@ -41,6 +41,7 @@ def specify(
     formulas: Mapping[str, str] | None = None,
     priors: Mapping[str, Any] | None = None,
     weights: str | None = None,
+    precision: str | None = None,
     latent: str = "marginal",
     missing: str = "raise",
 ) -> Spec:
@@ -50,7 +51,13 @@ def specify(
     family = registry.resolve(family, link)
     _check_formulas(family, formulas)
     design = designs.build(
-        formula, data, formulas=formulas, weights=weights, missing=missing, absorb_intercept=_has_cutpoints(family)
+        formula,
+        data,
+        formulas=formulas,
+        weights=weights,
+        precision=precision,
+        missing=missing,
+        absorb_intercept=_has_cutpoints(family),
     )
     spec = specify_design(design, family, priors)
     if latent == "explicit":
@@ -68,6 +75,7 @@ def specify_design(
     """The specification for a design that is already built. `learnt` is a saved fit's: see `Choices.learn`."""
     rows, layouts = design.matrices, design.schema.layouts
     family = registry.bind(family, rows.response)
+    _check_formulas(family, design.schema.formulas)
     data = family.observe(rows.response)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     sample = family.sample(data, weights)
@@ -128,6 +136,7 @@ def _check_formulas(family: Family, formulas: Mapping[str, str] | None) -> None:
     for key in formulas or {}:
         if key not in valid:
             takes = f"It takes one for {listing(valid)}." if valid else "It takes none: pass formulas=None."
+            takes = family.advice.get(f"no {key}", takes)
             raise PmglmError(
                 f"The {family.name} family takes no formula for {key!r}. {takes}{did_you_mean(str(key), valid)}"
             )
@@ -153,7 +162,8 @@ def _check_proper(spec: Spec) -> None:
         return
     unbounded = [label for _, label in flat if label in spec.separated]
     for part, label in flat:
-        if part.name in spec.family.limits and not (part.constant and math.isfinite(part.parameter.domain[1])):
+        ends = part.constant and (math.isfinite(part.parameter.domain[1]) or part.name in spec.family.lower_limits)
+        if part.name in spec.family.limits and not ends:
             unbounded.append(label)
     if len(flat) > np.count_nonzero(spec.weights) * len(spec.parts):
         unbounded = [label for _, label in flat]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.design import Design, Layout, Matrices, Predictor
+from pmglm.design import Design, Layout, Matrices, Predictor, responses
 from pmglm.errors import PmglmError, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
@@ -137,6 +137,11 @@ class Spec:
         """The keys of the priors that are, or rest on, variables of the user's own PyMC model."""
         return tuple(key for key, p in self.chosen.items() if ops.is_tensor(p) or getattr(p, "symbolic", False))
 
+    @property
+    def least_squares_weights(self) -> Floats:
+        """What multiplies each row's squared residual, if the family is one of `least_squares`."""
+        return self.weights * self.family.precisions(self.data)
+
     def part(self, name: str) -> Part:
         return next(part for part in self.parts if part.name == name)
 
@@ -256,7 +261,7 @@ class Spec:
                 f"{what} needs models of the same rows in the same order, but these differ ({len(self.rows):,} and "
                 f"{len(other.rows):,} rows). Drop incomplete rows from the table first, and give it to each model."
             )
-        ours, theirs = ({**spec.data, "weight": spec.weights} for spec in (self, other))
+        ours, theirs = ({**responses.recorded(spec.data), "weight": spec.weights} for spec in (self, other))
         if ours.keys() != theirs.keys() or not all(np.array_equal(ours[name], theirs[name]) for name in ours):
             raise PmglmError(
                 f"{what} needs models of the same response with the same weights, but {self.rows.response.name!r} "

@@ -5,11 +5,13 @@ Only a kind's own file, and the families that take it, name the kind. Other code
 
 from pmglm.design.responses.base import RowData, counts
 from pmglm.design.responses.meaning import (
+    assumptions,
     ceilings,
     exact,
     hides_values,
     per_unit,
     position,
+    recorded,
     seen_exactly,
     tallies,
     unit,
@@ -22,6 +24,7 @@ from pmglm.design.responses.registry import functions, kinds_in
 __all__ = [
     "Outcome",
     "RowData",
+    "assumptions",
     "ceilings",
     "counts",
     "exact",
@@ -30,6 +33,7 @@ __all__ = [
     "kinds_in",
     "per_unit",
     "position",
+    "recorded",
     "seen_exactly",
     "tallies",
     "unit",

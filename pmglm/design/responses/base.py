@@ -30,6 +30,8 @@ class RowData:
     functions: ClassVar[tuple[str, ...]] = ()  # what it is written with, on the left of ~
     encloses: ClassVar[tuple[type["RowData"], ...]] = ()  # the kinds that may stand in the place of its value
     hides_value: ClassVar[bool] = False  # its columns say how y was seen, so rows without a response lack them
+    sets_noise: ClassVar[bool] = False  # its columns are part of the model, and rows without them are unit rows
+    assumption: ClassVar[str] = ""  # the warning, if any, when a new response is given for such rows
     unit: ClassVar[str] = ""  # what a row holds several of, if it does
     unit_row: ClassVar[Mapping[str, float]] = {}  # its columns on the rows that effects and curves are for
 
@@ -117,13 +119,13 @@ class RowData:
         return {}
 
 
-def counts(node: Node, what: str, scope: Scope) -> Floats:
+def counts(node: Node, what: str, scope: Scope, way_out: str = "") -> Floats:
     """Whole numbers from 0 up. Rounding error, as in a proportion times its trials, is forgiven."""
     values = numbers(node, scope)
     whole = np.rint(values) + 0.0
     scope.refuse(
         (whole < 0) | (np.abs(values - whole) > 1e-9),
         f"{node.text} is negative or not a whole number",
-        f"The {what} must be counts: 0, 1, 2 and so on.",
+        f"The {what} must be counts: 0, 1, 2 and so on. {way_out}".strip(),
     )
     return whole

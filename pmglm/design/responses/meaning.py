@@ -29,6 +29,17 @@ def unit_rows(data: Data, count: int) -> Columns:
     return {name: np.full(count, value) for kind in kinds_in(data) for name, value in kind.unit_row.items()}
 
 
+def recorded(data: Data) -> Data:
+    """The columns that say what was seen, without those that say how noisy a model takes it to be."""
+    noise = {name for kind in kinds_in(data) if kind.sets_noise for name in kind.columns}
+    return {name: column for name, column in data.items() if name not in noise}
+
+
+def assumptions(data: Data, given: Data) -> list[str]:
+    """The warnings for the columns of `data` that are a unit row's, since they are not among those `given`."""
+    return [kind.assumption for kind in kinds_in(data) if kind.assumption and kind not in kinds_in(given)]
+
+
 def ceilings(data: Data) -> list[Real]:
     """Each kind's limit on the rows' values, as arrays or as tensors."""
     return [kind.ceiling(data) for kind in kinds_in(data)]

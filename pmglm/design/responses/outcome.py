@@ -39,6 +39,8 @@ class Outcome:
                 f"{left.text} is brms's notation. Write prop(y, n) for trials, censored(y, status) for "
                 "censoring, or pass weights='column'."
             )
+        if left.kind == "|" and left.args[1].calls("se"):
+            raise PmglmError(f"{left.text} is brms's notation. Write se(y, s), or se(y, s, sigma=True).")
         return cls(left)
 
     def always_read(self) -> list[Node]:
@@ -73,9 +75,9 @@ class Outcome:
                 known |= part.read_known(scope)
         if not given(self.always_read()):
             levels, ordered = scope.learnt.get("response", (None, False))
-            return Response(self.value.text, scope.index, None, levels and tuple(levels), ordered, known)
+            return Response(self.value.text, scope.index, None, levels and tuple(levels), ordered, known, self.parts)
         response = self._values(scope)
-        response = replace(response, columns={**response.columns, **known})
+        response = replace(response, columns={**response.columns, **known}, declared=self.parts)
         for part in self.parts:
             part.check(response, scope)
         return response

@@ -4,9 +4,11 @@ from collections.abc import Container
 
 from pmglm.design.responses.base import RowData
 from pmglm.design.responses.censoring import Censoring
+from pmglm.design.responses.precision import Precision
+from pmglm.design.responses.standard_errors import StandardErrors
 from pmglm.design.responses.trials import Trials
 
-KINDS: list[type[RowData]] = [Trials, Censoring]
+KINDS: list[type[RowData]] = [Trials, StandardErrors, Precision, Censoring]
 
 
 def kinds_in(columns: Container[str]) -> list[type[RowData]]:

@@ -11,12 +11,13 @@ _WORKING_COPIES = 40  # about as many vectors over the units as the graph's dens
 def _has_form(latent: latents.Latent) -> bool:
     if isinstance(latent, latents.Gated):
         return latent.gate.base is not None and _has_form(latent.inner)
-    return type(latent) in (
+    if isinstance(latent, latents.TrueEffect):
+        return latent.varies and latent.weight is None
+    return isinstance(latent, latents.StudentWeight) or type(latent) in (
         latents.BinaryThreshold,
         latents.OrdinalThreshold,
         latents.TrueValue,
         latents.GammaMixing,
-        latents.StudentWeight,
         latents.Indicator,
     )
 

@@ -9,11 +9,20 @@ import pytensor.tensor as pt
 from pmglm.arrays import Real
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
-from pmglm.families.explicit import indicator, threshold, true_value
+from pmglm.families.explicit import indicator, threshold, true_effect, true_value
 from pmglm.families.explicit.guided import Site
 from pmglm.families.explicit.multiplier import Multiplier
 from pmglm.families.explicit.units import Units
-from pmglm.families.latents import GammaMixing, Gated, Indicator, Latent, StudentWeight, Threshold, TrueValue
+from pmglm.families.latents import (
+    GammaMixing,
+    Gated,
+    Indicator,
+    Latent,
+    StudentWeight,
+    Threshold,
+    TrueEffect,
+    TrueValue,
+)
 from pmglm.families.latents.conjugate import GammaLatent
 from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
 from pmglm.families.poisson import Poisson
@@ -45,6 +54,8 @@ def _add(latent: Latent, site: Site, earlier: Parents) -> Real:
             return threshold.Propensity(site, latent).add(latent.name, parents)
         case TrueValue():
             return true_value.Uncensored(site, latent).add(latent.name, parents)
+        case TrueEffect():
+            return true_effect.Effect(site, latent).add(latent.name, parents)
         case GammaLatent():
             return Multiplier(site, latent).add(latent.name, parents)
         case Indicator():
@@ -62,10 +73,12 @@ def _given(latents: Parents, at: At, units: Units) -> Real:
             return threshold.response(latent, at, latents["u"], units)
         case (TrueValue(),):
             return true_value.response(at, latents["u"])
+        case (TrueEffect(),):
+            return pm.Normal.dist(latents["u"], at.data["se"])
         case (GammaMixing(),):
             return Poisson().distribution(_times(at, latents["e"]))
-        case (StudentWeight(),):
-            return pm.Normal.dist(at["mu"].value, at["sigma"].value / ops.sqrt(latents["w"]))
+        case (StudentWeight() as weight,):
+            return pm.Normal.dist(at["mu"].value, weight.scale(at) / ops.sqrt(latents["w"]))
         case (Indicator(Family() as base),):
             return indicator.gated(base, at, latents["z"])
         case (Indicator(), Gated()):

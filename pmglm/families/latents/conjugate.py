@@ -47,11 +47,15 @@ class StudentWeight(GammaLatent):
 
     name, title = "w", "weight"
 
+    def scale(self, at: At) -> Real:
+        """The sd of y at a weight of 1."""
+        return at["sigma"].value
+
     def shape_and_rate(self, at: At) -> tuple[Real, Real]:
         half = at["nu"].value / 2
         if not at.observed:
             return half, half
-        return half + 0.5, half + ((at.y - at["mu"].value) / at["sigma"].value) ** 2 / 2
+        return half + 0.5, half + ((at.y - at["mu"].value) / self.scale(at)) ** 2 / 2
 
 
 def beta_shapes(at: At) -> tuple[Real, Real]:

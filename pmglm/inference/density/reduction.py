@@ -7,6 +7,7 @@ import numpy as np
 
 from pmglm.arrays import Floats, Ints
 from pmglm.design import Predictor
+from pmglm.families import Family
 from pmglm.links import IDENTITY
 from pmglm.numerics.distinct import distinct
 from pmglm.numerics.moments import triangular_factor
@@ -37,7 +38,7 @@ def reduced_rows(spec: Spec) -> ReducedRows:
         and len(rows) > 2 * len(main.labels) + 2
         and rows.weights.any()
     ):
-        return _triangle(rows)
+        return _triangle(rows, spec.family)
     columns = [column for predictor in spec.rows.predictors.values() for column in predictor.columns()]
     first, merged = distinct([*spec.data.values(), *columns], len(rows))
     weights = np.bincount(merged, spec.weights)
@@ -56,18 +57,23 @@ def _take(spec: Spec, positions: slice | Ints, weights: Floats) -> ReducedRows:
     return ReducedRows(tuple(part.predictor(taken) for part in spec.parts), data, weights)
 
 
-def _triangle(rows: ReducedRows) -> ReducedRows:
+def _triangle(rows: ReducedRows, family: Family) -> ReducedRows:
     """As many rows as columns, with the same total weight and, at any coefficients, the same sum of squares.
 
     If sqrt(W) [X y] = QR, then |sqrt(W) (y - Xb)| = |R (-b, 1)|, so the rows of R stand in for the table's.
+    Any column that sets the rows' precisions is put at its geometric mean, which keeps the density's constant.
     """
     main, *others = rows.predictors
     y = rows.data["y"] if main.offset is None else rows.data["y"] - main.offset
+    shares = rows.weights / rows.weights.sum()
+    typical = {name: np.exp(np.log(column[None]) @ shares) for name, column in rows.data.items() if name != "y"}
+    roots = np.sqrt(rows.weights * family.precisions(rows.data) / family.precisions(typical))
     step = max(2048, 4 * main.x.shape[1])
     batches = (slice(start, start + step) for start in range(0, len(rows), step))
-    weighted = (np.column_stack([main.x[b], y[b]]) * np.sqrt(rows.weights[b])[:, None] for b in batches)
+    weighted = (np.column_stack([main.x[b], y[b]]) * roots[b, None] for b in batches)
     factor = triangular_factor(weighted, main.x.shape[1] + 1)
     weight = rows.weights.sum() / len(factor)
     factor /= np.sqrt(weight)
     constants = (Predictor(np.ones((len(factor), 1))) for _ in others)
-    return ReducedRows((Predictor(factor[:, :-1]), *constants), {"y": factor[:, -1]}, np.full(len(factor), weight))
+    data = {"y": factor[:, -1]} | {name: value.repeat(len(factor)) for name, value in typical.items()}
+    return ReducedRows((Predictor(factor[:, :-1]), *constants), data, np.full(len(factor), weight))

@@ -28,14 +28,15 @@ class CrossProducts:
 
     @classmethod
     def of(cls, spec: Spec) -> "CrossProducts":
-        part, weights = spec.parts[0], spec.weights
+        part, weights = spec.parts[0], spec.least_squares_weights
+        information = weights * (spec.weights.sum() / weights.sum()) / part.default.unit**2
         rows, count = part.predictor(spec.rows), len(part.labels)
         y = spec.data["y"] if rows.offset is None else spec.data["y"] - rows.offset
         own, root = [j for j, prior in enumerate(part.priors) if prior is not None], np.eye(count)
         if own:
-            root[np.ix_(own, own)] = coefficient_root(part, own, rows.x[:, own], weights / part.default.unit**2)
+            root[np.ix_(own, own)] = coefficient_root(part, own, rows.x[:, own], information)
         x = rows.x @ root
-        fitted = np.isin(np.arange(count), own) * ((weights * y) @ x) / part.default.unit**2
+        fitted = np.isin(np.arange(count), own) * ((information * y) @ x)
         border = np.column_stack([x, y - x @ fitted])
         places, z = _effects(spec)
         weighted = z.T.multiply(weights).tocsr()

@@ -40,7 +40,7 @@ def sample_gaussian(spec: Spec, options: Options) -> Run | None:
     if not _is_normal(spec):
         return None
     if len(spec.parts[0].labels) > _MOST_COLUMNS:
-        return None if spec.blocks else sample_spectral(spec, options)
+        return None if spec.blocks or len(spec.parts) == 1 else sample_spectral(spec, options)
     effects = sum(block.levels * block.width for _, block, _, _ in spec.looked_up())
     return _sample_by_turns(spec, options) if effects >= _LEAST_EFFECTS else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy import sparse
 
 from pmglm.arrays import Ints, Real
 from pmglm.compiler.program import Program, traced
@@ -22,10 +23,13 @@ class Scales:
     """
 
     def __init__(self, spec: Spec, blocks: Sequence[LevelBlock]) -> None:
-        noise = spec.parts[1]
-        assert noise.priors[0] is not None
-        sigma = Hyper(noise.variable, noise.priors[0], float(np.exp(noise.default.centre)) / 2)
-        hypers = [sigma, *(hyper for block in blocks for hyper in block.hypers)]
+        noise = [
+            Hyper(part.variable, prior, float(np.exp(part.default.centre)) / 2)
+            for part in spec.parts[1:]
+            if (prior := part.priors[0]) is not None
+        ]
+        self.noise = [0] * len(noise)  # the place of sigma; where the rows' variances are known it is 1, and has none
+        hypers = [*noise, *(hyper for block in blocks for hyper in block.hypers)]
         self.places = {hyper: k for k, hyper in enumerate(hypers)}
         self.logs = np.array([hyper.link == LOG for hyper in hypers])
         program, cells, starts = Program(len(hypers)), {}, []
@@ -37,14 +41,19 @@ class Scales:
         self.start = np.array(starts)
         add_priors(program, [(hyper.prior, cell) for hyper, cell in cells.items()])
         reported = {hyper.variable.name: cell for hyper, cell in cells.items()}
+        sigma = (
+            cells[noise[0]]
+            if noise
+            else program.sparse(sparse.csr_array((1, program.size)), np.arange(program.size), np.ones(1))
+        )
         weights = [
-            program.combine(cells[sigma], np.zeros(1)),
-            program.map(traced(_square, None, 1), [cells[sigma]], {})[0],
+            program.combine(sigma, np.zeros(1)),
+            program.map(traced(_square, None, 1), [sigma], {})[0],
         ]
         self.weights: dict[Block, Ints] = {}  # each block's, as a symmetric matrix of places among the weights
         for block in blocks:
             inputs, data = (
-                [cells[sigma], *(cells[hyper] for hyper in block.hypers)],
+                [sigma, *(cells[hyper] for hyper in block.hypers)],
                 {**block.data, "levels": block.levels},
             )
             outputs = program.map(traced(_precision, type(block), len(inputs), tuple(data)), inputs, data)

@@ -30,7 +30,7 @@ _LEAST_CELLS = 100  # that share the mass. The cells' own width then adds under 
 def sample_spectral(spec: Spec, options: Options) -> Run | None:
     """None if the rows are fitted so closely that sigma has no floor."""
     main, count, scales = spec.parts[0], float(spec.weights.sum()), Scales(spec, [])
-    size, unit = len(main.labels), main.default.unit
+    size, unit = len(main.labels), main.default.unit * np.sqrt(spec.least_squares_weights.sum() / count)
     rows, prior = _few_rows(spec) / unit, prior_residuals(spec, np.zeros(size), np.diag(1 / main.spreads))
     rows[:, :-1] /= main.spreads
     triangle = np.linalg.qr(np.vstack([rows, prior]), mode="r")[:size]
@@ -71,14 +71,14 @@ def sample_spectral(spec: Spec, options: Options) -> Run | None:
 
 def _few_rows(spec: Spec) -> Floats:
     """[A b]: about as many rows as columns, with the weighted sum of squares of [X y] at any coefficients."""
-    rows, total = spec.parts[0].predictor(spec.rows), spec.weights.sum()
+    rows, weights = spec.parts[0].predictor(spec.rows), spec.least_squares_weights
     y = spec.data["y"] if rows.offset is None else spec.data["y"] - rows.offset
     table = np.column_stack([rows.x, y])
-    means, varying = spec.weights @ table / total, np.flatnonzero(np.ptp(table, axis=0)).tolist()
-    root = covariance_root(table, varying, means, spec.weights)
+    means, varying = weights @ table / weights.sum(), np.flatnonzero(np.ptp(table, axis=0)).tolist()
+    root = covariance_root(table, varying, means, weights)
     few = np.vstack([means, np.zeros((len(root), len(means)))])
     few[1:, varying] = root
-    return few * np.sqrt(total)
+    return few * np.sqrt(weights.sum())
 
 
 def _on_a_grid(

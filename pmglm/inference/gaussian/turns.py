@@ -95,7 +95,7 @@ class Turn:
         self.others = np.setdiff1d(np.arange(products.effects.shape[0]), self.own)
         penalised = [block for block in spec.blocks if block.columns]
         moved = [scales.places[hyper] for block in (*owns, *penalised * first) for hyper in block.hypers]
-        self.moved = np.array([0] * first + moved)
+        self.moved = np.array(scales.noise * first + moved)
         self.size = len(self.own) + len(products.corner) - 1
         self.rows_left = float(spec.weights.sum()) - self.size
         weights = sparse.csr_array(

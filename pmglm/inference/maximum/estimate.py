@@ -59,8 +59,8 @@ def maximise(spec: Spec) -> Maximum:
             etas[part.name] = part.eta(part.predictor(spec.rows), own)
         else:
             etas[part.name] = part.fixed_coefficients if part.fixed else peak.point[target.where[part, 0]]
-    flat = _flat(target, density, peak)
-    at_limit = tuple(label for label in flat if label in spec.family.limits and etas[label] > 0)
+    flat, lower = _flat(target, density, peak), spec.family.lower_limits
+    at_limit = tuple(label for label in flat if label in spec.family.limits and (label in lower or etas[label] > 0))
     if loose := [label for label in flat if label not in at_limit]:
         raise _no_maximum(f"the likelihood does not fall away in {listing(loose)}")
     at = spec.at(etas, spec.data)
@@ -71,8 +71,8 @@ def maximise(spec: Spec) -> Maximum:
         raise _no_maximum("the search did not settle, as happens when the model fits some rows exactly")
     covariance = slopes @ slopes.T
     for name in at_limit:
-        k = labels.index(name)
-        estimates[k], covariance[k], covariance[:, k] = spec.part(name).parameter.domain[1], np.nan, np.nan
+        k, end = labels.index(name), spec.part(name).parameter.domain[name not in lower]
+        estimates[k], covariance[k], covariance[:, k] = end, np.nan, np.nan
     return Maximum(
         estimates, covariance * (np.nan if on_constraint else 1), density(peak.point)[0], etas, at_limit, on_constraint
     )

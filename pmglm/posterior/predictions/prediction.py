@@ -8,6 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from pmglm.arrays import Bools, Floats
+from pmglm.design import responses
+from pmglm.errors import warn
 from pmglm.families.at import At
 from pmglm.families.base import Kind
 from pmglm.numerics.cores import in_parallel
@@ -80,6 +82,11 @@ def _predictive_interval(scenario: Scenario, few: At, ends: tuple[float, float],
     return found
 
 
+def _warn_of_assumptions(scenario: Scenario) -> None:
+    for message in responses.assumptions(scenario.data, scenario.rows.response.columns):
+        warn(message)
+
+
 def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
     """The table of `Fit.predict`."""
     ends, family, index = tails(prob), scenario.posterior.spec.family, scenario.rows.index
@@ -87,6 +94,7 @@ def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
     columns = pd.Index(names)
     if family.categories:
         columns = pd.MultiIndex.from_product([names, family.categories], names=[None, CATEGORY])
+    _warn_of_assumptions(scenario)
     if not len(scenario):
         return Results(index=index, columns=columns, dtype=float)
     first, which = scenario.distinct()
@@ -125,6 +133,8 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
         "response": lambda slab, start: [_simulated(slab, posterior.rng("response", start))],
         "log_likelihood": lambda slab, _: [family.compiled("log_density", slab.at)],
     }
+    if quantity == "response":
+        _warn_of_assumptions(scenario)
     function = functions.get(quantity, lambda slab, _: [slab.value(quantity)])
     categories = {"mean": family.categories, "eta": family.categories[1:] if main != ["mu"] else ()}.get(quantity, ())
     width, count = len(categories) or 1, len(scenario)
