@@ -17,6 +17,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from pmglm.arrays import Floats, Ints
+from pmglm.compiler.conditional import Conditional, condition_backwards, condition_forwards
 from pmglm.compiler.loops import FAST, add_multiple, dot, sum_of
 from pmglm.compiler.native import BARE, Native, native
 from pmglm.compiler.pointers import DOUBLES, call, doubles_at, free, malloc, shifted
@@ -144,10 +145,10 @@ def _elementwise(stage: Elementwise, values: Any, adjoints: Any, forward: bool, 
     return total
 
 
-type Fields = Dense | Sparse | Largest | Elementwise | Rows
+type Fields = Dense | Sparse | Largest | Elementwise | Conditional | Rows
 
-_KINDS = (Dense, Sparse, Largest, Elementwise, Rows)
-_DENSE, _SPARSE, _LARGEST, _ELEMENTWISE, _ROWS = range(len(_KINDS))
+_KINDS = (Dense, Sparse, Largest, Elementwise, Conditional, Rows)
+_DENSE, _SPARSE, _LARGEST, _ELEMENTWISE, _CONDITIONAL, _ROWS = range(len(_KINDS))
 
 
 class Stage(NamedTuple):
@@ -196,6 +197,10 @@ def _run(size: int, point: Any, out: Any, log_density: int, address: int) -> int
             _largest(read(Largest, fields, 0), values, adjoints, forward)
         elif kind == _ELEMENTWISE:
             total += _elementwise(read(Elementwise, fields, 0), values, adjoints, forward, tile)
+        elif kind == _CONDITIONAL and forward:
+            condition_forwards(read(Conditional, fields, 0), values)
+        elif kind == _CONDITIONAL:
+            total += condition_backwards(read(Conditional, fields, 0), values, adjoints)
         elif kind == _ROWS and not forward:
             total += sum_rows(fields, values, adjoints, program.spread)
     if log_density:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler import machine
+from pmglm.compiler.conditional import Conditional
 from pmglm.compiler.density import Density
 from pmglm.compiler.derivatives import gradient
 from pmglm.compiler.kernel import Kernel, compile_kernel
@@ -98,6 +99,11 @@ class Program:
             data=columns,
         )
         return self._add(fields, size * stage.outputs).reshape(stage.outputs, size)
+
+    def conditional(self, matrix: Floats, t: Ints, q: Ints, z: Ints) -> Ints:
+        """u, as `conditional.py` defines it, with its log density."""
+        size, first = len(matrix), self.gather(np.concatenate([t, q, z]))[0]
+        return self._add(Conditional(self.cells, size, first, matrix), 2 * size + size * (size + 1) // 2)[:size]
 
     def rows(self, stage: Rows) -> None:
         """Add the sum of a kernel over rows, as from `Tiles.stage`."""
