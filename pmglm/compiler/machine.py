@@ -48,7 +48,10 @@ def _dense(stage: Dense, values: Any, adjoints: Any, forward: bool) -> None:
 
 
 class Sparse(NamedTuple):
-    """`size` cells from `out` on are `shift + matrix @ values`, for a matrix in compressed sparse rows."""
+    """`size` cells from `out` on are `shift + matrix @ values`, for a matrix in compressed sparse rows.
+
+    A row may read the cells of the rows before it, which solves a triangular system.
+    """
 
     out: int
     size: int
@@ -60,16 +63,45 @@ class Sparse(NamedTuple):
 
 @register_jitable(**FAST)
 def _sparse(stage: Sparse, values: Any, adjoints: Any, forward: bool) -> None:
-    for r in range(stage.size):
-        if forward:
+    if forward:
+        for r in range(stage.size):
             total = stage.shift[r]
             for k in range(stage.starts[r], stage.starts[r + 1]):
                 total += stage.weights[k] * values[stage.cells[k]]
             values[stage.out + r] = total
-        else:
+    else:
+        for r in range(stage.size - 1, -1, -1):
             adjoint = adjoints[stage.out + r]
             for k in range(stage.starts[r], stage.starts[r + 1]):
                 adjoints[stage.cells[k]] += stage.weights[k] * adjoint
+
+
+class Recurrence(NamedTuple):
+    """`size` cells from `out` on are x[0] = a[0] and x[t] = a[t] + b[t] x[t - 1], or else a[t] + b[t] / x[t - 1]."""
+
+    out: int
+    size: int
+    terms: Ints  # the cells of a
+    factors: Ints  # and of b
+    divides: int
+
+
+@register_jitable(**BARE)
+def _recurrence(stage: Recurrence, values: Any, adjoints: Any, forward: bool) -> None:
+    x = shifted(values, stage.out)
+    if forward:
+        x[0] = last = values[stage.terms[0]]
+        for t in range(1, stage.size):
+            b = values[stage.factors[t]]
+            x[t] = last = values[stage.terms[t]] + (b / last if stage.divides else b * last)
+    else:
+        adjoint = adjoints[stage.out + stage.size - 1]
+        for t in range(stage.size - 1, 0, -1):
+            b, by_factor = values[stage.factors[t]], 1 / x[t - 1] if stage.divides else x[t - 1]
+            adjoints[stage.terms[t]] += adjoint
+            adjoints[stage.factors[t]] += adjoint * by_factor
+            adjoint = adjoints[stage.out + t - 1] + adjoint * (-b * by_factor**2 if stage.divides else b)
+        adjoints[stage.terms[0]] += adjoint
 
 
 class Largest(NamedTuple):
@@ -145,10 +177,10 @@ def _elementwise(stage: Elementwise, values: Any, adjoints: Any, forward: bool, 
     return total
 
 
-type Fields = Dense | Sparse | Largest | Elementwise | Conditional | Rows
+type Fields = Dense | Sparse | Recurrence | Largest | Elementwise | Conditional | Rows
 
-_KINDS = (Dense, Sparse, Largest, Elementwise, Conditional, Rows)
-_DENSE, _SPARSE, _LARGEST, _ELEMENTWISE, _CONDITIONAL, _ROWS = range(len(_KINDS))
+_KINDS = (Dense, Sparse, Recurrence, Largest, Elementwise, Conditional, Rows)
+_DENSE, _SPARSE, _RECURRENCE, _LARGEST, _ELEMENTWISE, _CONDITIONAL, _ROWS = range(len(_KINDS))
 
 
 class Stage(NamedTuple):
@@ -193,6 +225,8 @@ def _run(size: int, point: Any, out: Any, log_density: int, address: int) -> int
             _dense(read(Dense, fields, 0), values, adjoints, forward)
         elif kind == _SPARSE:
             _sparse(read(Sparse, fields, 0), values, adjoints, forward)
+        elif kind == _RECURRENCE:
+            _recurrence(read(Recurrence, fields, 0), values, adjoints, forward)
         elif kind == _LARGEST:
             _largest(read(Largest, fields, 0), values, adjoints, forward)
         elif kind == _ELEMENTWISE:

@@ -64,6 +64,15 @@ class Program:
         """`shift + matrix @ cells`."""
         return self._linear(matrix.indptr, cells[matrix.indices], matrix.data, shift)
 
+    def solve(self, lower: sparse.csr_array, cells: Ints) -> Ints:
+        """x such that `x + lower @ x = cells`, for a matrix whose entries are all below its diagonal."""
+        both = sparse.hstack([sparse.eye_array(len(cells)), -lower], format="csr")
+        return self.sparse(both, np.concatenate([cells, self.cells + np.arange(len(cells))]))
+
+    def recurrence(self, terms: Ints, factors: Ints, divides: bool = False) -> Ints:
+        """Each cell is its term, plus its factor times the cell before it, or divided by that."""
+        return self._add(machine.Recurrence(self.cells, len(terms), terms, factors, int(divides)), len(terms))
+
     def combine(self, cells: Ints, weights: Floats) -> Ints:
         """The one cell `weights @ cells`."""
         return self._linear(np.array([0, len(cells)]), cells, weights, 0.0)
