@@ -197,7 +197,7 @@ def zeros(inquiry: Inquiry) -> Suspects:
         first = f"{family.name}, with " * isinstance(inquiry.observations, Inflated)
         remedies = {column: first + remedy for column, remedy in _lacking(inquiry, own[0]).items()}
         yield from _by_column(remedies, *words, own[0])
-    elif family.support.discrete and (inquiry.observations.posterior.spec.data["y"] == 0).any():
+    elif family.support.discrete and np.any(inquiry.observations.rows.response.values == 0):
         wider = family.advice.get("excess zeros", "a zero-inflated family").split(" or ")[0]
         remedies = {column: f"{wider}, with {_formulas('pi', column)}" for column in inquiry.columns}
         yield from _by_column(remedies, *words, 0, features.Zero("logit(Pr(0))"))
