@@ -28,3 +28,10 @@ def no_warnings():
     with warnings.catch_warnings():
         warnings.simplefilter("error", append=True)
         yield
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """A table of a few dozen rows is then worked in many batches, as a large one is."""
+    for module in ("draws", "scenario", "latents.standings"):
+        monkeypatch.setattr(f"pmglm.posterior.{module}.BATCH", 1500)
