@@ -60,14 +60,14 @@ class Program:
         shift = np.broadcast_to(shift, size)
         return self._add(machine.Dense(self.cells, size, cells[0], len(cells), matrix, shift), size)
 
-    def sparse(self, matrix: sparse.csr_array, cells: Ints, shift: Real = 0.0) -> Ints:
-        """`shift + matrix @ cells`."""
-        return self._linear(matrix.indptr, cells[matrix.indices], matrix.data, shift)
-
     def solve(self, lower: sparse.csr_array, cells: Ints) -> Ints:
         """x such that `x + lower @ x = cells`, for a matrix whose entries are all below its diagonal."""
         both = sparse.hstack([sparse.eye_array(len(cells)), -lower], format="csr")
         return self.sparse(both, np.concatenate([cells, self.cells + np.arange(len(cells))]))
+
+    def sparse(self, matrix: sparse.csr_array, cells: Ints, shift: Real = 0.0) -> Ints:
+        """`shift + matrix @ cells`."""
+        return self._linear(matrix.indptr, cells[matrix.indices], matrix.data, shift)
 
     def recurrence(self, terms: Ints, factors: Ints, divides: bool = False) -> Ints:
         """Each cell is its term, plus its factor times the cell before it, or divided by that."""
