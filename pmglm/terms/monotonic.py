@@ -40,7 +40,7 @@ class Monotonic(Term):
     x: Node
 
     syntax = ("mo",)
-    way_out = "; for a departure in each group add a group term, or the product with the column itself, as in x:g"
+    way_out = "; for a linear departure from it, write mo(x) + g + x:g"
 
     @classmethod
     def parse(cls, node: Node, algebra: Algebra) -> Sequence[Self]:

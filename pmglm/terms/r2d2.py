@@ -40,7 +40,7 @@ class R2D2(Shrinkage):
 
     mean: float = 0.5
     precision: float = 2.0
-    concentration: float = 0.25
+    concentration: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -40,7 +40,7 @@ class Start:
 def starts(target: Target, mode: Mode, density: Density) -> Iterator[Start]:
     """The starts around a mode, given the density under its approximations."""
     yield from _along_scales(target, mode)
-    yield from _with_other_signs(target, mode)
+    yield from _with_either_sign(target, mode)
     if target.priors and _priors_can_split(target.spec):
         yield from _at_the_priors(target, mode, density)
         yield from _at_the_data(target, mode)
@@ -82,11 +82,15 @@ def _along_scales(target: Target, mode: Mode) -> Iterator[Start]:
         yield Start(_moved(mode, {k: max(here + 1.5, target.start[k] + 2)}), (k,), frees_block=True)
 
 
-def _with_other_signs(target: Target, mode: Mode) -> Iterator[Start]:
-    """Each hyperparameter of either sign, mirrored. A monotonic effect can follow either arm of a U."""
+def _with_either_sign(target: Target, mode: Mode) -> Iterator[Start]:
+    """Each hyperparameter that has no bounds, far out on either side.
+
+    A monotonic effect can follow either arm of a U, or neither.
+    """
     for hyper in (hyper for block in target.spec.blocks for hyper in block.hypers if hyper in target.where):
         if hyper.variable.dim is None and target.slots[k := target.where[hyper][0]].freed == Freed():
-            yield Start(_moved(mode, {k: -mode.peak.point[k]}), (k,))
+            far = max(abs(mode.peak.point[k]), target.slots[k].size)
+            yield from (Start(_moved(mode, {k: sign * far}), (k,)) for sign in (-1, 1))
 
 
 # ---- priors against the data
