@@ -46,7 +46,7 @@ def page():
     parts += [f"## `pmglm.Fit`\n\n{markdown(pmglm.Fit)}", *members("fit", pmglm.Fit)]
     parts += [f"## The result of `model.mle()`\n\n{markdown(MLE)}", *members("mle", MLE)]
     parts += [f"## `fit.diagnosis`\n\n{markdown(Diagnosis)}", "## Functions and priors"]
-    for name in ("compare", "lrt", "load", "regression", "Prior", "Horseshoe", "R2D2", "LKJ", "Dirichlet"):
+    for name in ("compare", "lrt", "pool", "load", "regression", "Prior", "Horseshoe", "R2D2", "LKJ", "Dirichlet"):
         parts.append(entry(f"pmglm.{name}", getattr(pmglm, name)))
     parts += [
         "## Errors",

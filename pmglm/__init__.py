@@ -10,6 +10,7 @@ from pmglm.loading import load
 from pmglm.model import Model
 from pmglm.nesting import lrt
 from pmglm.plugin import regression
+from pmglm.pooling import pool
 from pmglm.priors import LKJ, Dirichlet, Prior
 from pmglm.terms.horseshoe import Horseshoe
 from pmglm.terms.r2d2 import R2D2
@@ -30,5 +31,6 @@ __all__ = [
     "families",
     "load",
     "lrt",
+    "pool",
     "regression",
 ]

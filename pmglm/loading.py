@@ -7,6 +7,7 @@ from pmglm import storage
 from pmglm.families import Family
 from pmglm.fit import Fit
 from pmglm.model import Model
+from pmglm.pooling import pool
 
 
 def load(path: str | os.PathLike[str], family: Family | None = None, link: Any = None) -> Fit:
@@ -14,5 +15,6 @@ def load(path: str | os.PathLike[str], family: Family | None = None, link: Any =
 
     Pass `family` only if the fit has a family of your own making, and `link` only if it has a link of your own.
     """
-    spec, run, options = storage.read(path, family, link)
-    return Fit(spec, run, options, Model._of(spec, bool(run.latents)))
+    saved = storage.read(path, family, link)
+    fits = [Fit(spec, run, options, Model._of(spec, bool(run.latents))) for spec, run, options in saved]
+    return fits[0] if len(fits) == 1 else pool(fits)

@@ -34,7 +34,7 @@ def summary(posterior: Posterior, diagnosis: Diagnosis, labels: list[str], prob:
 
 def ratios(posterior: Posterior, prob: float) -> pd.DataFrame:
     """The table of `Fit.ratios`."""
-    kinds = posterior.spec.ratio_kinds
+    kinds = {label: kind for label, kind in posterior.spec.ratio_kinds.items() if label in posterior.by_label}
     if not kinds:
         raise PmglmError(
             f"exp(coefficient) is not a ratio of anything under the {posterior.spec.family.link} link, or the model "
@@ -58,7 +58,7 @@ def plot_forest(
 ) -> "Axes":
     """The picture of `Fit.plot_forest`, for "coefficients" or "ratios"."""
     if kind == "coefficients":
-        slopes = [label for part in posterior.spec.parts for label in part.slope_labels]
+        slopes = [label for part in posterior.spec.parts for label in part.slope_labels if label in posterior.by_label]
         chosen = slopes if labels is None else _labels(posterior.spec, labels, list(posterior.by_label))
         table = summary(posterior, diagnosis, chosen or posterior.spec.summary_labels, prob)
         return intervals.plot_forest(table, "coefficient", prob, ax, label)

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -28,6 +29,18 @@ _MIXING = ("ess_bulk", "ess_tail", "r_hat")
 
 def write(path: str | os.PathLike[str], tree: xr.DataTree, spec: Spec, run: Run, options: Options) -> None:
     """Write the ArviZ tree and all else beside it. Any file already there stays whole until the new one is."""
+    _write(path, _groups(tree, spec, run, options))
+
+
+def write_pooled(path: str | os.PathLike[str], fits: Sequence[tuple[xr.DataTree, Spec, Run, Options]]) -> None:
+    """Write each fit as `write` would, in a group of its own."""
+    header = {"format": FORMAT, "version": version("pmglm"), "imputations": len(fits)}
+    groups = {f"imputation_{k}/{name}": group for k, fit in enumerate(fits) for name, group in _groups(*fit).items()}
+    _write(path, {"": xr.Dataset(attrs={"pmglm": json.dumps(header)}), **groups})
+
+
+def _groups(tree: xr.DataTree, spec: Spec, run: Run, options: Options) -> dict[str, xr.Dataset]:
+    """By path, where that of the root is empty."""
     description, groups = specs.encode(spec)
     diagnosis = {key: getattr(run.diagnosis, key) for key in ("divergences", "method", "remarks")}
     header = {"format": FORMAT, "version": version("pmglm"), **description}
@@ -39,11 +52,15 @@ def write(path: str | os.PathLike[str], tree: xr.DataTree, spec: Spec, run: Run,
         draws = (run.values[tensor_key(name)] for name in spec.tensors)
         groups["tensors"] = xr.Dataset({f"tensor_{k}": (("chain", "draw", "element"), x) for k, x in enumerate(draws)})
     groups |= {name: node.to_dataset() for name, node in tree.children.items()}
+    return {"": xr.Dataset(attrs={"pmglm": json.dumps(header)}), **groups}
+
+
+def _write(path: str | os.PathLike[str], groups: Mapping[str, xr.Dataset]) -> None:
+    whole = xr.DataTree.from_dict({f"/{name}": group for name, group in groups.items()})
     checked = {
-        f"/{name}": {variable: {"fletcher32": True} for variable in group.data_vars if group[variable].size}
-        for name, group in groups.items()
+        node.path: {name: {"fletcher32": True} for name, variable in node.data_vars.items() if variable.size}
+        for node in whole.subtree
     }
-    whole = xr.DataTree.from_dict({"/": xr.Dataset(attrs={"pmglm": json.dumps(header)}), **groups})
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir() or target.is_dir():
         raise PmglmError(f"Cannot save to {str(path)!r}: give a file's name, in a folder that exists.")
@@ -74,8 +91,8 @@ def _replace(target: Path, content: memoryview) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str], family: Family | None, link: Any = None) -> tuple[Spec, Run, Options]:
-    """What `write` was given."""
+def read(path: str | os.PathLike[str], family: Family | None, link: Any = None) -> list[tuple[Spec, Run, Options]]:
+    """The one fit that `write` was given, or the several of `write_pooled`."""
     name = repr(str(path))
     content = io.BytesIO(Path(path).expanduser().read_bytes())  # what the system refuses raises its usual error
     try:
@@ -93,8 +110,8 @@ def read(path: str | os.PathLike[str], family: Family | None, link: Any = None) 
                 f"{name} was saved by pmglm {header['version']} in format {header['format']}, and this version "
                 f"reads up to format {FORMAT}. Upgrade pmglm."
             )
-        spec = specs.decode(specs.migrated(header), tree, family, link)
-        return spec, _run(spec, header, tree), Options(**header["options"])
+        pooled = [tree.children[f"imputation_{k}"] for k in range(header.get("imputations", 0))]
+        return [_fit(node, family, link) for node in pooled or [tree]]
     except PmglmError:
         raise
     except (LookupError, ValueError) as error:
@@ -104,6 +121,12 @@ def read(path: str | os.PathLike[str], family: Family | None, link: Any = None) 
             f"{name} cannot be read ({error!r}). Either it was altered, or a library is older than pmglm "
             "requires, which `pip check` shows."
         ) from error
+
+
+def _fit(tree: xr.DataTree, family: Family | None, link: Any) -> tuple[Spec, Run, Options]:
+    header = json.loads(tree.attrs["pmglm"])
+    spec = specs.decode(specs.migrated(header), tree, family, link)
+    return spec, _run(spec, header, tree), Options(**header["options"])
 
 
 def _run(spec: Spec, header: dict[str, Any], tree: xr.DataTree) -> Run:
