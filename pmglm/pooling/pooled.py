@@ -227,7 +227,8 @@ class Pooled(Fit):
         joined = self._joined(each, "Choose them with at= or values=, or give by= a column that was not imputed.")
         index, name = joined.indexes[joined.dims[2]], str(joined.name)
         values = joined.values.reshape(-1, len(index)).T
-        index = index.rename(None) if index.nlevels == 1 and index.name == ESTIMATE else index
+        if index.nlevels == 1:
+            index = pd.Index(index.tolist(), name=None if index.name == ESTIMATE else index.name, tupleize_cols=False)
         found = Estimates(self._sized(each[0][..., 0].size), name, values, index, joined.attrs.get(NOTE, ""))
         columns = {"p_increase": lambda x: (x > (name != "difference")).mean(axis=1)} if method is Fit.effects else {}
         return estimating.answer(lambda: found, prob, summary, **columns) if summary else joined

@@ -106,7 +106,9 @@ def test_predictions_are_those_of_the_mixture(data):
     np.testing.assert_allclose(ours.draws("mean", data).values.reshape(means.shape), means)
     np.testing.assert_allclose(table["mean"], means.mean(axis=0))
     np.testing.assert_allclose(table[["lower", "upper"]].T, np.quantile(means, [0.025, 0.975], axis=0))
-    np.testing.assert_allclose(stats.norm.cdf(table["y_upper"], means, sigmas).mean(axis=0), 0.975, atol=0.003)
+    errors = abs(stats.norm.cdf(table["y_upper"], means, sigmas).mean(axis=0) - 0.975)
+    assert errors.max() < 4 * np.sqrt(0.975 * 0.025 / 1500)  # where the draws differ widely, the end is simulated
+    assert np.median(errors) < 0.001
 
 
 def test_averages_use_each_fits_own_table():
