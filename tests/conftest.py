@@ -35,3 +35,5 @@ def small_batches(monkeypatch):
     """A table of a few dozen rows is then worked in many batches, as a large one is."""
     for module in ("draws", "scenario", "latents.standings"):
         monkeypatch.setattr(f"pmglm.posterior.{module}.BATCH", 1500)
+    monkeypatch.setattr("pmglm.posterior.estimates._AT_ONCE", 5)
+    monkeypatch.setattr("pmglm.fit.coefficients._LEVELS_AT_ONCE", 3)

@@ -128,3 +128,8 @@ def test_rows_that_differ_in_one_thing_alone_are_not_merged(differing):
     assert_allclose(fit.predict(rows).iloc[:2], pd.concat([fit.predict(rows[k : k + 1]) for k in (0, 1)]))
     spec = fit.model.replace(data=pd.concat([rows, data[1:]]))._spec
     assert reduced_rows(spec.reweighted(1.0 * (np.arange(47) < 8))).weights.tolist() == [4, 4]
+
+
+def test_a_tree_of_repeated_rows_goes_back_into_the_weighted_model(uncompiled):
+    fit, _ = weighted("poisson")
+    assert_same(fit, fit.model.from_idata(fit.to_arviz(log_likelihood=True)), ["predict"])

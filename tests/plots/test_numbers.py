@@ -237,6 +237,8 @@ def test_u_of_the_cases_and_the_rest():
     ):
         right = rows[data.w * counts > 0][[f"{side}_{name}" for name in ("mean", "lower", "upper")]]
         assert_allclose([points[1], *ends[[1, 3]]], right.T)
+    areas, counts = ax.collections[1].get_sizes(), (data.w * data.y)[data.w * data.y > 0]
+    assert np.corrcoef(areas, counts)[0, 1] == pytest.approx(1)
 
 
 def test_z_of_each_zero_beside_pi_and_the_means_of_levels():
@@ -288,3 +290,32 @@ def test_a_forest_finds_a_term_of_another_formula():
     assert_allclose(
         fit.plot_forest("sigma_f").lines[0].get_xdata(), fit.summary()["mean"][["sigma_f[b]", "sigma_f[c]"]]
     )
+
+
+def test_a_bins_latent_mean_stands_at_the_mean_of_its_observations():
+    fit, data = weighted("bernoulli")
+    used = data[data.w > 0]
+    bins = repeated(used.assign(bin=pd.qcut(used.z, 3), eta=drawn(fit, "eta").mean(axis=1)[data.w > 0])).groupby("bin")
+    assert_allclose(line(fit.plot_latent("z"), "Its expectation"), bins[["z", "eta"]].mean().T)
+
+
+def test_the_zeros_beside_a_density():
+    fit, _ = weighted("hurdle_gamma")
+    shares = (pair(fit, "histogram") == 0).mean(axis=1)
+    low, high = np.quantile(shares[1], ENDS)
+    assert f"{shares[0, 0]:.1%} observed, {low:.1%} to {high:.1%} replicated" in fit.plot_ppc(prob=0.8).get_title()
+
+
+def test_a_smooth_by_a_number_is_its_coefficient_and_one_by_a_factor_is_centred_in_each_level():
+    fit, data = weighted("gaussian", "s(x, k=4, by=t) + s(z, k=4, by=f)")
+
+    def eta(**columns):
+        return drawn(fit, "eta", pd.DataFrame({"x": 0, "z": 0, "t": 0, "f": "a"} | columns)).mean(axis=1)
+
+    by_number, by_factor = fit.plot_smooth()
+    x, y = line(by_number, "fitted")
+    assert_allclose(y, eta(x=x, t=1) - eta(x=x, t=0))
+    for level, rows in repeated(data).groupby("f"):
+        z, y = line(by_factor, f"f = {level}")
+        assert_allclose(z[[0, -1]], [rows.z.min(), rows.z.max()])
+        assert_allclose(y, eta(z=z, f=level) - eta(z=rows.z, f=level).mean())

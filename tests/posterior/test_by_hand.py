@@ -13,7 +13,7 @@ from pmglm.posterior.checks import residuals
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.predictions import predictive
 from pmglm.posterior.prior_draws import log_priors
-from pmglm.posterior.scoring import psis, validation
+from pmglm.posterior.scoring import held_out, psis, validation
 from tests.invented import drawn, invented, repeated, table, weighted
 
 pytestmark = [pytest.mark.usefixtures("small_batches"), pytest.mark.filterwarnings("ignore::pmglm.PmglmWarning")]
@@ -181,3 +181,52 @@ def test_a_comparison_says_when_a_difference_is_in_doubt():
     model = Model("y ~ 1", data, "poisson", weights="w")
     fits = {mean: invented(model, {"Intercept": np.log(mean)}, 1e-4) for mean in (3, 3.4, 3.6)}
     assert pmglm.compare(fits)["diag_diff"].tolist() == ["", "|elpd_diff| < 4", ""]
+
+
+@pytest.mark.parametrize(
+    ("family", "centres", "quantile"),
+    [
+        ("student_t", {"sigma": 2, "nu": 3}, lambda q, eta, n: stats.t.ppf(q, 3, eta, 2)),
+        ("gamma", {"shape": 2}, lambda q, eta, n: stats.gamma.ppf(q, 2, scale=np.exp(eta) / 2)),
+        ("beta", {"phi": 4}, lambda q, eta, n: stats.beta.ppf(q, 4 * special.expit(eta), 4 * special.expit(-eta))),
+        ("binomial", {}, lambda q, eta, n: stats.binom.ppf(q, n, special.expit(eta))),
+        ("negative_binomial", {"m": 2}, lambda q, eta, n: stats.nbinom.ppf(q, 2, 2 / (2 + np.exp(eta)))),
+        ("censored_lognormal", {"sigma": 0.5}, lambda q, eta, n: stats.lognorm.ppf(q, 0.5, scale=np.exp(eta))),
+        (
+            "hurdle_gamma",
+            {"shape": 2, "pi": 0.7},
+            lambda q, eta, n: stats.gamma.ppf(np.maximum(q - 0.3, 0) / 0.7, 2, scale=np.exp(eta) / 2),
+        ),
+    ],
+)
+def test_with_known_parameters_a_predictive_interval_is_the_familys_own(family, centres, quantile):
+    fit, data = weighted(family, "x + offset(z)")
+    fit = invented(fit.model, centres, spread=0)
+    right = quantile(np.array([[0.1], [0.9]]), drawn(fit, "eta")[:, 0], data.n.to_numpy())
+    assert_allclose(fit.predict(prob=0.8)[["y_lower", "y_upper"]].T, right, rtol=2e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "beta"])
+def test_the_search_for_a_quantile_takes_newtons_steps_in_the_normal_score(family):
+    posterior = weighted(family)[0]._posterior
+    mixtures, t = predictive.Mixtures(posterior, posterior.at(posterior.spec.rows, {})), np.full(40, 0.7)
+    (below, _), (cdf, density), (above, _) = (
+        np.mean(mixtures._evaluate(np.arange(40), mixtures.scale.inverse(t + h)), axis=2) for h in (-1e-6, 0, 1e-6)
+    )
+    slope = (special.ndtri(above) - special.ndtri(below)) / 2e-6
+    assert_allclose(mixtures._newton(0.1, t, cdf, density), t + (special.ndtri(0.1) - special.ndtri(cdf)) / slope, 1e-5)
+
+
+def test_simulated_ends_leave_as_many_draws_on_either_side(monkeypatch):
+    posterior = weighted("gaussian")[0]._posterior
+    monkeypatch.setattr(predictive, "_simulate", lambda *_: np.arange(120.0, 0, -1)[None])
+    assert predictive.from_all_draws(posterior, None, (0.25, 0.75), None).tolist() == [[30], [91]]
+
+
+def test_an_unseen_group_is_drawn_from_where_the_link_allows():
+    data = pd.DataFrame({"y": [1, 3, 2, 0], "g": list("aabb"), "w": [1, 1, 0, 0]})
+    model = Model("y ~ (1 | g)", data, "poisson", "identity", weights="w")
+    fit = invented(model, {"Intercept": 1, "sd(1|g)": 2}, spread=0, draws=5000)
+    mu = stats.truncnorm.ppf((np.arange(2000) + 0.5) / 2000, -0.5, np.inf, 1, 2)
+    right = np.log(stats.poisson.pmf([[2], [0]], mu).mean(axis=1))
+    assert_allclose(held_out.log_predictive(fit._posterior, np.array([2, 3])), right, atol=0.05)

@@ -120,9 +120,12 @@ def test_crossed_blocks_are_centred_on_their_modes_given_the_coefficients():
     assert abs(before[z]).max() < 0.05
 
 
-def test_many_columns_are_standard_whatever_sigma():
+@pytest.mark.parametrize("own", [{}, {"Intercept": Prior("Normal", mu=-1, sigma=0.5)}])
+def test_many_columns_are_standard_whatever_sigma(own):
     data = table("gaussian", 12)
-    target = Target(Model("y ~ x + z + t + f", data, weights="w", priors={"x": Prior("Normal", mu=1, sigma=0.3)})._spec)
+    target = Target(
+        Model("y ~ x + z + t + f", data, weights="w", priors={"t": Prior("Normal", mu=1, sigma=0.3), **own})._spec
+    )
     assert target.blocks
     mode = find_mode(target, 1)
     density, point = target.density(mode.approximations), np.zeros(7)

@@ -31,8 +31,23 @@ def test_the_summit_of_a_normal_has_its_covariance_and_its_mass(precise):
     assert peak.log_mass == pytest.approx(4 + np.log(2 * 0.5 * 0.1), abs=1e-5)
 
 
-def test_a_climb_learns_the_curvature_in_a_few_steps():
-    assert_allclose(climb(normal, np.zeros(3), np.eye(3), 1e-12, steps=18).point, CENTRE, atol=1e-4)
+def test_a_climb_takes_the_steps_of_bfgs():
+    """Nocedal and Wright's equations 7.19 and 7.20, with dense matrices."""
+    precisions = np.array([0.5, 1, 1.6])
+
+    def objective(x):
+        return -precisions @ (x - CENTRE) ** 2 / 2, precisions * (CENTRE - x)
+
+    point, moves, inverse = np.zeros(3), [], np.eye(3)
+    for _ in range(4):
+        moves.append(inverse @ objective(point)[1])
+        point, change = point + moves[-1], precisions * moves[-1]
+        inverse = np.eye(3) * (moves[-1] @ change) / (change @ change)
+        for move in moves:
+            product = move @ (precisions * move)
+            v = np.eye(3) - np.outer(precisions * move, move) / product
+            inverse = v.T @ inverse @ v + np.outer(move, move) / product
+    assert_allclose(climb(objective, np.zeros(3), np.eye(3), 1e-12, steps=4).point, point, rtol=1e-10)
 
 
 def test_a_held_coordinate_leaves_the_conditional_covariance():

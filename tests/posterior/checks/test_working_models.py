@@ -99,6 +99,8 @@ def test_a_quadratic_forms_evidence_is_near_its_exact_three_moment_value(kind, m
     """With thousands of probes in place of a few, the traces are those of the matrices."""
     rng, place = np.random.default_rng(0), np.arange(48)
     x, information, slope = np.vander(rng.normal(size=48), 2), rng.uniform(0.5, 2, 48), rng.normal(size=48)
+    if kind == "groups":  # columns that take up half of what the groups' sums could vary
+        x = np.column_stack([x, slope[:, None] * np.vander(place // 6, 4)])
     loads = x * information[:, None]
     covariance = np.diag(information) - loads @ np.linalg.solve(x.T @ loads, loads.T)
     probes = rng.multivariate_normal(np.zeros(48), covariance, 1200, method="eigh")
