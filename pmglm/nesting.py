@@ -43,6 +43,8 @@ def lrt(smaller: Model, larger: Model) -> LikelihoodRatioTest:
         raise _not_nested("their rows have different precisions or standard errors")
     boundary = _boundary(small, large)
     for part in small.parts:
+        if part.name not in {other.name for other in large.parts}:
+            raise _not_nested(f"the larger one has no {part.name}")
         _require_spanned(small, part, large, large.part(part.name))
     df = _size(large) - _size(small)
     if df == 0:
@@ -85,6 +87,9 @@ def _require_spanned(small: Spec, inner: Part, large: Spec, outer: Part) -> None
     wanted = np.column_stack([own.x[:, inner.free], offsets[0] - offsets[1]])
     names = [*(inner.labels[j] for j in inner.free), fixed if inner.fixed or outer.fixed else "the offset"]
     basis = other.x[:, outer.free] / outer.spreads[outer.free]
+    if outer is large.parts[0] and (shifts := [part for part in large.parts if part.parameter.moves]):
+        everywhere = sorted(set.intersection(*(set(part.free) for part in shifts)))  # so cs(x) contains x
+        basis = np.hstack([basis, (shifts[0].predictor(large.rows).x / shifts[0].spreads)[:, everywhere]])
     if (takers := large.intercepts_of(outer)) and not any(0 in part.fixed for part in takers):
         basis = np.column_stack([np.ones(len(basis)), basis - basis.mean(axis=0)])
     left = wanted - basis @ np.linalg.lstsq(basis, wanted, rcond=1e-12)[0]

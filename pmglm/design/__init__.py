@@ -3,6 +3,7 @@
 from pmglm.design.building import Design, build
 from pmglm.design.layouts import (
     MAIN,
+    SPECIFIC,
     Layout,
     Matrices,
     Predictor,
@@ -13,6 +14,7 @@ from pmglm.design.separation import separated_columns
 
 __all__ = [
     "MAIN",
+    "SPECIFIC",
     "Column",
     "Design",
     "Layout",

@@ -73,7 +73,7 @@ def build(
     """Code and check every part of a model on the same rows.
 
     `formulas` holds the right-hand sides of other parameters. `weights` names a column of frequencies, and
-    `precision` one that divides variances. With `absorb_intercept`, as for ordinal models, the main formula is
+    `precision` one that divides variances. With `absorb_intercept`, as for ordinal models, each formula is
     coded and checked as if it had an intercept, and that column is then left out.
     """
     if not isinstance(missing, str) or missing not in ("raise", "drop"):

@@ -15,6 +15,9 @@ from pmglm.terms import Levels, Lookup, Term
 MAIN = "mu"
 """The key of the main formula, beside those of `formulas=`."""
 
+SPECIFIC = "cs"
+"""The key of the main formula's terms that have a coefficient for each cutpoint."""
+
 
 @dataclass(frozen=True)
 class Layout:

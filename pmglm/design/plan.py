@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pmglm.design.layouts import MAIN, Layout, Matrices
+from pmglm.design.layouts import MAIN, SPECIFIC, Layout, Matrices
 from pmglm.design.predictors import Side
 from pmglm.design.responses import Outcome, counts, functions
 from pmglm.design.responses.precision import MEANINGS, Precision
@@ -82,15 +82,28 @@ def make_plan(
     taken = column_names(fixed)
     has_dot = any(node.kind == "." for tree in trees for node in tree.walk())
     dot = tuple(name for name in columns if name not in taken) if has_dot else ()
-    sides = {
-        key: Side.parse(right, text, dot, absorb_intercept and key == MAIN) for key, (right, text) in rights.items()
-    }
+    sides = _split({key: Side.parse(right, text, dot, absorb_intercept) for key, (right, text) in rights.items()})
     outcome = Outcome.parse(left)
     if precise:
         outcome = replace(outcome, parts=(*outcome.parts, Precision(precise)))
     plan = Plan(outcome, sides, weight, absorb_intercept, column_names([*fixed, *trees]), dot)
     _check_response(plan)
     return plan
+
+
+def _split(sides: Mapping[str, Side]) -> dict[str, Side]:
+    """With a side of their own for the `cs` terms. Beside cutpoints, any other formula is that of a scale."""
+    found = {}
+    for key, side in sides.items():
+        common, specific = side.split()
+        found[key] = replace(common, scale=key) if side.absorbed and key != MAIN else common
+        if specific and not (side.absorbed and key == MAIN):
+            raise PmglmError(
+                "cs() gives each cutpoint a coefficient, so it belongs in the main formula of family='ordinal'. "
+                f"In {side.text!r}, write the term without it."
+            )
+        found |= {SPECIFIC: specific} if specific else {}
+    return found
 
 
 def _named_column(argument: str, name: str | None) -> Node | None:

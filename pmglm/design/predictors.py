@@ -1,21 +1,27 @@
 """One right-hand side: its terms, and their matrices on some rows with the layout that names them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
+from pmglm.arrays import Floats, Ints
 from pmglm.design.layouts import Layout, Predictor
 from pmglm.design.varying import WAY_OUT, Varying
 from pmglm.errors import PmglmError
-from pmglm.formula.algebra import Algebra, column_names
+from pmglm.formula.algebra import Algebra, column_names, term_name
 from pmglm.formula.coding import CodedTerm, Coder
 from pmglm.formula.derivatives import derivative
 from pmglm.formula.expressions import numbers
-from pmglm.formula.matrices import assemble, differentiate, require_finite_slope
+from pmglm.formula.matrices import Span, assemble, differentiate, require_finite_slope
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
+from pmglm.numerics.moments import moments
 from pmglm.terms import Term, registry
 from pmglm.terms.plain import Offset, Plain
+
+_FAR = 5.0  # sds, from a column's mean to 0
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,8 @@ class Side:
     text: str
     terms: tuple[Term, ...]
     absorbed: bool  # it is coded and checked with an intercept, and that column is then left out
+    left_out: tuple[Plain, ...] = ()  # and so are these terms' columns, which another side holds
+    scale: str = ""  # the parameter's name, if it is a scale that is 1 where the columns are 0
 
     @classmethod
     def parse(cls, right: Node, text: str, dot: tuple[str, ...], absorbed: bool) -> "Side":
@@ -41,6 +49,38 @@ class Side:
         unique = {frozenset(product): product for product in reversed(plain)}
         ordered = sorted(dict.fromkeys(unique[frozenset(product)] for product in plain), key=len)
         return cls(text, (*map(Plain, ordered), *others), absorbed)
+
+    def split(self) -> tuple["Side", "Side | None"]:
+        """The side without its terms that have a coefficient for each cutpoint, and a side of those alone, if any."""
+        if not (specific := {frozenset(product) for term in self.terms for product in term.by_cutpoint()}):
+            return self, None
+        plain = tuple(term for term in self.terms if isinstance(term, Plain))
+        theirs = tuple(term for term in plain if frozenset(term.product) in specific)
+        ours = tuple(term for term in plain if term not in theirs)
+        return replace(self, left_out=theirs), replace(self, terms=plain, left_out=ours)
+
+    def _kept(self, coded: Sequence[CodedTerm]) -> tuple[list[CodedTerm], Ints | slice]:
+        """The terms that are not left out, and their columns."""
+        if not self.left_out:
+            return list(coded[self.absorbed :]), slice(self.absorbed, None)
+        names = {term_name(term.product) for term in (Plain(()), *self.left_out)}
+        kept = [term.name not in names or term.owner is not None for term in coded]
+        return list(compress(coded, kept)), np.flatnonzero(np.repeat(kept, [term.width for term in coded]))
+
+    def _from_origin(self, x: Floats, labels: Sequence[str], scope: Scope) -> Floats:
+        """The columns, with any that is far from 0, as a year is, measured from its mean.
+
+        Every other coefficient is in units of the scale at the origin, so that has to be within reach of the rows.
+        """
+
+        def origins() -> Floats:
+            means, sds = moments(x, np.ones(len(x)) if scope.weights is None else scope.weights)
+            return means * ((abs(means) > _FAR * sds) & (x * means > 0).all(axis=0))
+
+        found = scope.learn(f"origins for {self.scale}", origins)
+        for label, origin in compress(zip(labels, found, strict=True), found):
+            scope.references[f"{label}, for {self.scale}"] = f"{origin:.6g}"
+        return x - found if any(found) else x
 
     def _coded(self, coder: Coder) -> list[CodedTerm]:
         """The dense columns, term by term. Penalised ones come last, and know their owner."""
@@ -60,11 +100,12 @@ class Side:
         coder = Coder(scope)
         coded = self._coded(coder)
         x, labels, spans = assemble(coded, coder)
+        coded, kept = self._kept(coded)
         if self.absorbed:
-            x, labels = x[:, 1:], labels[1:]
-            spans = tuple(replace(span, start=span.start - 1, stop=span.stop - 1) for span in spans[1:])
+            x, (labels, spans) = np.asfortranarray(x[:, kept]), _among(np.arange(len(labels))[kept], labels, spans)
         offsets = [term.offset for term in self.terms if term.offset]
-        varying = Varying.of(coded[self.absorbed :], x, offsets, scope)
+        varying = Varying.of(coded, x, offsets, scope)
+        x = self._from_origin(x, labels, scope) if self.scale else x
         known = [numbers(node, scope) for node in offsets if not scope.varies(node)]
         offset = np.sum(known, axis=0) if known else None
         found = {k: pair for k, term in enumerate(self.terms) if (pair := term.lookup(coder))}
@@ -88,7 +129,7 @@ class Side:
                 f"{text} has an effect for each value of {column!r}, and so no slope. "
                 "Compare chosen values with values=, or pass step=."
             )
-        x = differentiate(self._coded(Coder(scope)), column, scope)[:, self.absorbed :]
+        x = differentiate(self._kept(self._coded(Coder(scope)))[0], column, scope)
         offset = np.zeros(len(x))
         for node in (term.offset for term in self.terms if term.offset and not scope.varies(term.offset)):
             offset += derivative(node, column, scope)
@@ -100,3 +141,11 @@ class Side:
         return Predictor(
             x, offset if offset.any() else None, lookups, values.varying and values.varying.slopes(x, column)
         )
+
+
+def _among(kept: Ints, labels: Sequence[str], spans: Sequence[Span]) -> tuple[tuple[str, ...], tuple[Span, ...]]:
+    """The labels and spans of a matrix that has only these columns, which are whole terms."""
+    places = {j: k for k, j in enumerate(kept.tolist())}
+    own = (span for span in spans if span.start in places)
+    moved = (replace(span, start=places[span.start], stop=places[span.stop - 1] + 1) for span in own)
+    return tuple(labels[j] for j in places), tuple(moved)

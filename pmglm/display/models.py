@@ -58,7 +58,7 @@ def _priors(spec: Spec, part: Part) -> Iterator[list[str]]:
         if prior is None:
             continue
         domain, note = part.parameter.domain if part.constant else REAL, ""
-        if j == 0 and part.intercept and part.intercept.to_prior.any():
+        if j == 0 and any(intercept.to_prior.any() for intercept in part.intercepts):
             note = ", at the predictors' means"
         elif part.joint and j in part.joint.columns:
             note = " *"

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
@@ -13,7 +13,7 @@ import numpy as np
 from pmglm.arrays import Bools, Floats, Ints, Real
 from pmglm.compiler.kernel import Kernel
 from pmglm.design import responses
-from pmglm.design.layouts import Response
+from pmglm.design.layouts import MAIN, SPECIFIC, Response
 from pmglm.design.separation import separated_columns
 from pmglm.errors import PmglmError, listing, name_rows
 from pmglm.families.at import At, Linked
@@ -81,6 +81,12 @@ class Parameter:
     prefix: str = ""  # put before the labels of its coefficients
     cutpoint: bool = False  # always constant, and stands in for minus the main formula's intercept
     ratio: str | None = None  # what exp(coefficient) is called, where it means anything
+    moves: str = ""  # a cutpoint from which it is taken. It is then `main`, and follows the formula's `cs` terms
+
+    @property
+    def formula(self) -> str:
+        """The key of the formula that it would follow."""
+        return SPECIFIC if self.moves else MAIN if self.main else self.name
 
     @classmethod
     def mean(cls, domain: Interval, link: str | Link, ratio: str) -> "Parameter":
@@ -130,6 +136,7 @@ class Family(ABC):
     takes: ClassVar[tuple[type[responses.RowData], ...]] = ()  # the per-row data that its density reads
     dispersion: ClassVar[Dispersion | None] = None
     least_squares: ClassVar[bool] = False  # log_density reads y and mu only through (y - mu)^2, linearly
+    optional: ClassVar[tuple[str, ...]] = ()  # the parameters that it has only if they are given a formula
     lower_limits: ClassVar[tuple[str, ...]] = ()  # those of `limits` that are reached at the bottom of their range
     concave_links: ClassVar[tuple[str, ...]] = ()  # the links under which it is `log_concave`
     advice: ClassVar[Mapping[str, str]] = {}  # what to try for "over-dispersed", "excess zeros", "heavy tails"
@@ -224,6 +231,14 @@ class Family(ABC):
         )
 
     @property
+    def beyond_constraints(self) -> tuple[str, str]:
+        """For a warning: where rows lie that are beyond the `constraints`, and the way out."""
+        return (
+            f"outside the valid range under the {self.link} link, as with a probability above 1 or a negative mean",
+            f"use the {self.links[0]} link",
+        )
+
+    @property
     def log_concave(self) -> bool:
         """Whether `log_density` is known to be concave in the main predictors and any cutpoints, the rest held."""
         if isinstance(self.link, CdfLink):  # a log-concave density does for any family what the normal does
@@ -295,6 +310,10 @@ class Family(ABC):
 
     def bind(self, response: Response) -> "Family":
         """The family, completed by what only the fitted response can say, such as its categories."""
+        return self
+
+    def following(self, formulas: Collection[str]) -> "Family":
+        """The family with the `optional` parameters, and any others, that the formulas of these keys ask for."""
         return self
 
     def observe(self, response: Response) -> dict[str, Floats]:

@@ -104,10 +104,10 @@ def plot_residuals(posterior: Posterior, sampled: Sampled, prob: float, draws: i
     latent = _threshold(posterior.spec.family, "plot_latent_residuals")
     u = recovered_on(sampled, latent.name, None, posterior.thinned(draws))
     if u.by_draws:
-        ordered = np.sort(u.sampled_residuals(questions.MOST_OBSERVATIONS), axis=0)
+        ordered = np.sort(u.sampled_residuals(latent, questions.MOST_OBSERVATIONS), axis=0)
     else:
         ordered = questions.ordered_residuals(latent, u.posterior)
-    return plots.plot_quantiles(latent, ordered, prob, ax)
+    return plots.plot_quantiles(latent, ordered, prob, ax, scaled="sigma" in posterior.spec.design.schema.formulas)
 
 
 def r2(posterior: Posterior, prob: float, draws: int | None) -> pd.Series:

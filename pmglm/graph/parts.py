@@ -75,9 +75,9 @@ class Parts:
             parents["floor"], lowest = self._constants[below]
             bounds = intersect(bounds, (lowest, math.inf))
         if (intercept := part.intercept) and (intercept.prior_at_means or bounds == REAL):
-            moved = -self._at_means(intercept, self._pieces[intercept.source])
+            moved = -sum(self._at_means(own, self._pieces[own.source]) for own in part.intercepts)
             parents["shift" if intercept.prior_at_means else "drift"] = moved
-            offset = float(intercept.to_means @ self.guesses[intercept.source].coefficients)
+            offset = sum(float(own.to_means @ self.guesses[own.source].coefficients) for own in part.intercepts)
         start = inside(start, bounds, 0.5 * part.default.unit if parameter.link == IDENTITY else start / 2)
         centre = Range.of((bounds[0] + offset, bounds[1] + offset)).to_line(start + offset)
         step = 1 / math.sqrt(guess.information.sum() + part.default.unit**-2)
@@ -95,7 +95,9 @@ class Parts:
         """
         cutpoints = [part for part in self.spec.parts if part.parameter.cutpoint]
         priors: list[Any] = [part.priors[0] for part in cutpoints]
-        if not 0 < len(self.spec.family.constraints) == len(cutpoints) - 1:
+        if not 0 < len(self.spec.family.constraints) == len(cutpoints) - 1 or not all(
+            self.spec.part(name).constant for limit in self.spec.family.constraints for name, _ in limit.weights
+        ):
             return {}
         if any(is_users(prior) or not prior.proper for prior in priors):
             return {}

@@ -14,6 +14,7 @@ from pmglm.families.latents import Gated, Indicator, Latent, RowProbability, Thr
 from pmglm.families.latents.conjugate import GammaLatent
 from pmglm.plots import style
 from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
+from pmglm.posterior.checks.residuals import typical
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.latents import observations, questions
 from pmglm.posterior.latents.recovery import Recovered
@@ -191,11 +192,13 @@ def _threshold(picture: _Picture, latent: Threshold) -> None:
         colours = [MODEL, "C1"] if len(levels) == 2 else colormaps["viridis"](np.linspace(0, 0.85, len(levels)))
         for code, (level, colour) in enumerate(zip(levels, colours, strict=True)):
             picture.intervals(y == code, f"{picture.response} = {plain(level)}", colour)
-    first = spec.rows.take(slice(1))
-    cuts = [np.mean(cut) for cut in latent.thresholds(picture.posterior.at(first, {}))]
+    cuts = latent.thresholds(typical(picture.posterior).at(spec.rows, {}))
     for k, cut in enumerate(cuts):
-        name = None if k else "Cutpoints" if len(cuts) > 1 else "Threshold"
-        picture.ax.axhline(cut, color=DATA, linestyle="--", linewidth=1, label=name)
+        name = "_" if k else "Cutpoints" if len(cuts) > 1 else "Threshold"
+        if np.ptp(cut) > 0:
+            picture.marks(True, cut[:, 0], "_", "_" if k else "Each row's cutpoints")
+        else:
+            picture.ax.axhline(np.mean(cut), color=DATA, linestyle="--", linewidth=1, label=name)
     if not latent.has_mean:
         picture.ax.set_yscale("symlog")
 
@@ -271,7 +274,7 @@ def _logarithmic(ax: "Axes") -> None:
     ax.yaxis.set_minor_formatter(ticker.NullFormatter())
 
 
-def plot_quantiles(latent: Threshold, ordered: Floats, prob: float, ax: "Axes | None") -> "Axes":
+def plot_quantiles(latent: Threshold, ordered: Floats, prob: float, ax: "Axes | None", scaled: bool = False) -> "Axes":
     """Sorted latent residuals, observations x draws, against the noise's own quantiles."""
     ax, size = style.axes(ax), len(ordered)
     ranks = np.arange(1, size + 1)
@@ -286,7 +289,8 @@ def plot_quantiles(latent: Threshold, ordered: Floats, prob: float, ax: "Axes | 
     for k, draw in enumerate(ordered.T[:: -(-ordered.shape[1] // 8)]):
         ax.plot(x, draw, color=DATA, alpha=0.25, linewidth=0.6, label=None if k else "Single draws")
     ax.plot(x, np.median(ordered, axis=1), ".", color=DATA, markersize=4, label="Posterior median")
-    ax.set(xlabel=f"Quantile of the {latent.noise.title} noise", ylabel="Latent residual u - eta, sorted")
+    residual = "(u - eta) / sigma" if scaled else "u - eta"
+    ax.set(xlabel=f"Quantile of the {latent.noise.title} noise", ylabel=f"Latent residual {residual}, sorted")
     if not latent.has_mean:
         ax.set(xscale="symlog", yscale="symlog")
     style.legend(ax, place="upper left")

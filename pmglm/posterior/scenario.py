@@ -87,13 +87,10 @@ def beyond_constraints(family: Family, at: At) -> Bools:
 
 
 def warn_of_constraints(family: Family, rows: pd.Index, outcome: str) -> None:
-    """Warn, if there are any such rows, that the link takes them out of the parameter's range."""
+    """Warn, if there are any such rows, that they are beyond the family's constraints."""
     if len(rows):
-        warn(
-            f"Under the {family.link} link, some draws put {name_rows(rows)} outside the valid range, "
-            f"as with a probability above 1 or a negative mean. {outcome} Stay nearer the fitted rows, or "
-            f"use the {family.links[0]} link."
-        )
+        where, way_out = family.beyond_constraints
+        warn(f"Some draws put {name_rows(rows)} {where}. {outcome} Stay nearer the fitted rows, or {way_out}.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,7 @@ def specify_design(
 ) -> Spec:
     """The specification for a design that is already built. `learnt` is a saved fit's: see `Choices.learn`."""
     rows, layouts = design.matrices, design.schema.layouts
-    family = registry.bind(family, rows.response)
+    family = registry.bind(family, rows.response).following(layouts)
     _check_formulas(family, design.schema.formulas)
     data = family.observe(rows.response)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
@@ -86,7 +86,7 @@ def specify_design(
     main, known = rows.predictors[MAIN], _known(family, design, choices, sample.weights)
     given = with_fixed(main, fixed_columns(family.parameters[0], choices, layouts[MAIN])).offset
     defaults = family.defaults(replace(sample, offset=0.0 if given is None else given, known=known))
-    keys = {p: key for p in family.parameters if (key := MAIN if p.main else p.name) in layouts}
+    keys = {p: p.formula for p in family.parameters if p.formula in layouts}
     plain = {
         p.name: (rows.predictors[key].x, plain_columns(p, choices, layouts[key], rows.predictors[key]))
         for p, key in keys.items()
@@ -102,7 +102,8 @@ def specify_design(
             parts.append(formula_part(parameter, default, choices, *arguments))
         else:
             offset = typical_offset(family.parameters[0], main, sample.weights)
-            parts.append(constant_part(parameter, default, choices, parts[0], offset))
+            sources = [parts[0], *(part for part in parts if part.parameter.moves == name)]
+            parts.append(constant_part(parameter, default, choices, sources, offset))
     choices.refuse_unknown()
     spec = Spec(design, family, tuple(around_fixed_cutpoints(parts)), data, weights, choices.chosen, choices.learnt)
     _check_labels(spec)
@@ -133,6 +134,7 @@ def _check_formulas(family: Family, formulas: Mapping[str, str] | None) -> None:
     if not isinstance(formulas, Mapping | None):
         raise PmglmError("formulas= must be a dict from parameters to formulas, as in formulas={'pi': '~ x'}.")
     valid = [parameter.name for parameter in family.parameters if not (parameter.main or parameter.cutpoint)]
+    valid = list(dict.fromkeys([*valid, *family.optional]))
     for key in formulas or {}:
         if key not in valid:
             takes = f"It takes one for {listing(valid)}." if valid else "It takes none: pass formulas=None."

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats
-from pmglm.design import MAIN, Layout, Predictor
+from pmglm.design import Layout, Predictor
 from pmglm.errors import PmglmError, listing
 from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default
@@ -59,23 +59,26 @@ def typical_offset(parameter: Parameter, predictor: Predictor, weights: Floats) 
     return float(special.logsumexp(predictor.offset, b=shares) if parameter.link == LOG else shares @ predictor.offset)
 
 
-def _chosen(prefix: str, choices: Choices, layout: Layout) -> dict[int, Any]:
+def _chosen(parameter: Parameter, choices: Choices, layout: Layout) -> dict[int, Any]:
     """By ordinary column, the user's prior, or else None."""
-    found = {}
+    found, prefix = {}, parameter.prefix
     for term, j in ((span.name, j) for span in layout.spans if not span.penalised for j in span.columns):
         also = Shrinkage if j > 0 or not layout.intercept else None
-        found[j] = choices.find(prefix + layout.labels[j], prefix + term, EVERY_COEFFICIENT, also=also)
+        at_every_cutpoint = [f"cs({term})"] if parameter.moves else []
+        found[j] = choices.find(
+            prefix + layout.labels[j], prefix + term, *at_every_cutpoint, EVERY_COEFFICIENT, also=also
+        )
     return found
 
 
 def fixed_columns(parameter: Parameter, choices: Choices, layout: Layout) -> dict[int, float]:
     """The coefficients that the user has fixed."""
-    return {j: p.value for j, p in _chosen(parameter.prefix, choices, layout).items() if isinstance(p, Fixed)}
+    return {j: p.value for j, p in _chosen(parameter, choices, layout).items() if isinstance(p, Fixed)}
 
 
 def plain_columns(parameter: Parameter, choices: Choices, layout: Layout, rows: Predictor) -> list[int]:
     """The columns that read no tensor, and whose coefficients are neither fixed nor a block's."""
-    chosen, varying = _chosen(parameter.prefix, choices, layout), rows.varying.columns if rows.varying else []
+    chosen, varying = _chosen(parameter, choices, layout), rows.varying.columns if rows.varying else []
     return [j for j, prior in chosen.items() if not isinstance(prior, Fixed | Shrinkage) and j not in varying]
 
 
@@ -87,8 +90,11 @@ def with_fixed(rows: Predictor, fixed: dict[int, float]) -> Predictor:
     return replace(rows, offset=added if rows.offset is None else rows.offset + added)
 
 
-def constant_part(parameter: Parameter, default: Default, choices: Choices, main: Part, offset: float) -> Part:
-    """A parameter with no formula. A cutpoint follows the `main` part, whose typical offset this is."""
+def constant_part(parameter: Parameter, default: Default, choices: Choices, sources: list[Part], offset: float) -> Part:
+    """A parameter with no formula. A cutpoint follows its `sources`: the main part, whose typical offset this is,
+    and any part that moves that cutpoint alone."""
+    main, *others = sources
+    also = {part.name: part.means for part in others}
     keys = (parameter.name, "cutpoint") if parameter.cutpoint else (parameter.name,)
     given, prior = choices.find(*keys, domain=parameter.domain), default.prior
     if parameter.cutpoint:
@@ -104,7 +110,7 @@ def constant_part(parameter: Parameter, default: Default, choices: Choices, main
         default=default,
         means=np.ones(1),
         spreads=np.ones(1),
-        intercept=Intercept(main.name, -1.0, main.means, given is None) if parameter.cutpoint else None,
+        intercept=Intercept(main.name, -1.0, main.means, given is None, also) if parameter.cutpoint else None,
     )
 
 
@@ -138,7 +144,7 @@ def formula_part(
     centre = level + (0.0 if has_cutpoints else float(means[list(fixed)] @ list(fixed.values())))
     lookups = tuple(zip(layout.lookups, rows.lookups, strict=True))
     site = Site(prefix, unit, weights, choices, labels, spreads, lookups=lookups, noise=evidence.noise)
-    given, shrunk = _given(layout, site)
+    given, shrunk = _given(parameter, layout, site)
     blocks = sorted([*_blocks_of_terms(layout, site), *shrunk], key=lambda block: block.lookup is not None)
     varying = rows.varying.columns if rows.varying else []
     if unset := [labels[j] for j in varying if given.get(j) is None]:
@@ -165,7 +171,7 @@ def formula_part(
     shown_labels = tuple(labels[j] for j in shown)
     return Part(
         parameter,
-        formula=MAIN if parameter.main else parameter.name,
+        formula=parameter.formula,
         labels=labels,
         priors=tuple(priors.get(j) for j in range(len(labels))),
         variable=Variable(prefix + "beta", shown_labels, safe(prefix + "coef"), shown_labels),
@@ -183,11 +189,11 @@ def formula_part(
     )
 
 
-def _given(layout: Layout, site: Site) -> tuple[dict[int, Any], list[Block]]:
+def _given(parameter: Parameter, layout: Layout, site: Site) -> tuple[dict[int, Any], list[Block]]:
     """The ordinary columns that have priors of their own, with the user's or else None; and blocks of the others."""
     given: dict[int, Any] = {}
     shrunk: dict[Shrinkage, list[int]] = {}
-    for j, prior in _chosen(site.prefix, site.choices, layout).items():
+    for j, prior in _chosen(parameter, site.choices, layout).items():
         if isinstance(prior, Shrinkage):
             shrunk.setdefault(prior, []).append(j)
         else:

@@ -57,6 +57,11 @@ class Part:
         return rows.predictors[self.formula]
 
     @property
+    def intercepts(self) -> list[Intercept]:
+        """Its `intercept`, if it has one, once for each source."""
+        return self.intercept.by_source() if self.intercept else []
+
+    @property
     def slopes(self) -> tuple[int, ...]:
         """The shown columns of a formula, but for its intercept."""
         return () if self.constant else self.shown[self.intercept is not None :]
@@ -224,13 +229,13 @@ class Spec:
 
     def intercepts_of(self, part: Part) -> list[Part]:
         """The parts that hold this formula's intercept: itself, an ordinal model's cutpoints, or none."""
-        return [other for other in self.parts if other.intercept and other.intercept.source == part.name]
+        return [other for other in self.parts if any(own.source == part.name for own in other.intercepts)]
 
     def under_priors(self, part: Part, columns: Callable[[Part], Floats]) -> Floats:
         """The quantities that follow the part's priors independently. `columns` gives any part's coefficients,
         as they are reported, by column along the first axis."""
         found = columns(part).copy()
-        if intercept := part.intercept:
+        for intercept in part.intercepts:
             found[0] += intercept.to_prior @ columns(self.part(intercept.source))
         if joint := part.joint:
             found[list(joint.columns)] = joint.independent(found[list(joint.columns)])
@@ -242,7 +247,7 @@ class Spec:
         for part, values in found.items():  # a cutpoint comes after its source
             if joint := part.joint:
                 values[list(joint.columns)] = joint.dependent(values[list(joint.columns)])
-            if intercept := part.intercept:
+            for intercept in part.intercepts:
                 values[0] -= intercept.to_prior @ found[self.part(intercept.source)]
         return found
 

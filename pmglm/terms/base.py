@@ -120,6 +120,10 @@ class Term(ABC):
         """Plain terms that the formula gains, unless it has them."""
         return ()
 
+    def by_cutpoint(self) -> Iterable[Product]:
+        """Those of `needs` that have a coefficient for each of an ordinal model's cutpoints."""
+        return ()
+
     # ---- on any rows
 
     @property

@@ -7,7 +7,8 @@ from pmglm.terms.monotonic import Monotonic
 from pmglm.terms.plain import Offset
 from pmglm.terms.r2d2 import R2D2
 from pmglm.terms.smooth import Smooth
+from pmglm.terms.specific import Specific
 
-KINDS: list[type[Term]] = [Offset, Smooth, GroupTerm, Monotonic]
+KINDS: list[type[Term]] = [Offset, Smooth, Specific, GroupTerm, Monotonic]
 
 SHRINKAGES: tuple[type[Shrinkage], ...] = (Horseshoe, R2D2)

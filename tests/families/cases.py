@@ -67,6 +67,10 @@ for _base in ("poisson", "negative_binomial", "gamma", "lognormal"):
     _RESPONSES[f"hurdle_{_base}"] = _or_zero(_RESPONSES.get(f"zero_truncated_{_base}", _RESPONSES[_base]))
 
 
+def _eta(data):
+    return (0.4 + 0.5 * data.x + 0.4 * (data.f == "b") - 0.3 * (data.f == "c")).to_numpy()
+
+
 def _case(family, seed=0, rows=120):
     rng = np.random.default_rng(seed)
     data = pd.DataFrame(
@@ -77,7 +81,7 @@ def _case(family, seed=0, rows=120):
             "n": rng.integers(4, 13, rows),
         }
     )
-    eta = (0.4 + 0.5 * data.x + 0.4 * (data.f == "b") - 0.3 * (data.f == "c")).to_numpy()
+    eta = _eta(data)
     data["y"] = _RESPONSES[family](eta, data.n.to_numpy(), rng)
     left = "prop(y, n)" if family.endswith("binomial") and "negative" not in family else "y"
     return {"formula": f"{left} ~ x + f", "data": data, "family": family}
@@ -102,3 +106,28 @@ CASES = {name: functools.partial(_case, name) for name in _RESPONSES} | {
     f"censored_{name}": functools.partial(_censored, name)
     for name in ("gaussian", "lognormal", "weibull", "exponential")
 }
+
+
+def _precise_gamma(seed=0, rows=120):
+    """Each y is the mean of n / 4 gamma values."""
+    case = _case("gamma", seed, rows)
+    data = case["data"].assign(n=case["data"].n / 4)
+    data["y"] = np.random.default_rng([seed, 1]).gamma(3 * data.n, np.exp(_eta(data)) / (3 * data.n))
+    return case | {"data": data, "precision": "n"}
+
+
+def _known_errors(seed=0, rows=120):
+    case = _case("gaussian", seed, rows)
+    data = case["data"].assign(s=2 / case["data"].n)
+    data["y"] = np.random.default_rng([seed, 1]).normal(data.y, data.s)
+    return case | {"formula": "se(y, s, sigma=True) ~ x + f", "data": data}
+
+
+def _free_ordinal(seed=0, rows=120):
+    return _case("ordinal", seed, rows) | {"formula": "y ~ cs(x) + f", "formulas": {"sigma": "~ f"}}
+
+
+VARIANTS = {"precise_gamma": _precise_gamma, "se_sigma_gaussian": _known_errors, "ordinal_cs_sigma": _free_ordinal}
+"""Families as a model's further arguments complete them. They are tried under their usual links."""
+
+CASES |= VARIANTS

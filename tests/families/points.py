@@ -10,10 +10,12 @@ from pmglm.families.at import At, Linked
 from pmglm.families.censored import Censored
 from pmglm.families.registry import FAMILIES
 from pmglm.links import PROBABILITY
-from tests.families.cases import CASES
+from tests.families.cases import CASES, VARIANTS
 
 NAMES = [*FAMILIES, *(Censored.prefix + name for name in Censored.wraps)]
 EVERY = [(name, link) for name in NAMES for link in FAMILIES[name.removeprefix(Censored.prefix)].links]
+NAMES += VARIANTS
+EVERY += [(name, FAMILIES[case()["family"]].links[0]) for name, case in VARIANTS.items()]
 
 
 @functools.cache
@@ -46,6 +48,8 @@ def typical(family, size, seed=0):
             low, high = 0.4, 0.8
         elif parameter.name in ("shape", "m", "lam", "phi"):
             low, high = 1, 4
+        elif parameter.moves:
+            low, high = -0.15, 0.15
         elif parameter.cutpoint:
             low, high = k - 1.3, k - 0.7
         etas.append(parameter.link.forward(rng.uniform(low, high, size)))
@@ -59,7 +63,7 @@ def extremes(family):
     for k, parameter in enumerate(family.parameters):
         low, high = parameter.link.bounds(parameter.domain)
         etas = (-40, -12, 12, 40, low + 1e-9, high - 1e-9) if parameter.main else far.get(parameter.name, (-2, 3))
-        found += [(k, eta) for eta in etas if low < eta < high and not parameter.cutpoint]
+        found += [(k, eta) for eta in etas if low < eta < high and not (parameter.cutpoint or parameter.moves)]
     return found
 
 

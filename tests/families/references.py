@@ -77,7 +77,10 @@ def _negative_binomial(y, p):
 
 
 def _ordinal(y, p):
-    cuts = [INVERSES[p["link"]](value - p["mu"]) for name, value in p.items() if name.startswith("cutpoint")]
+    cuts = [
+        value - p.get(name.replace("cutpoint", "cs"), 0) for name, value in p.items() if name.startswith("cutpoint")
+    ]
+    cuts = [INVERSES[p["link"]]((cut - p["mu"]) / p.get("sigma", 1)) for cut in cuts]
     ends = [(0, 1), *cuts, (1, 0)]
     return _between(ends[int(y)], ends[int(y) + 1])
 
@@ -116,6 +119,13 @@ _TAILS["exponential"] = _TAILS["weibull"]
 
 
 def density(name, y, p):
+    if n := p.get("precision"):
+        rest = {key: value for key, value in p.items() if key != "precision"}
+        changes = {"sigma": 1 / mp.sqrt(n), "shape": n, "lam": n}
+        return density(name, y, {key: v * changes[key] if key in changes else v for key, v in rest.items()})
+    if name.startswith("se_"):
+        base = name.removeprefix("se_").removeprefix("sigma_")
+        return density(base, y, p | {"sigma": mp.hypot(p["se"], p.get("sigma", 0))})
     if base := name.partition("zero_inflated_")[2]:
         return p["pi"] * density(base, y, p) + (y == 0) * p["1 - pi"]
     if base := name.partition("zero_truncated_")[2]:

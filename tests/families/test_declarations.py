@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from pmglm.families.known_error import KnownError
 from pmglm.families.registry import FAMILIES
 from pmglm.links import REAL
 from tests.families.points import EVERY, NAMES, at_of, family_of, points
@@ -16,7 +17,7 @@ def test_a_row_escapes_the_way_that_its_likelihood_keeps_rising(name, link):
     family, etas, data = points(name, link, False)
     for k, parameter in enumerate(family.parameters):
         signs = family.escapes(data).get(parameter.name)
-        if signs is None or parameter.link.bounds(parameter.domain) != REAL:
+        if signs is None or parameter.link.bounds(parameter.domain) != REAL or parameter.moves:
             continue
         path = [*etas[:k], np.array([-15.0, -12, 12, 15])[:, None], *etas[k + 1 :]]
         rise = np.diff(family.log_density(at_of(family, path, data)), axis=0)
@@ -31,8 +32,10 @@ def test_at_its_limit_a_family_is_the_simpler_one(name):
     family, etas, data = points(name, None, False)
     names = [parameter.name for parameter in family.parameters]
     for parameter, simpler in family.limits.items():
-        at = at_of(family, np.where(np.equal(names, parameter)[:, None], 25.0, etas), data)
-        assert_allclose(family.log_density(at), FAMILIES[simpler].log_density(at), atol=1e-6)
+        end = -25.0 if parameter in family.lower_limits else 25.0
+        at = at_of(family, np.where(np.equal(names, parameter)[:, None], end, etas), data)
+        other = KnownError(base=FAMILIES["gaussian"]) if simpler == "se_gaussian" else FAMILIES[simpler]
+        assert_allclose(family.log_density(at), other.log_density(at), atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,10 @@ def test_the_probit_tail_is_not_flat():
 def test_the_declared_dispersion_is_the_parameter_that_takes_the_variance_to_zero(name):
     family, found = family_of(name), []
     etas = typical(family, 1)
-    at = At({p.name: Linked(eta, p.link) for p, eta in zip(family.parameters, etas, strict=True)}, {})
+    at = At(
+        {p.name: Linked(eta, p.link) for p, eta in zip(family.parameters, etas, strict=True)},
+        {"precision": 2.0, "se": 0.5},
+    )
     for parameter in () if family.support.discrete else family.parameters[1:]:
         for end in (-7.0, 6.0) if parameter.link.name == "log" else ():
             variance = family.variance(at.having(**{parameter.name: Linked(end + np.arange(2.0), parameter.link)}))

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def one_law(family, name, size, etas=None, trials=9.0):
     etas = typical(family, 1, seed=3)[:, 0] if etas is None else etas
-    data = {key: np.full(size, trials if key == "trials" else 0.0) for key in rows_of(name) if key != "y"}
+    values = {"trials": trials, "precision": 2.5, "se": 0.4}
+    data = {key: np.full(size, values.get(key, 0.0)) for key in rows_of(name) if key != "y"}
     return at_of(family, [np.full(size, float(eta)) for eta in etas], data)
 
 

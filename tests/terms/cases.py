@@ -15,6 +15,7 @@ CASES = {
     "independent groups": ("bernoulli", {"formula": "y ~ (1 + x || f)", "priors": {"sd(x|f)": Prior("Normal")}}),
     "crossed groups": ("gaussian", {"formula": "y ~ x + (1 | f) + (1 | g)"}),
     "groups in two formulas": ("gaussian", {"formula": "y ~ x + (1 | f)", "formulas": {"sigma": "~ (1 | f)"}}),
+    "a coefficient for each cutpoint": ("ordinal", {"formula": "y ~ x + cs(n)"}),
     "smooths": ("gaussian", {"formula": "y ~ n + s(x, k=5)"}),
     "smooths by a factor": ("poisson", {"formula": "y ~ s(x, k=4, by=f)"}),
     "smooths by a number": ("gaussian", {"formula": "y ~ s(n, k=4, by=x)"}),

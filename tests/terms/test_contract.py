@@ -15,7 +15,7 @@ from pmglm.inference.diagnosis.report import Run, diagnose
 from pmglm.inference.sampling.choice import sample
 from pmglm.inference.sampling.options import Options
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.prior_draws import prior_draws
+from pmglm.posterior.prior_draws import log_priors, prior_draws
 from pmglm.terms import registry
 from pmglm.terms.plain import Plain
 from tests.graph.engines import assert_same_density_and_gradient
@@ -78,7 +78,7 @@ def test_a_subset_of_rows_predicts_as_the_whole(case, groups):
     whole = fit.draws("mean", groups=groups).values
     for chosen in ([17], [29, 3, 3, 11]):
         found = fit.draws("mean", rows.iloc[chosen], groups=groups).values
-        np.testing.assert_allclose(found, whole[..., chosen], rtol=1e-9)
+        np.testing.assert_allclose(found, whole[:, :, chosen], rtol=1e-9)
 
 
 def test_weights_equal_repeated_rows(case):
@@ -86,7 +86,11 @@ def test_weights_equal_repeated_rows(case):
     repeated = weighted.replace(data=rows.loc[rows.index.repeat(rows.w)].reset_index(drop=True), weights=None)
     ours, theirs = (prior_draws(model._spec, 5, 1) for model in (weighted, repeated))
     assert ours.spec.labels == theirs.spec.labels
-    np.testing.assert_allclose(cells_of(ours.spec, ours.values), cells_of(ours.spec, theirs.values), 1e-6, 1e-9)
+    if weighted.family.constraints:  # its prior draws come by NUTS, which magnifies rounding
+        densities = (list(log_priors(Posterior(own.spec, ours.values, 1)).values()) for own in (ours, theirs))
+        np.testing.assert_allclose(*densities, rtol=1e-6)
+    else:
+        np.testing.assert_allclose(cells_of(ours.spec, ours.values), cells_of(ours.spec, theirs.values), 1e-6, 1e-9)
 
     def log_likelihood(model):
         graph, values = model.to_pymc(), fit_of(case)._run.values
@@ -129,5 +133,5 @@ def test_slopes_equal_finite_differences(case, column):
     if column not in schema.columns or any(column in layout.stepwise for layout in schema.layouts.values()):
         pytest.skip("The model has no slope by this column.")
     above, below = (fit.draws("mean", rows.assign(**{column: rows[column] + step})).values for step in (h, -h))
-    expected = np.average((above - below) / (2 * h), axis=-1, weights=rows.w).mean()
-    assert fit.effects(column)["mean"].item() == pytest.approx(expected, rel=1e-5, abs=1e-7)
+    expected = np.average((above - below) / (2 * h), axis=2, weights=rows.w).mean(axis=(0, 1))
+    assert fit.effects(column)["mean"].to_numpy() == pytest.approx(expected, rel=1e-5, abs=1e-7)

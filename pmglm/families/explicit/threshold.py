@@ -14,7 +14,7 @@ from pmglm.families.latents import Threshold
 
 @dataclass(frozen=True, eq=False)
 class Propensity(Restricted):
-    """u = eta + sign * noise, between the thresholds of its unit's response."""
+    """u = eta + sign * scale * noise, between the thresholds of its unit's response."""
 
     latent: Threshold
 
@@ -23,11 +23,12 @@ class Propensity(Restricted):
         return self.latent.noise.title.capitalize()
 
     def distribution(self, at: At) -> Shifted:
-        return Shifted(self.latent.noise, at["mu"].eta, sign=self.latent.sign)
+        return Shifted(self.latent.noise, at["mu"].eta, self.latent.scale(at), self.latent.sign)
 
     def ends(self, at: At) -> tuple[End, End]:
         cuts, code = pt.stack(self.latent.thresholds(at)).astype(float), at.y.astype("int64")
-        low, high = cuts[pt.maximum(code - 1, 0)], cuts[pt.minimum(code, cuts.shape[0] - 1)]
+        units = (pt.arange(code.shape[0]),) * (cuts.ndim - 1)  # where each has thresholds of its own
+        low, high = cuts[pt.maximum(code - 1, 0), *units], cuts[pt.minimum(code, cuts.shape[0] - 1), *units]
         if cuts.type.shape == (1,):
             low = high = cuts[0]
         return End(low, code > 0), End(high, code < cuts.shape[0])

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from pmglm.numerics import ops
 
 @dataclass(frozen=True)
 class Threshold(Latent):
-    """u = eta + sign * noise, of which the response tells only between which thresholds it lies."""
+    """u = eta + sign * scale * noise, of which the response tells only between which thresholds it lies."""
 
     noise: Noise
 
@@ -34,23 +34,29 @@ class Threshold(Latent):
     def cut(self, at: At) -> tuple[Real, Cut]:
         """The range of the noise that the response leaves, and the threshold at that range's edge."""
 
+    def scale(self, at: At) -> Real:
+        """What multiplies the noise."""
+        return 1.0
+
     @property
     def has_mean(self) -> bool:
         return math.isfinite(self.noise.mean)
 
     def formulas(self, at: At) -> Moments:
+        unit = self.sign * self.scale(at)
         if not at.observed:
-            return at["mu"].eta + self.sign * self.noise.mean, self.noise.variance
+            return at["mu"].eta + unit * self.noise.mean, unit * unit * self.noise.variance
         threshold, cut = self.cut(at)
         distance, variance = cut.moments()
-        return threshold + self.sign * cut.side * distance, variance
+        return threshold + unit * cut.side * distance, unit * unit * variance
 
     def from_uniform(self, at: At) -> Real:
         """u by inversion of the data column "uniform"."""
+        unit = self.sign * self.scale(at)
         if not at.observed:
-            return at["mu"].eta + self.sign * self.noise.edge(ops.log(at.data["uniform"]), -1.0)
+            return at["mu"].eta + unit * self.noise.edge(ops.log(at.data["uniform"]), -1.0)
         threshold, cut = self.cut(at)
-        return threshold + self.sign * cut.side * cut.distance(at.data["uniform"])
+        return threshold + unit * cut.side * cut.distance(at.data["uniform"])
 
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         at = at.given(uniform=variates.uniform(at.shape, rng))
@@ -93,16 +99,19 @@ class GroupedThreshold(BinaryThreshold):
 
 @dataclass(frozen=True)
 class OrdinalThreshold(Threshold):
-    """y = k when cutpoint[k - 1] < u <= cutpoint[k]."""
+    """y = k when u is between the row's thresholds k - 1 and k, which are the cutpoints less any `cs` terms."""
 
-    cutpoints: tuple[str, ...]
+    family: Any
 
     sign = 1.0
 
     def thresholds(self, at: At) -> list[Real]:
-        return [at[name].eta for name in self.cutpoints]
+        return self.family.thresholds(at)
+
+    def scale(self, at: At) -> Real:
+        return at["sigma"].value if self.family.scaled else 1.0
 
     def cut(self, at: At) -> tuple[Real, Cut]:
         low, high = at.between([-math.inf, *self.thresholds(at), math.inf])
-        cut = Cut.between(self.noise, low - at["mu"].eta, high - at["mu"].eta)
+        cut = Cut.between(self.noise, *((end - at["mu"].eta) / self.scale(at) for end in (low, high)))
         return ops.where(cut.side > 0, low, high), cut

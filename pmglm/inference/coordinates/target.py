@@ -256,9 +256,9 @@ class Target:
 
         reported = values[part, 0].copy() if part.constant else columns(part)
         under_prior = reported.copy()
-        if intercept := part.intercept:
-            cells = np.append(reported[0], columns(self.spec.part(intercept.source)))
-            to_reported = -intercept.toward(self.likelihood.centres[intercept.source])
+        if intercepts := part.intercepts:
+            cells = np.concatenate([reported[:1], *(columns(self.spec.part(own.source)) for own in intercepts)])
+            to_reported = -np.concatenate([own.toward(self.likelihood.centres[own.source]) for own in intercepts])
             (reported[0],) = program.combine(cells, np.append(1.0, to_reported))
             (under_prior[0],) = program.combine(cells, np.append(1.0, self.to_prior(part)))
         if (joint := part.joint) and self.priors:
@@ -270,8 +270,8 @@ class Target:
 
     def to_prior(self, part: Part) -> Floats:
         """The weights on a formula's coefficients that move its intercept from the centre to where its prior is."""
-        assert part.intercept is not None
-        return part.intercept.to_prior - part.intercept.toward(self.likelihood.centres[part.intercept.source])
+        centres = self.likelihood.centres
+        return np.concatenate([own.to_prior - own.toward(centres[own.source]) for own in part.intercepts])
 
     def density(
         self,

@@ -57,6 +57,8 @@ def maximise(spec: Spec) -> Maximum:
         own = estimates[[labels.index(label) for label in part.labels]]
         if not part.constant:
             etas[part.name] = part.eta(part.predictor(spec.rows), own)
+        elif part.intercept:  # its coordinate is at the predictors' centre
+            etas[part.name] = own
         else:
             etas[part.name] = part.fixed_coefficients if part.fixed else peak.point[target.where[part, 0]]
     flat, lower = _flat(target, density, peak), spec.family.lower_limits

@@ -1,6 +1,6 @@
 """What the tests of terms are about: the model's formulas, with their predictors and groups, on the observations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats, Ints
+from pmglm.design import SPECIFIC
 from pmglm.formula.factors import quoted
 from pmglm.formula.matrices import Span
 from pmglm.posterior.checks.observations import Observations
@@ -84,7 +85,7 @@ def formulas(observations: Observations) -> list[Formula]:
     """The main formula, and then those of the further parameters."""
     shared: dict[str, list[Part]] = {}
     for part in observations.posterior.spec.parts:
-        if part.formula is not None:
+        if part.formula is not None and not part.parameter.moves:
             shared.setdefault(part.formula, []).append(part)
     return [_formula(observations, own[0], tuple(map(observations.place, own))) for own in shared.values()]
 
@@ -92,6 +93,13 @@ def formulas(observations: Observations) -> list[Formula]:
 def _formula(observations: Observations, part: Part, parts: tuple[int, ...]) -> Formula:
     spec = observations.posterior.spec
     layout, rows = spec.layout(part), part.predictor(observations.rows)
+    if part.parameter.main and SPECIFIC in spec.design.schema.layouts:  # its `cs` terms are among its columns
+        width = len(layout.labels)
+        more = (
+            replace(s, start=s.start + width, stop=s.stop + width) for s in spec.design.schema.layouts[SPECIFIC].spans
+        )
+        layout = replace(layout, spans=(*layout.spans, *more))
+        rows = replace(rows, x=np.hstack([rows.x, observations.rows.predictors[SPECIFIC].x]))
     alone: dict[str, list[Span]] = {}  # by column of the table, the terms that read no other
     for span in (*layout.spans, *(span for levels in layout.lookups for span in levels.spans)):
         for name in span.variables:

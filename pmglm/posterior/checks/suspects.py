@@ -173,6 +173,24 @@ def _products(a: Column, b: Column, most: int) -> Floats:
     return (few[:, None] * many[: most // len(few)]).reshape(-1, few.shape[1])
 
 
+def proportional_odds(inquiry: Inquiry) -> Suspects:
+    """Each predictor of an ordinal model, with a coefficient for each cutpoint: the score test of `cs`."""
+    cutpoints = tuple(k for k, parameter in enumerate(inquiry.observations.family.parameters) if parameter.cutpoint)
+    main = inquiry.formulas[0]
+    for column in main.columns if len(cutpoints) > 1 else ():
+        yield Suspect(
+            f"proportional odds in {column.name}",
+            "its effect differs between cutpoints",
+            f"cs({column.tested})",
+            Columns(cutpoints, partial(_first_coded, column, max(inquiry.widest(main) // len(cutpoints), 1))),
+            partial(profiles.along, column),
+        )
+
+
+def _first_coded(column: Column, count: int) -> Floats:
+    return column.coded[:count]
+
+
 # ---- the spread and the zeros
 
 
@@ -299,6 +317,7 @@ def serial(inquiry: Inquiry) -> Suspects:
 KINDS: dict[str, Callable[[Inquiry], Suspects]] = {
     "curves": curves,
     "interactions": interactions,
+    "proportional odds": proportional_odds,
     "spread by predictor": spreads,
     "zeros by predictor": zeros,
     "slopes by group": slopes,

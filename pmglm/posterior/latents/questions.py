@@ -32,15 +32,16 @@ def r_squared(latent: Threshold, posterior: Posterior) -> Floats:
 
     def one(batch: Batch) -> Floats:
         eta = batch.at["mu"].eta - centre
-        return np.stack([shares[batch.positions] @ eta, shares[batch.positions] @ eta**2])
+        squares = np.broadcast_to(latent.scale(batch.at) ** 2, eta.shape)
+        return np.stack([shares[batch.positions] @ values for values in (eta, eta**2, squares)])
 
-    first, second = sum(posterior.map(one), np.zeros(1))
+    first, second, squares = sum(posterior.map(one), np.zeros(1))
     explained = np.maximum(second - first**2, 0.0)
-    return explained / (explained + latent.noise.variance)
+    return explained / (explained + squares * latent.noise.variance)
 
 
 def ordered_residuals(latent: Threshold, posterior: Posterior) -> Floats:
-    """Observations x draws of u - eta, sorted within each draw. Many observations are sampled at random."""
+    """Observations x draws of (u - eta) / scale, sorted within each draw. Many observations are sampled at random."""
     spec = posterior.spec
     y, counts, single = spec.data["y"], spec.weights, latent
     positions = np.arange(len(y))
@@ -52,7 +53,8 @@ def ordered_residuals(latent: Threshold, posterior: Posterior) -> Floats:
     y, positions = np.repeat(y, kept), np.repeat(positions, kept)
 
     def one(batch: Batch) -> Floats:
-        return single.draw(batch.at.given(y=y[batch.positions, None]), batch.rng) - batch.at["mu"].eta
+        u = single.draw(batch.at.given(y=y[batch.positions, None]), batch.rng)
+        return (u - batch.at["mu"].eta) / single.scale(batch.at)
 
     return np.sort(posterior.stack(one, spec.rows.take(positions), "latent residuals"), axis=0)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.design import Matrices
 from pmglm.families.at import At
-from pmglm.families.latents import Indicator, Latent
+from pmglm.families.latents import Indicator, Latent, Threshold
 from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.scenario import beyond_constraints, warn_of_constraints
 from pmglm.summaries import Results, quantiles, tails
@@ -143,12 +143,16 @@ class Recovered:
     def _outcomes(self) -> Floats:
         return self.posterior.spec.latent_units.outcomes(self.posterior.spec.data["y"])
 
-    def sampled_residuals(self, most: int) -> Floats:
-        """Observations or trials x draws of the sampler's values less eta; of more than `most`, evenly spaced ones."""
+    def sampled_residuals(self, latent: Threshold, most: int) -> Floats:
+        """Observations or trials x draws of the sampler's (u - eta) / scale; of over `most`, evenly spaced ones."""
         spec = self.posterior.spec
         chosen = np.arange(0, spec.latent_units.size, 1 + (spec.latent_units.size - 1) // most)
-        eta = self.posterior.stack(lambda batch: batch.at["mu"].eta, spec.rows.take(spec.latent_units.rows[chosen]))
-        return self._sampled(self.latent.name, chosen[:, None]) - eta
+
+        def one(batch: Batch) -> Floats:
+            u = self._sampled(latent.name, chosen[batch.positions, None])
+            return (u - batch.at["mu"].eta) / latent.scale(batch.at)
+
+        return self.posterior.stack(one, spec.rows.take(spec.latent_units.rows[chosen]))
 
 
 def _summary(latent: Latent, at: At, draws: Floats, ends: tuple[float, float], shift: Real) -> dict[str, Floats]:

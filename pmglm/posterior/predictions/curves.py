@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Floats, Ints
-from pmglm.design import responses
+from pmglm.design import MAIN, responses
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
 from pmglm.formula.algebra import column_names
@@ -90,7 +90,7 @@ def _curve(sample: Cohort, variable: str, grid: list[Any], link: bool) -> tuple[
     spread = replace(spread.setting({variable: np.array(grid)[cells]}), cells=cells, names=pd.DataFrame(grid))
 
     def etas(slab: Slab) -> list[Floats]:
-        return [slab.at[parameter.name].eta for parameter in family.parameters if parameter.main]
+        return [slab.at[parameter.name].eta for parameter in family.parameters if parameter.formula == MAIN]
 
     draws, beyond = spread.average(function=etas if link else Slab.means)
     crossed = beyond.reshape(len(grid), count).any(axis=1) & (not link)

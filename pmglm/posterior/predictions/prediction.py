@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from pmglm.arrays import Bools, Floats
-from pmglm.design import responses
+from pmglm.design import MAIN, responses
 from pmglm.errors import warn
 from pmglm.families.at import At
 from pmglm.families.base import Kind
@@ -127,8 +127,9 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
     """Draws of "eta", "mean", "response", "log_likelihood" or a parameter, on every row."""
     posterior, family = scenario.posterior, scenario.posterior.spec.family
     main = [parameter.name for parameter in family.parameters if parameter.main]
+    shared = [parameter.name for parameter in family.parameters if parameter.formula == MAIN]
     functions: dict[str, Callable[[Slab, int], Sequence[Floats]]] = {
-        "eta": lambda slab, _: [slab.at[name].eta for name in main],
+        "eta": lambda slab, _: [slab.at[name].eta for name in shared],
         "mean": lambda slab, _: slab.means(),
         "response": lambda slab, start: [_simulated(slab, posterior.rng("response", start))],
         "log_likelihood": lambda slab, _: [family.compiled("log_density", slab.at)],
@@ -136,7 +137,7 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
     if quantity == "response":
         _warn_of_assumptions(scenario)
     function = functions.get(quantity, lambda slab, _: [slab.value(quantity)])
-    categories = {"mean": family.categories, "eta": family.categories[1:] if main != ["mu"] else ()}.get(quantity, ())
+    categories = {"mean": family.categories, "eta": family.categories[1:] if shared != ["mu"] else ()}.get(quantity, ())
     width, count = len(categories) or 1, len(scenario)
     found = posterior.room_for(width * count).reshape(width, count, posterior.size)
     # The predictors of a family whose constraints involve only constants, as cutpoints are, never cross them.

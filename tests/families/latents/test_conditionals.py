@@ -46,9 +46,16 @@ def model_of(name, link, p, eta):
         chance = stats.binom.pmf(y, p["trials"], p["mu"])
         given = chance * share / p["mu"], chance * (1 - share) / (1 - p["mu"])
         return lambda u: NOISE[link].pdf(eta - u), lambda u: np.where(u > 0, *given), [-np.inf, 0, np.inf]
-    if name == "ordinal":
-        cuts = [value for key, value in p.items() if key.startswith("cutpoint")]
-        return lambda u: NOISE[link].pdf(u - eta), lambda u: np.digitize(u, cuts) == y, [-np.inf, *cuts, np.inf]
+    if name == "se_sigma_gaussian":
+        return stats.norm(eta, p["sigma"]).pdf, lambda u: stats.norm.pdf(y, u, p["se"]), [-np.inf, y, np.inf]
+    if name.startswith("ordinal"):
+        cuts = [v - p.get(key.replace("cutpoint", "cs"), 0) for key, v in p.items() if key.startswith("cutpoint")]
+        scale = p.get("sigma", 1)
+        return (
+            lambda u: NOISE[link].pdf((u - eta) / scale) / scale,
+            lambda u: np.digitize(u, cuts) == y,
+            [-np.inf, *cuts, np.inf],
+        )
     if name == "student_t":
         own = stats.gamma(p["nu"] / 2, scale=2 / p["nu"]).pdf
         return own, lambda w: stats.norm.pdf(y, p["mu"], p["sigma"] / np.sqrt(w)), [0, 1, np.inf]

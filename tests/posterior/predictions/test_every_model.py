@@ -42,4 +42,4 @@ def test_every_method(fitted, name):
         assert np.isfinite(values).all()
     assert fit.plot_effect("x").get_xlabel() == "x"
     assert fit.plot_effect("f", "link").get_ylabel().startswith("linear predictor")
-    assert fit.plot_forest().get_xlabel().startswith("coefficient")
+    assert fit.plot_forest(kind="coefficients").get_xlabel().startswith("coefficient")
