@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -21,6 +22,7 @@ from pmglm.mle import MLE
 from pmglm.numerics import ops
 from pmglm.posterior import influence, trees
 from pmglm.posterior.draws import Posterior
+from pmglm.posterior.enlarging import sample_enlarging
 from pmglm.posterior.latents import sampled
 from pmglm.posterior.prior_draws import prior_draws
 from pmglm.priors import Fixed
@@ -201,14 +203,21 @@ class Model(Displayed):
         )
         if explicit := self._arguments["latent"] == "explicit":
             sampled.require_room(self._spec, options)
-        run = sample(self._spec, options, explicit and options.sampler == "pymc")
+        full_run = partial(sample, options=options, explicit=explicit and options.sampler == "pymc")
+        spec, run = sample_enlarging(self._spec, options, full_run)
         if explicit and not run.latents:
-            run = sampled.completed(self._spec, run, options.seed)
-        said = influence.remarks(Posterior(self._spec, run.values, options.seed), run.diagnosis, options)
+            run = sampled.completed(spec, run, options.seed)
+        said = influence.remarks(Posterior(spec, run.values, options.seed), run.diagnosis, options)
         run = replace(run, diagnosis=replace(run.diagnosis, remarks=(*run.diagnosis.remarks, *said)))
         if problems := run.diagnosis.problems:
             warnings.warn("\n".join(problems), PmglmWarning, stacklevel=2)
-        return Fit(self._spec, run, options, self)
+        return Fit(spec, run, options, self if spec is self._spec else self._with(spec))
+
+    def _with(self, spec: Spec) -> "Model":
+        """The same model on an enlarged basis."""
+        model = Model.__new__(Model)
+        vars(model).update(vars(self), _spec=spec)
+        return model
 
     def from_idata(self, idata: xr.DataTree, random_seed: Any = None) -> Fit:
         """A `Fit`, diagnosed, from any sampler's or approximation's draws of the variables of `to_pymc()`.

@@ -52,6 +52,17 @@ class Design:
         index, columns = schema.read(table)
         return cls(schema, schema.code(index, columns), dropped, missing_counts, columns)
 
+    @property
+    def scope(self) -> Scope:
+        """The fitted rows."""
+        return Scope(self._columns, self.matrices.index, self.schema.learnt, False, self.matrices.weights)
+
+    def relearnt(self, changes: Mapping[str, Any]) -> Self:
+        """The design with these changes to what its terms learnt. What is changed to None is learnt again."""
+        learnt = {key: value for key, value in {**self.schema.learnt, **changes}.items() if value is not None}
+        layouts, matrices = self.schema.plan.run(replace(self.scope, learnt=learnt, fitting=True))
+        return replace(self, schema=replace(self.schema, layouts=layouts, learnt=learnt), matrices=matrices)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "source": None}
 

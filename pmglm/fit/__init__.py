@@ -367,9 +367,10 @@ class Fit(Displayed):
     def plot_smooth(
         self, variable: str | None = None, by: str | None = None, *, prob: float = 0.95, ax: "Axes | None" = None
     ) -> "Axes | list[Axes]":
-        """A panel for each `s(x)` term: all that x adds to the linear predictor, centred on the data.
+        """A panel for each `s()`, `te()` or `gp()`: all that its inputs add to the predictor, centred on the data.
 
         `s(x, by=f)` has a curve for each level of a factor; for a number, the curve is its coefficient.
+        A surface is coloured by its mean, near the data only, with contours of half its interval's width.
         `variable` and `by` choose among the model's smooths.
         """
         return effect_plots.plot_smooths(smooth_curves(self._posterior, variable, by, prob), prob, ax)

@@ -19,6 +19,7 @@ from pmglm.inference.diagnosis.report import Run, by_variable, diagnose
 from pmglm.inference.sampling.options import Options, as_seed
 from pmglm.inference.sampling.through_pymc import statistics_of
 from pmglm.posterior.draws import tensor_key
+from pmglm.posterior.enlarging import reviewed
 from pmglm.spec import Spec
 
 _MOST_ROWS = 200  # of a latent variable or a tensor column, whose mixing is judged
@@ -49,11 +50,13 @@ def imported(spec: Spec, model: pm.Model, part: Regression, idata: Any, random_s
     sampled = [part.variables[v.name].name not in given.keys() - set(posterior) for v in spec.variables]
     moving = cells * np.repeat(sampled, [len(v.labels) for v in spec.variables])  # a cell of 0 has nothing to mix
     diagnosis = diagnose(spec, moving, statistics.get("diverging", np.zeros(0)), method, remarks)
-    if diagnosis.problems:
-        warn("\n".join(diagnosis.problems))
     values = by_variable(spec, cells) | {tensor_key(name): values for name, values in columns.items()}
     seed = zlib.crc32(cells.tobytes()) if random_seed is None else as_seed(random_seed)
-    return Run(values, statistics, diagnosis, latents), Options(draws, chains, seed=seed, imported=True)
+    options = Options(draws, chains, seed=seed, imported=True)
+    run = reviewed(spec, Run(values, statistics, diagnosis, latents), options)
+    if run.diagnosis.problems:
+        warn("\n".join(run.diagnosis.problems))
+    return run, options
 
 
 def _groups(idata: Any) -> tuple[xr.Dataset, ...]:

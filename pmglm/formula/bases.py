@@ -73,6 +73,56 @@ def natural_splines(x: Floats, knots: Floats, heights: Floats, order: int = 0) -
     return curves
 
 
+def cyclic_splines(x: Floats, knots: Floats, heights: Floats, order: int = 0) -> Floats:
+    """The periodic cubic splines through each column of `heights`. The last knot is the first, and has no row."""
+    span = knots[-1] - knots[0]
+    spline = CubicSpline((knots - knots[0]) / span, np.vstack([heights, heights[:1]]), bc_type="periodic")
+    return spline((x - knots[0]) / span, order) / span**order
+
+
+def cyclic_knots(values: Floats, ends: tuple[float, float], k: int) -> Floats:
+    """As mgcv places them: at the ends, and at quantiles of the distinct values once those are wrapped."""
+    wrapped = np.append((values - ends[0]) / (ends[1] - ends[0]) % 1, [0, 1])
+    return ends[0] + (ends[1] - ends[0]) * np.quantile(np.unique(wrapped.round(9)), np.linspace(0, 1, k))
+
+
+def roughness(knots: Floats, cyclic: bool) -> tuple[Floats, Floats]:
+    """The eigenvalues and eigenvectors of the integral of f''(x)^2, in the heights of f at the knots.
+
+    Those with no penalty are last. f'' is linear between knots, so two Gauss points in each gap are exact.
+    """
+    at = (knots - knots[0]) / (knots[-1] - knots[0])
+    gaps, heights = np.diff(at), np.eye(len(at) - cyclic)
+    spline = CubicSpline(at, heights[np.arange(len(at)) % len(heights)], bc_type="periodic" if cyclic else "natural")
+    points = at[:-1] + gaps * (0.5 + np.array([[-0.5], [0.5]]) / np.sqrt(3))
+    _, sizes, axes = np.linalg.svd(np.sqrt(np.tile(gaps, 2) / 2)[:, None] * spline(points.ravel(), 2))
+    sizes[-1 if cyclic else -2 :] = 0
+    return sizes**2, axes.T
+
+
+def apart_from(free: Floats, curves: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """M, such that `curves + free @ M` is orthogonal to the free columns, and a root of its cross-products."""
+    count = free.shape[1]
+    r = np.linalg.qr(np.sqrt(weights)[:, None] * np.column_stack([free, curves]), mode="r")
+    return -np.linalg.lstsq(r[:count, :count], r[:count, count:])[0], r[count:, count:]
+
+
+def standardising(free: Floats, curves: Floats, weights: Floats, rows: float) -> Floats:
+    """M, such that `[free, curves] @ M` has the curves' penalty up to one factor, and is as `learn_wiggles` says."""
+    shift, root = apart_from(free, curves, weights)
+    _, sizes, rotation = np.linalg.svd(root)
+    mixing = np.vstack([shift, np.eye(curves.shape[1])]) @ rotation.T * np.sqrt(rows / np.sum(sizes**2))
+    return mixing * np.where(np.sqrt(np.arange(1, len(mixing) + 1)) @ mixing < 0, -1, 1)
+
+
+def learn_cycle(values: Floats, weights: Floats, knots: Floats, rows: float) -> Floats:
+    """The heights of a cyclic spline's curves, which are scaled as in `learn_wiggles` and orthogonal to 1."""
+    sizes, axes = roughness(knots, cyclic=True)
+    heights = axes[:, :-1] / np.sqrt(sizes[:-1])
+    mixing = standardising(np.ones((len(values), 1)), cyclic_splines(values, knots, heights), weights, rows)
+    return mixing[0] + heights @ mixing[1:]
+
+
 def learn_wiggles(values: Floats, weights: Floats, k: int, rows: float) -> Floats:
     """The penalised part of a cubic regression spline: k knots, then the heights of k - 2 curves there.
 

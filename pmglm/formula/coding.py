@@ -33,6 +33,7 @@ class CodedTerm:
     variables: tuple[Node, ...]
     pieces: list[list[Columns]]  # each piece gives every product of one column from each of its variables
     owner: int | None = None  # see `Span`
+    notes: Any = None  # likewise
 
     @property
     def width(self) -> int:

@@ -11,3 +11,7 @@ CELLS = 1_000_000_000  # rows x columns of one formula: 8 GB
 CORRELATED_EFFECTS = 8
 MONOTONIC_LEVELS = 50
 MAGNITUDE = 1e150  # sums of squares of larger numbers overflow
+SURFACE_SIZE = 300  # columns of s(x, z)
+PROCESS_SIZE = 1_500  # columns of one Gaussian process
+PROCESS_CELLS = 100_000_000  # those times the rows
+PROCESSES = {1: 20, 2: 6}  # levels in gp(by=), by the number of inputs

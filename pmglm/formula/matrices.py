@@ -4,7 +4,8 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,7 @@ class Span:
     stop: int
     variables: tuple[str, ...] = ()  # the table's columns that it reads
     owner: int | None = None  # if it is penalised, the place in its formula of the term whose block it is
+    notes: Any = field(default=None, compare=False)  # what that term has learnt of the columns, for the block
 
     @property
     def columns(self) -> range:
@@ -57,7 +59,7 @@ def assemble(coded: Sequence[CodedTerm], coder: Coder) -> tuple[Floats, tuple[st
                 finite(column, label, scope)
             labels.append(label)
         if len(labels) > start:
-            spans.append(Span(term.name, start, len(labels), column_names(term.variables), term.owner))
+            spans.append(Span(term.name, start, len(labels), column_names(term.variables), term.owner, term.notes))
     if scope.fitting:
         _check_labels(labels, intercept)
         varying = [any(map(scope.varies, term.variables)) for term in coded for _ in range(term.width)]

@@ -10,7 +10,9 @@ from pmglm.errors import PmglmError, listing
 from pmglm.formula.factors import label as level_name
 from pmglm.plots import style
 from pmglm.plots.style import DATA, REFERENCE, axes, panels, plain
+from pmglm.plots.surfaces import draw_surface
 from pmglm.posterior.predictions.curves import Curves, Series
+from pmglm.posterior.predictions.smooths import Surface
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -132,10 +134,13 @@ def plot_effect(curves: Curves, prob: float, ax: "Axes | None", label: str | Non
     return found if split else found[0]
 
 
-def plot_smooths(smooths: list[Curves], prob: float, ax: "Axes | None") -> "Axes | list[Axes]":
-    """A panel for each smooth."""
+def plot_smooths(smooths: list[Curves | Surface], prob: float, ax: "Axes | None") -> "Axes | list[Axes]":
+    """A panel for each curve, and for each level of a surface."""
     found = _grid_of(len(smooths), ax, "Choose one smooth with variable= and by=, or leave out ax=.")
     for panel, curves in zip(found, smooths, strict=True):
+        if isinstance(curves, Surface):
+            draw_surface(panel, curves, prob)
+            continue
         panel.axhline(0, color=REFERENCE, linewidth=0.8, linestyle=":")
         for series in curves.series:
             colour = _draw_curve(panel, series.curve, _name(curves, None, series.level), None)

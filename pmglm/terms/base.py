@@ -6,9 +6,9 @@ effects get theirs from the term's `Block`s.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pmglm.arrays import Floats, Ints
 from pmglm.formula.algebra import Algebra, Product, column_names
@@ -19,7 +19,7 @@ from pmglm.formula.syntax import Node
 from pmglm.links import LOG, Link
 from pmglm.priors import JointPrior, Prior
 from pmglm.priors.choices import Choices
-from pmglm.terms.blocks import Block, Hyper, LevelBlock
+from pmglm.terms.blocks import Block, Draws, Hyper, LevelBlock
 from pmglm.terms.computed import Computed
 from pmglm.terms.variables import Variable
 
@@ -79,13 +79,31 @@ class Site:
 
 @dataclass(frozen=True)
 class Curve:
-    """What `Fit.plot_smooth` draws of a term: all that an expression of one column adds to the predictor."""
+    """What `Fit.plot_smooth` draws of a term: all that x, or x and z, add to the predictor. Each reads one column."""
 
     title: str
     names: tuple[str, ...]  # by which the user may ask for it
     x: Node
     by: Node | None
     series: tuple[tuple[str, Span], ...]  # each level of `by`, or else one empty name, with its penalised columns
+    z: Node | None = None  # makes it a surface
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What a run has found of one block of penalised columns."""
+
+    block: Block
+    draws: Draws
+    scores: Floats  # for one observation of each row, the log-likelihood's slope by the block's predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """How well a basis served for something that it only approximates."""
+
+    error: float  # relative to the posterior's sd
+    changes: Mapping[str, Any]  # to what was learnt, by key, which would make it serve better. None forgets
 
 
 class Term(ABC):
@@ -157,6 +175,10 @@ class Term(ABC):
     def blocks(self, site: Site) -> Iterable[Block]:
         """The blocks that give its penalised coefficients and its looked-up effects."""
         return ()
+
+    def review(self, span: Span, fits: Sequence[Fitted], scope: Scope, limit: float) -> Review:
+        """If its blocks are `approximate`: these columns' error, over every parameter whose formula has them."""
+        raise NotImplementedError
 
     def curve(self, spans: Sequence[Span]) -> Curve | None:
         """Its picture, given its penalised columns."""

@@ -75,6 +75,7 @@ class Block(ABC):
     effects: tuple[int, ...] = (0,)  # which of the lookup's effects
 
     compiled: ClassVar[bool] = False
+    approximate: ClassVar[bool] = False  # its term reviews its columns after each run: see `Term.review`
 
     @property
     def levels(self) -> int:
@@ -154,6 +155,7 @@ class Centring(Enum):
 
     PARTIAL = auto()  # each level is centred as far as its own rows inform it, which suits most blocks
     COUPLED = auto()  # likewise, but the levels trade off against each other, so the scales move slowly
+    JOINT = auto()  # its columns overlap, so those that the rows inform are centred together. One effect a level
     NONE = auto()  # in z itself
 
 

@@ -5,10 +5,12 @@ from pmglm.terms.groups import GroupTerm
 from pmglm.terms.horseshoe import Horseshoe
 from pmglm.terms.monotonic import Monotonic
 from pmglm.terms.plain import Offset
+from pmglm.terms.process import Process
 from pmglm.terms.r2d2 import R2D2
 from pmglm.terms.smooth import Smooth
 from pmglm.terms.specific import Specific
+from pmglm.terms.tensor import Tensor
 
-KINDS: list[type[Term]] = [Offset, Smooth, Specific, GroupTerm, Monotonic]
+KINDS: list[type[Term]] = [Offset, Smooth, Tensor, Process, Specific, GroupTerm, Monotonic]
 
 SHRINKAGES: tuple[type[Shrinkage], ...] = (Horseshoe, R2D2)

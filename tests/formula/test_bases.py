@@ -141,7 +141,7 @@ def test_weights_teach_what_the_expanded_rows_would(data, columns, term):
         ("s(x, k=2)", "from 3 to 100"),
         ("s(a)", "a is a factor"),
         ("s(x):a", "s(x, by=g)"),
-        ("s(x, z)", "s(x, by=z)"),
+        ("s(x, z, w)", "over two inputs"),
         ("s(x) + s(x, k=5)", "two meanings"),
         ("s(x, by=C(w))", "120 curves"),
         ("bs(x, knots=[50])", "strictly between"),

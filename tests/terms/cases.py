@@ -19,6 +19,12 @@ CASES = {
     "smooths": ("gaussian", {"formula": "y ~ n + s(x, k=5)"}),
     "smooths by a factor": ("poisson", {"formula": "y ~ s(x, k=4, by=f)"}),
     "smooths by a number": ("gaussian", {"formula": "y ~ s(n, k=4, by=x)"}),
+    "surfaces and cycles": ("gaussian", {"formula": "y ~ s(x, n, k=6) + s(x, bs='cc', k=4, range=[0, 2])"}),
+    "tensor products": ("poisson", {"formula": "y ~ te(x, n, k=3)"}),
+    "processes": (
+        "bernoulli",
+        {"formula": "y ~ n + gp(x)", "priors": {"lengthscale(gp(x))": Prior("Gamma", alpha=8, beta=4)}},
+    ),
     "horseshoes": ("poisson", {"formula": "y ~ x + f + n", "priors": {"f": Horseshoe(), "n": Horseshoe()}}),
     "two horseshoes": (
         "gaussian",

@@ -24,6 +24,7 @@ from scipy import linalg, sparse
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.inference.coordinates.centring import Approximation, Wide
+from pmglm.inference.coordinates.joint import joint_approximation
 from pmglm.inference.coordinates.target import Target
 from pmglm.priors.prior import Prior, centre_and_spread
 from pmglm.spec import Part
@@ -92,6 +93,14 @@ def _eliminated(
         response = _joint_response(rows[:, own.ravel()], prior, within, between)  # K
         if block is not target.blocks[part][0]:
             information = sparse.csr_array(information - between.T @ response)  # the Schur complement
+        if block.centring is Centring.JOINT:
+            places, shape = own[:, 0] + start, (own.size, likelihood.size)
+            whole = sparse.csr_array((between.data, between.indices + start, between.indptr), shape)
+            matrix, slopes = rows[:, own[:, 0]].toarray(), likelihood.slopes(coefficients)[places]
+            found[block] = joint_approximation(
+                matrix, whole, prior[:, 0, 0], coefficients[places], coefficients, slopes
+            )
+            continue
         by_effect = np.arange(own.size).reshape(own.shape).T.ravel()
         in_part = sparse.csr_array(_block_diagonal(within + prior) @ response)[by_effect]  # C, over this part alone
         cross = sparse.csr_array((in_part.data, in_part.indices + start, in_part.indptr), (own.size, likelihood.size))

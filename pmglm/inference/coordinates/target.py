@@ -14,6 +14,7 @@ from pmglm.compiler.density import Density
 from pmglm.compiler.program import Program
 from pmglm.geometry.start import starting_coefficients
 from pmglm.inference.coordinates.centring import Approximation, Wide, add_block
+from pmglm.inference.coordinates.joint import JointApproximation, add_joint_block
 from pmglm.inference.coordinates.walls import Walls
 from pmglm.inference.coordinates.whitening import Whitening
 from pmglm.inference.density.computed import OnCells
@@ -189,7 +190,8 @@ class Target:
         for part, blocks in reversed(self.blocks.items()):  # the main part last, since it reads the dispersion
             for block in blocks:
                 own, z = [hypers[hyper] for hyper in block.hypers], point[self.where[block]]
-                outputs = add_block(
+                add: Any = add_joint_block if isinstance(approximations[block], JointApproximation) else add_block
+                outputs = add(
                     program, block, approximations[block], own, z, coefficients, coefficients[self.dispersion]
                 )
                 coefficients[self.likelihood.positions(part, block)] = outputs[: block.width].T

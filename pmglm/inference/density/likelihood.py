@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from pmglm.arrays import Floats, Ints, Real
+from pmglm.compiler.program import Program
 from pmglm.compiler.tiles import Sum, Tiles
 from pmglm.design import Predictor
 from pmglm.geometry.curvature import row_curvature
@@ -139,6 +140,12 @@ class Likelihood:
             return [by_level[rows.codes] for by_level in coefficients[self.positions(part, block).T]]
 
         return part.eta(predictor, own, effects) - self._shifts[part.name] * (self.centres[part.name] @ own)
+
+    def slopes(self, coefficients: Floats) -> Floats:
+        """The gradient."""
+        program = Program(self.size)
+        program.rows(self.tiles.stage(program.gather(np.arange(self.size)), {"barrier": 0.0}))
+        return program.finish(np.arange(0))(coefficients)[1]
 
     def curvature(self, part: Part, etas: Sequence[Floats]) -> Floats:
         return row_curvature(self.spec, part, etas, self.rows.data, self.rows.weights)

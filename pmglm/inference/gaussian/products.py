@@ -69,6 +69,8 @@ def _effects(spec: Spec) -> tuple[dict[Block, range], sparse.csr_array]:
         codes += [start + k * block.levels + rows.codes for k in range(block.width)]
         values += [rows.x[:, effect] for effect in block.effects]
         start = places[block].stop
+    if not places:
+        return places, sparse.csr_array((len(spec.rows), 0))
     starts = np.arange(len(spec.rows) + 1) * len(codes)
     entries = np.column_stack(values).ravel(), np.column_stack(codes).ravel(), starts
     return places, sparse.csr_array(entries, (len(spec.rows), start))

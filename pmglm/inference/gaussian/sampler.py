@@ -8,11 +8,13 @@ import numpy as np
 
 from pmglm.arrays import Floats
 from pmglm.inference.diagnosis.report import Run, by_variable
+from pmglm.inference.gaussian.dense import DenseSolver, DenseTurn
 from pmglm.inference.gaussian.products import CrossProducts
 from pmglm.inference.gaussian.proposals import Proposal
 from pmglm.inference.gaussian.scales import Scales
 from pmglm.inference.gaussian.spectral import sample_spectral
-from pmglm.inference.gaussian.turns import Solver, Turn, plan_turns
+from pmglm.inference.gaussian.turns import Solver as SparseSolver
+from pmglm.inference.gaussian.turns import Turn, plan_turns
 from pmglm.inference.modes.climb import Objective, Peak, climb, summit
 from pmglm.inference.sampling.options import Options
 from pmglm.inference.sampling.progress import Progress
@@ -25,8 +27,11 @@ from pmglm.spec import Spec
 from pmglm.terms import LevelBlock
 from pmglm.terms.blocks import Centring
 
+type Solver = SparseSolver | DenseSolver
+
 _LEAST_EFFECTS = 100  # with fewer, NUTS is as quick
 _MOST_COLUMNS = 200  # with more, a dense matrix at every step costs too much
+_MOST_DENSE_EFFECTS = 400  # beside a term whose columns overlap
 _MOST_STILL = 0.36  # the share of sweeps in which a turn may fail to move
 _LEAST_ACCEPTED = 0.25  # proposals that fit the scales worse than this would miss their tails
 _WARM_UP = (20, 30, 50)  # sweeps, after each of which the proposals are fitted to the draws
@@ -35,20 +40,30 @@ _NEGLIGIBLE = 9.0  # a second peak that is lower by this much holds no mass
 _METHOD = Setting("Gibbs sampling, with the effects integrated out for the scales", 0, 0.0)
 
 
-def sample_gaussian(spec: Spec, options: Options) -> Run | None:
-    """None if NUTS should sample the model."""
+def sample_gaussian(spec: Spec, options: Options, rough: bool = False) -> Run | None:
+    """None if NUTS should sample the model. A `rough` run is kept however it mixes."""
     if not _is_normal(spec):
         return None
+    effects = sum(block.levels * block.width for _, block, _, _ in spec.looked_up())
+    if _overlaps(spec) and effects <= _MOST_DENSE_EFFECTS:
+        return _sample_by_turns(spec, options, dense=True, rough=rough)
     if len(spec.parts[0].labels) > _MOST_COLUMNS:
         return None if spec.blocks or len(spec.parts) == 1 else sample_spectral(spec, options)
-    effects = sum(block.levels * block.width for _, block, _, _ in spec.looked_up())
     return _sample_by_turns(spec, options) if effects >= _LEAST_EFFECTS else None
+
+
+def _overlaps(spec: Spec) -> bool:
+    return any(isinstance(block, LevelBlock) and block.centring is Centring.JOINT for block in spec.blocks)
 
 
 def _is_normal(spec: Spec) -> bool:
     """Whether the model is normal and linear, given a few scales."""
     main, *others = spec.parts
-    blocks = [block for block in spec.blocks if isinstance(block, LevelBlock) and block.centring is Centring.PARTIAL]
+    blocks = [
+        block
+        for block in spec.blocks
+        if isinstance(block, LevelBlock) and block.centring in (Centring.PARTIAL, Centring.JOINT)
+    ]
     return (
         spec.family.least_squares
         and main.parameter.link == IDENTITY
@@ -57,7 +72,7 @@ def _is_normal(spec: Spec) -> bool:
         and not any(isinstance(hyper.prior, Fixed) for block in blocks for hyper in block.hypers)
         and len(blocks) == len(spec.blocks)
         and not any(hyper.variable.dim for block in blocks for hyper in block.hypers)
-        and not any(np.ndim(column) for block in blocks for column in block.data.values())
+        and not any(np.ndim(column) for block in blocks if not block.columns for column in block.data.values())
         and all(
             isinstance(p, Prior) and p.common and p.name in ("Normal", "Flat") for p in main.priors if p is not None
         )
@@ -67,11 +82,13 @@ def _is_normal(spec: Spec) -> bool:
 
 @serial_blas()
 @np.errstate(all="ignore")
-def _sample_by_turns(spec: Spec, options: Options) -> Run | None:
+def _sample_by_turns(spec: Spec, options: Options, dense: bool = False, rough: bool = False) -> Run | None:
     """None if the scales mix poorly or may have a second mode, or the rows are fitted too closely for the digits."""
     products = CrossProducts.of(spec)
     scales = Scales(spec, [block for block in spec.blocks if isinstance(block, LevelBlock)])
-    turns = plan_turns(spec, products, scales)
+    turns: Sequence[Turn | DenseTurn] = (
+        [DenseTurn(spec, products, scales)] if dense else plan_turns(spec, products, scales)
+    )
     first, *seeds = np.random.default_rng(options.seed).spawn(1 + options.chains)
     pilot = _Chain(turns, scales.start.copy(), np.zeros(products.effects.shape[0]), first)
     proposals = pilot.climb()
@@ -80,10 +97,12 @@ def _sample_by_turns(spec: Spec, options: Options) -> Run | None:
     chains = [_Chain(turns, pilot.dispersed(proposals, rng), pilot.effects.copy(), rng) for rng in seeds]
     sampler = _Sampler(spec, chains, proposals, options.cores)
     with Progress(options.progressbar) as progress:
-        if sampler.warm_up() < _LEAST_ACCEPTED:
+        if sampler.warm_up() < _LEAST_ACCEPTED and not rough:
             return None
-        trace, diagnosis = until_sound(spec, partial(sampler.run, progress), [_METHOD] * 2, options, progress)
-    return Run(by_variable(spec, trace.cells), trace.statistics, diagnosis) if is_good_enough(diagnosis) else None
+        trace, diagnosis = until_sound(spec, partial(sampler.run, progress), [_METHOD] * (2 - rough), options, progress)
+    return (
+        Run(by_variable(spec, trace.cells), trace.statistics, diagnosis) if rough or is_good_enough(diagnosis) else None
+    )
 
 
 def _offers(proposal: Proposal, rng: np.random.Generator) -> Iterator[tuple[Floats, float, float]]:
@@ -94,8 +113,10 @@ def _offers(proposal: Proposal, rng: np.random.Generator) -> Iterator[tuple[Floa
 
 
 class _Chain:
-    def __init__(self, turns: Sequence[Turn], point: Floats, effects: Floats, rng: np.random.Generator) -> None:
-        self.solvers, self.point, self.effects = [Solver(turn) for turn in turns], point, effects
+    def __init__(
+        self, turns: Sequence[Turn | DenseTurn], point: Floats, effects: Floats, rng: np.random.Generator
+    ) -> None:
+        self.solvers, self.point, self.effects = [turn.solver() for turn in turns], point, effects
         self.rng = np.random.Generator(np.random.SFC64(rng.integers(2**63)))  # the quickest of NumPy's
         self._normals = [np.empty(turn.size) for turn in turns]
         self.accepted = [0.0] * len(turns)  # each turn adds the share of its steps that it accepted

@@ -19,7 +19,7 @@ class Scales:
     """`density` is their log prior, plus the log of each block's normalising constant.
 
     It reports the *weights* and then the `variables`. The weights are 0, sigma^2, and for each block the lower
-    triangle of sigma^2 times a level's prior precision.
+    triangle of sigma^2 times a level's prior precision: once, or for every level if its `data` tell them apart.
     """
 
     def __init__(self, spec: Spec, blocks: Sequence[LevelBlock]) -> None:
@@ -52,19 +52,18 @@ class Scales:
         ]
         self.weights: dict[Block, Ints] = {}  # each block's, as a symmetric matrix of places among the weights
         for block in blocks:
-            inputs, data = (
-                [sigma, *(cells[hyper] for hyper in block.hypers)],
-                {**block.data, "levels": block.levels},
-            )
+            distinct = max(map(np.size, block.data.values()), default=1)
+            inputs = [sigma.repeat(distinct), *(cells[hyper] for hyper in block.hypers)]
+            data = {**block.data, "levels": block.levels / distinct}
             outputs = program.map(traced(_precision, type(block), len(inputs), tuple(data)), inputs, data)
             lower, places = np.tril_indices(block.width), np.zeros((block.width, block.width), int)
-            places[lower] = places.T[lower] = len(weights) + np.arange(len(lower[0]))
-            self.weights[block] = places
+            places[lower] = places.T[lower] = sum(map(len, weights)) + distinct * np.arange(len(lower[0]))
+            self.weights[block] = places if distinct == 1 else places[..., None] + np.arange(distinct)
             weights += list(outputs[: len(lower[0])])
             reported |= {
-                variable.name: cell for variable, cell in zip(block.derived, outputs[len(lower[0]) :], strict=True)
+                variable.name: cell[:1] for variable, cell in zip(block.derived, outputs[len(lower[0]) :], strict=True)
             }
-        self.count = len(weights)
+        self.count = sum(map(len, weights))
         self.variables = [variable for variable in spec.variables if variable.name in reported]
         self.density = program.finish(np.concatenate([*weights, *(reported[v.name] for v in self.variables)]))
 

@@ -136,6 +136,9 @@ class Turn:
             np.ascontiguousarray(products.edge[:, self.others]),
         )
 
+    def solver(self) -> "Solver":
+        return Solver(self)
+
 
 class Solver:
     """One chain's memory for a turn. It holds two factorisations, so that a refused proposal costs no second one."""

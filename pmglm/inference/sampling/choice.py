@@ -5,7 +5,7 @@ from pmglm.inference.diagnosis.report import Run
 from pmglm.inference.gaussian.sampler import sample_gaussian
 from pmglm.inference.sampling.fused import sample_fused
 from pmglm.inference.sampling.options import Options
-from pmglm.inference.sampling.settings import chosen
+from pmglm.inference.sampling.settings import PILOT, chosen
 from pmglm.spec import Spec
 
 
@@ -24,3 +24,11 @@ def sample(spec: Spec, options: Options, explicit: bool = False) -> Run:
     if not chosen(options) and (run := sample_gaussian(spec, options)):
         return run
     return sample_fused(spec, options)
+
+
+def sample_roughly(spec: Spec, options: Options) -> Run:
+    """A few draws that show where the posterior lies, with no second try."""
+    short = Options(draws=150, chains=2, cores=options.cores, seed=options.seed)
+    if not spec.compiled:
+        return sample(spec, short)
+    return sample_gaussian(spec, short, rough=True) or sample_fused(spec, short, [PILOT])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.design import SPECIFIC
+from pmglm.formula.algebra import column_names
 from pmglm.formula.factors import quoted
 from pmglm.formula.matrices import Span
 from pmglm.posterior.checks.observations import Observations
@@ -107,7 +108,9 @@ def _formula(observations: Observations, part: Part, parts: tuple[int, ...]) -> 
     for span in layout.spans:
         if len(span.variables) == 1 and not span.penalised:
             alone[span.variables[0]].append(span)
+    surfaces = [term.curve(layout.penalised_by(owner)) for owner, term in enumerate(layout.terms)]
     columns, curved = [], frozenset(span.variables[0] for span in layout.spans if span.penalised)
+    curved |= frozenset(column_names(curve.z for curve in surfaces if curve and curve.z))
     for name, spans in alone.items():
         own, held = [j for span in spans for j in span.columns], spec.design.schema.columns[name]
         if name in spec.tensors:  # it differs from draw to draw

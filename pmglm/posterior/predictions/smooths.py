@@ -1,9 +1,12 @@
-"""The curves of terms such as `s(x)`, on the scale of their predictor."""
+"""The curves and surfaces of terms such as `s(x)`, on the scale of their predictor."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import column_names
 from pmglm.formula.expressions import numbers
@@ -12,15 +15,27 @@ from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
 from pmglm.formula.table import Table
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.predictions.curves import Curves, Series, grid_over
+from pmglm.posterior.predictions.curves import DRAWS, Curves, Series, grid_over
 from pmglm.posterior.predictions.observed import MOST_POINTS
 from pmglm.posterior.scenario import code_predictors
 from pmglm.spec import Part, Spec
 from pmglm.summaries import summarise
 from pmglm.terms import Curve
 
+_NEAR = 0.1  # of a side of the picture: the farthest from any row that a surface is drawn
 
-def smooth_curves(posterior: Posterior, variable: str | None, by: str | None, prob: float) -> list[Curves]:
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    variables: tuple[str, ...]
+    quantity: str
+    title: str
+    axes: list[Floats]
+    heights: pd.DataFrame  # summaries over the grid, with the first axis quickest. Missing far from the data
+    points: Floats  # some of the rows x 2
+
+
+def smooth_curves(posterior: Posterior, variable: str | None, by: str | None, prob: float) -> list[Curves | Surface]:
     """The smooths of this variable and with this `by`, or all of them."""
     spec = posterior.spec
     smooths = [
@@ -43,37 +58,51 @@ def smooth_curves(posterior: Posterior, variable: str | None, by: str | None, pr
             if smooths
             else "The model has no smooth. Write s(x) in its formula, or use plot_effect()."
         )
-    return [_smooth(posterior, part, smooth, prob) for part, smooth in chosen]
+    return [picture for part, smooth in chosen for picture in _smooth(posterior, part, smooth, prob)]
 
 
-def _smooth(posterior: Posterior, part: Part, smooth: Curve, prob: float) -> Curves:
-    """All that the smooth's column adds to the predictor, alone or with `by`, less its mean over the rows."""
-    spec, (variable, *others) = posterior.spec, column_names([smooth.x])
-    if others:
+def _smooth(posterior: Posterior, part: Part, smooth: Curve, prob: float) -> list[Curves | Surface]:
+    """One picture for all levels of a curve, or one for each level of a surface."""
+    spec, inputs = posterior.spec, [smooth.x, *([smooth.z] if smooth.z else [])]
+    names = column_names(inputs)
+    if len(names) != len(inputs) or any(len(column_names([node])) != 1 for node in inputs):
         raise PmglmError(f"{smooth.title} reads several columns. Use plot_effect() for each of them.")
-    table, layout, fitted = spec.design.table, spec.layout(part), part.predictor(spec.rows).x
-    reads = {variable, *column_names([smooth.by] if smooth.by else [])}
-    own = [t for t in layout.spans if t.variables and set(t.variables) <= reads]
-    series = []
-    for level, term in smooth.series:
-        rows = fitted[:, term.start : term.stop].any(axis=1) & (spec.weights > 0)
-        grid = grid_over(spec, variable, table[variable][rows])
-        frame = table.iloc[[rows.argmax()] * len(grid)].assign(**{variable: grid})
-        x = part.predictor(code_predictors(spec, frame, "own")).x
-        if smooth.by is not None and not level:  # a number multiplies the curve, which is its coefficient
-            x = x / _multiplier(spec, frame, smooth.by)[:, None]
-            columns = _columns([t for t in own if set(t.variables) != {variable}])
-        else:
-            x = x - spec.weights[rows] @ fitted[rows] / spec.weights[rows].sum()
-            columns = _columns([t for t in own if variable in t.variables])
-        curve = summarise(x[:, columns] @ posterior.coefficients(part)[columns], grid, prob)
-        seen = np.unique(table[variable][rows])
-        points = pd.DataFrame({"x": seen[:: 1 + len(seen) // MOST_POINTS]})
-        series.append(Series(level, "", curve, points))
-    link = part.parameter.link.name
-    target = part.name if link == "identity" else f"{link}({part.name})"
-    by = smooth.by.text if smooth.by else None
-    return Curves(variable, f"{smooth.title}, added to {target}", by, False, "", series)
+    link, by = part.parameter.link.name, smooth.by.text if smooth.by else None
+    quantity = f"{smooth.title}, added to {part.name if link == 'identity' else f'{link}({part.name})'}"
+    table, fitted = spec.design.table[list(names)], part.predictor(spec.rows).x
+    series, surfaces = [], list[Curves | Surface]()
+    for level, span in smooth.series:
+        rows = fitted[:, span.start : span.stop].any(axis=1) & (spec.weights > 0)
+        seen = table[rows].astype(float).drop_duplicates().sort_values(list(names))
+        axes = [np.array(grid_over(spec, name, seen[name])) for name in names]
+        grid = pd.DataFrame({name: x.ravel() for name, x in zip(names, np.meshgrid(*axes), strict=True)})
+        shown = seen[:: 1 + len(seen) // MOST_POINTS].to_numpy()
+        if smooth.z is None:
+            curve = summarise(_added(posterior, part, smooth, level, rows, grid), axes[0], prob)
+            series.append(Series(level, "", curve, pd.DataFrame({"x": shown[:, 0]})))
+            continue
+        sides = np.ptp(seen, axis=0)
+        near = grid[KDTree(seen / sides).query(grid / sides)[0] < _NEAR]
+        heights = summarise(_added(posterior.thinned(DRAWS), part, smooth, level, rows, near), near.index, prob)
+        title = f"{by} = {level}" if level else ""
+        surfaces.append(Surface(names, quantity, title, axes, heights.reindex(grid.index), shown))
+    return surfaces or [Curves(names[0], quantity, by, False, "", series)]
+
+
+def _added(posterior: Posterior, part: Part, smooth: Curve, level: str, rows: Bools, grid: pd.DataFrame) -> Floats:
+    """Points x draws of all that the grid's columns add, alone or with `by`, less its mean over these rows."""
+    spec, names = posterior.spec, set(grid)
+    reads = {*names, *column_names([smooth.by] if smooth.by else [])}
+    own = [span for span in spec.layout(part).spans if span.variables and set(span.variables) <= reads]
+    frame = spec.design.table.iloc[[rows.argmax()] * len(grid)].assign(**{name: grid[name].to_numpy() for name in grid})
+    x = part.predictor(code_predictors(spec, frame, "own")).x
+    if smooth.by is not None and not level:  # a number multiplies the function, which is its coefficient
+        x = x / _multiplier(spec, frame, smooth.by)[:, None]
+        columns = _columns([span for span in own if not set(span.variables) <= names])
+    else:
+        x = x - spec.weights[rows] @ part.predictor(spec.rows).x[rows] / spec.weights[rows].sum()
+        columns = _columns([span for span in own if names & set(span.variables)])
+    return x[:, columns] @ posterior.coefficients(part)[columns]
 
 
 def _columns(terms: list[Span]) -> list[int]:
