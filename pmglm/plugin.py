@@ -140,7 +140,7 @@ def _check_belongs(model: "pm.Model", what: str, tensors: list[Any], way_out: st
 
 def _check_shapes(spec: Spec) -> None:
     """Refuse a variable in a prior that has neither one element nor one for each coefficient."""
-    uses = [(part.constant, part.labels, part.priors) for part in spec.parts]
+    uses = [(part.constant, part.labels, part.priors) for part in spec.every_part]
     uses += [(True, h.variable.labels, (h.prior,)) for block in spec.blocks for h in block.hypers]
     for scalar, labels, priors in uses:
         for prior in priors:

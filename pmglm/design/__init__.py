@@ -9,6 +9,7 @@ from pmglm.design.layouts import (
     Predictor,
     Response,
 )
+from pmglm.design.readings import Readings
 from pmglm.design.schema import Column, Schema
 from pmglm.design.separation import separated_columns
 
@@ -20,6 +21,7 @@ __all__ = [
     "Layout",
     "Matrices",
     "Predictor",
+    "Readings",
     "Response",
     "Schema",
     "build",

@@ -13,8 +13,11 @@ import pandas as pd
 from pmglm.arrays import Bools
 from pmglm.design.layouts import Matrices
 from pmglm.design.plan import Plan, freeze, make_plan, named_levels, uses
+from pmglm.design.readings import Readings
 from pmglm.design.schema import Column, Schema
+from pmglm.design.uncertain import default_formulas
 from pmglm.errors import PmglmError
+from pmglm.formula.algebra import column_names
 from pmglm.formula.drawn import is_drawn
 from pmglm.formula.factors import Factor, quoted, settled
 from pmglm.formula.numerals import check_no_gaps, check_not_numbers
@@ -91,8 +94,15 @@ def build(
         raise PmglmError(f"missing must be 'raise' or 'drop', not {missing!r}.")
     table, formulas = Table(data), dict(formulas or {})
     offered = [name for name in table.labels if not (_UNNAMED.fullmatch(name) and table.is_empty(name))]
-    plan = make_plan(formula, formulas, weights, absorb_intercept, offered, precision)
+
+    def planned() -> Plan:
+        return make_plan(formula, formulas, weights, absorb_intercept, offered, precision)
+
+    plan = planned()
     table.require(plan.mentioned)
+    if defaults := default_formulas(plan.sides, plan.uncertain, table):
+        formulas |= defaults
+        plan = planned()
     readings, roles = _survey(plan)
     values, gaps = {}, {}
     for name, how in readings.items():
@@ -102,7 +112,7 @@ def build(
     for name, value in values.items():
         values[name] = value = _cleaned(name, value if kept is None else value[kept], readings[name], named[name])
         columns[name] = _describe(value, roles[name])
-        if is_drawn(value) and (other := sorted(roles[name] - {"predictor"})):
+        if is_drawn(value) and (other := sorted(roles[name] - {"predictor", "auxiliary"})):
             raise PmglmError(f"{name!r} is a tensor, so it can be a predictor but not a {other[0]}. Pass its values.")
     table.check_not_total(values.values(), -1 if kept is None else int(np.flatnonzero(kept)[-1]))
     scope = Scope(values, index, {}, fitting=True)
@@ -110,7 +120,7 @@ def build(
     for name in (name for layout in layouts.values() for name in layout.stepwise):
         columns[name] = replace(columns[name], predictor=True)
     schema = Schema(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan, precision)
-    return Design(schema, matrices, dropped, counts, values, table.snapshot(), kept)
+    return Design(schema, matrices.with_readings(Readings.as_fitted), dropped, counts, values, table.snapshot(), kept)
 
 
 def _survey(plan: Plan) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
@@ -150,16 +160,28 @@ def _rows(
     filled = ~table.empty_rows(reduce(np.logical_and, gaps.values()))
     for name in plan.optional_columns():
         gaps[name] &= plan.outcome.needs_optional(values)
+    present = {name: ~gaps[name] for name in plan.uncertain}
+    for name, measured in plan.may_lack().items():
+        gaps[name] = gaps[name] & reduce(np.logical_or, (present[each] for each in measured))
     gaps = {name: mask & filled for name, mask in gaps.items()}
     incomplete = reduce(np.logical_or, gaps.values())
-    kept = filled & ~incomplete
+    kept, hint = filled & ~incomplete, _to_keep(plan, values, gaps)
     if not filled.any():
         raise PmglmError("The data have only empty rows.")
     if not kept.any():
-        raise missing_error(gaps, index, "No row is complete: leave out the columns that are mostly missing.")
+        raise missing_error(gaps, index, "No row is complete: leave out the columns that are mostly missing." + hint)
     if incomplete.any() and not drop:
-        raise missing_error(gaps, index, "Fill them in, or pass missing='drop' to leave those rows out.")
+        raise missing_error(gaps, index, "Fill them in, or pass missing='drop' to leave those rows out." + hint)
     return index[kept], index[incomplete], count_missing(gaps), kept
+
+
+def _to_keep(plan: Plan, values: Mapping[str, Values], gaps: Mapping[str, Bools]) -> str:
+    """How to keep the rows that lack a predictor, if it is a measurement."""
+    for name in column_names(node for node, role in plan.variables() if role == "predictor"):
+        x = values[name]
+        if gaps[name].any() and not isinstance(x, Factor) and x.dtype == float and len(np.unique(x[~np.isnan(x)])) > 2:
+            return f" To keep them and infer what is missing, write mi({quoted(name)}) in place of {quoted(name)}."
+    return ""
 
 
 def _cleaned(name: str, value: Values, readings: set[str], named: set[str]) -> Values:

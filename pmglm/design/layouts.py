@@ -1,6 +1,6 @@
 """What a design hands to the rest of the package: layouts, which describe, and matrices, which hold rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats, Ints
+from pmglm.design.readings import Readings
 from pmglm.design.varying import Varying
 from pmglm.formula.matrices import Span
 from pmglm.terms import Levels, Lookup, Term
@@ -43,6 +44,12 @@ class Layout:
             name: levels.text for levels, k in pairs if not levels.population for name in self.terms[k].level_columns
         }
 
+    @property
+    def uncertain(self) -> dict[str, int]:
+        """By the name of each uncertain predictor, the column of its readings."""
+        names = {(term.measurement.column,) for term in self.terms if term.measurement}
+        return {span.variables[0]: span.start for span in self.spans if span.variables in names}
+
     def penalised_by(self, owner: int) -> tuple[Span, ...]:
         """The penalised columns of the term at this place."""
         return tuple(span for span in self.spans if span.owner == owner)
@@ -56,18 +63,24 @@ class Predictor:
     offset: Floats | None = None  # the sum of all offsets
     lookups: tuple[Lookup, ...] = ()
     varying: Varying | None = None  # the terms that read a tensor column, which `x` and `offset` leave out
+    readings: Readings | None = None  # if any of its columns is an uncertain predictor's
 
     def columns(self) -> list[np.ndarray]:
         """Every array that has a value for each row. Rows in the typical group have no codes."""
         found: list[np.ndarray] = [*self.x.T, *([] if self.offset is None else [self.offset])]
         found += [np.arange(len(self.x))] if self.varying else []  # under a draw, no two such rows are alike
+        found += [self.readings.identities] if self.readings else []
         return found + [column for rows in self.lookups for column in (*rows.x.T, *[rows.codes] * (not rows.typical))]
 
     def take(self, positions: slice | Ints) -> "Predictor":
         """The rows at these positions; a slice copies nothing."""
         lookups = tuple(Lookup(r.codes[positions], r.x[positions], r.new_levels, r.typical) for r in self.lookups)
         offset = None if self.offset is None else self.offset[positions]
-        return Predictor(self.x[positions], offset, lookups, self.varying and self.varying.take(positions))
+        varying, readings = (
+            self.varying and self.varying.take(positions),
+            self.readings and self.readings.take(positions),
+        )
+        return Predictor(self.x[positions], offset, lookups, varying, readings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +111,20 @@ class Matrices:
     def take(self, rows: slice | Ints) -> Self:
         """The rows at these positions; a slice copies nothing."""
         return _take(self, rows)
+
+    @property
+    def readings(self) -> Readings | None:
+        """Of the uncertain predictors, if the model has any."""
+        return next((rows.readings for rows in self.predictors.values() if rows.readings), None)
+
+    def with_readings(self, change: Callable[[Readings], Readings]) -> Self:
+        """The same with this change to its readings."""
+        if self.readings is None:
+            return self
+        new = change(self.readings)
+        return replace(
+            self, predictors={k: replace(p, readings=p.readings and new) for k, p in self.predictors.items()}
+        )
 
 
 def _take(item: Any, rows: slice | Ints) -> Any:

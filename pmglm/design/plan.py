@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from pmglm.design.layouts import MAIN, SPECIFIC, Layout, Matrices
+from pmglm.design.layouts import MAIN, SPECIFIC, Layout, Matrices, Predictor
 from pmglm.design.predictors import Side
+from pmglm.design.readings import Readings
 from pmglm.design.responses import Outcome, counts, functions
 from pmglm.design.responses.precision import MEANINGS, Precision
-from pmglm.errors import PmglmError
+from pmglm.design.uncertain import measurements
+from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import column_names
 from pmglm.formula.expressions import FACTOR_FUNCTIONS
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind, constants, make_node, parse
 from pmglm.terms import registry
+from pmglm.terms.measurements import Measurement
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,16 @@ class Plan:
     absorb_intercept: bool
     mentioned: tuple[str, ...]  # every column that is written, even to be removed
     dot: tuple[str, ...]  # the columns that `.` could stand for; empty if no formula has one
+    uncertain: Mapping[str, Measurement]  # each is also the key of a side, which is its own model's
 
     def variables(self) -> Iterator[tuple[Node, str]]:
-        """Every expression that is read, with its role: response, predictor, group or weight."""
+        """Every expression that is read, with its role: response, predictor, auxiliary, group or weight."""
         for node in (*self.outcome.always_read(), *self.outcome.optional()):
             yield node, "response"
-        for side in self.sides.values():
-            yield from (pair for term in side.terms for pair in term.reads())
+        for key, side in self.sides.items():
+            for node, role in (pair for term in side.terms for pair in term.reads()):
+                only_informs = key in self.uncertain and role == "predictor" and node.value not in self.uncertain
+                yield node, "auxiliary" if only_informs else role
         if self.weights:
             yield self.weights, "weight"
 
@@ -41,6 +47,31 @@ class Plan:
         optional = self.outcome.optional()
         others = column_names(node for node, _ in self.variables() if not any(node is one for one in optional))
         return set(column_names(optional)) - set(others)
+
+    def may_lack(self) -> dict[str, set[str]]:
+        """The columns that may be missing, each with the uncertain predictors that must then be missing too."""
+        found = {name: {name} for name in self.uncertain}
+        errors = [term.measurement.error for side in self.sides.values() for term in side.terms if term.measurement]
+        others = column_names(node for node, _ in self.variables() if not any(node is error for error in errors))
+        for each in self.uncertain.values():
+            for name in set(each.error_columns) - set(others):
+                found.setdefault(name, set()).add(each.column)
+        return found
+
+    def _reads(self, key: str) -> tuple[str, ...]:
+        return column_names(
+            node for term in self.sides[key].terms for node, role in term.reads() if role != "auxiliary"
+        )
+
+    def _with_readings(self, layouts: Mapping[str, Layout], predictors: dict[str, Predictor], scope: Scope) -> None:
+        models = {name: predictors[name] for name in self.uncertain if name in predictors}
+        readings = Readings.of(list(self.uncertain.values()), models, scope)
+        read = dict.fromkeys(name for key in self.uncertain if key in self.sides for name in self._reads(key))
+        if absent := [repr(name) for name in read if name not in scope.columns]:
+            way_out = f"To predict it, give {listing(absent)} on every row."
+            scope.refuse(readings.uncertain, f"The true {' or '.join(self.uncertain)} is not known", way_out)
+        for key in predictors.keys() - self.uncertain.keys():
+            predictors[key] = replace(predictors[key], readings=readings if layouts[key].uncertain else None)
 
     def run(self, scope: Scope, *, predictors_only: bool = False) -> tuple[dict[str, Layout], Matrices]:
         layouts, predictors = {}, {}
@@ -53,7 +84,10 @@ class Plan:
                     raise PmglmError(f"The weights in {self.weights.text!r} are all 0, which leaves no data.")
             left = self.outcome.read(replace(scope, columns={}) if predictors_only else scope)
             for key, side in self.sides.items():
-                layouts[key], predictors[key] = side.evaluate(scope)
+                if key not in self.uncertain or set(self._reads(key)) <= set(scope.columns):
+                    layouts[key], predictors[key] = side.evaluate(scope)
+            if self.uncertain:
+                self._with_readings(layouts, predictors, scope)
         matrices = Matrices(scope.index, left, predictors, scope.weights)
         freeze(matrices)
         return layouts, matrices
@@ -82,11 +116,17 @@ def make_plan(
     taken = column_names(fixed)
     has_dot = any(node.kind == "." for tree in trees for node in tree.walk())
     dot = tuple(name for name in columns if name not in taken) if has_dot else ()
-    sides = _split({key: Side.parse(right, text, dot, absorb_intercept) for key, (right, text) in rights.items()})
+
+    def parsed(key: str, absorbed: bool) -> Side:
+        return Side.parse(rights[key][0], rights[key][1], [name for name in dot if name != key], absorbed)
+
+    sides = {key: parsed(key, False) for key in rights}
+    uncertain = measurements(sides, fixed)
+    sides = _split(sides | {key: parsed(key, True) for key in rights if absorb_intercept and key not in uncertain})
     outcome = Outcome.parse(left)
     if precise:
         outcome = replace(outcome, parts=(*outcome.parts, Precision(precise)))
-    plan = Plan(outcome, sides, weight, absorb_intercept, column_names([*fixed, *trees]), dot)
+    plan = Plan(outcome, sides, weight, absorb_intercept, column_names([*fixed, *trees]), dot, uncertain)
     _check_response(plan)
     return plan
 
@@ -118,7 +158,7 @@ def _check_response(plan: Plan) -> None:
     names = column_names([plan.outcome.value])
     if not names:
         raise PmglmError(f"The response {plan.outcome.value.text} reads no column. Name one before the ~.")
-    right = column_names(node for node, role in plan.variables() if role in ("predictor", "group"))
+    right = column_names(node for node, role in plan.variables() if role in ("predictor", "auxiliary", "group"))
     if len(names) == 1 and names[0] in right:
         raise PmglmError(f"{names[0]!r} is the response, so it cannot predict itself. Remove it after the ~.")
 

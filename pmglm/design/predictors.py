@@ -35,7 +35,7 @@ class Side:
     scale: str = ""  # the parameter's name, if it is a scale that is 1 where the columns are 0
 
     @classmethod
-    def parse(cls, right: Node, text: str, dot: tuple[str, ...], absorbed: bool) -> "Side":
+    def parse(cls, right: Node, text: str, dot: Sequence[str], absorbed: bool) -> "Side":
         """`.` stands for those of `dot` that no term withholds, as an offset does its own."""
         kinds = {word: kind for kind in registry.KINDS for word in kind.syntax}
         ways_out = {word: kind.way_out for word, kind in kinds.items()}

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pmglm.design.layouts import Layout, Matrices, Predictor
 from pmglm.design.plan import Plan, make_plan
+from pmglm.design.readings import Readings
 from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import column_names
 from pmglm.formula.drawn import is_drawn
@@ -30,6 +31,7 @@ class Column:
     levels: tuple[Any, ...] = ()  # as Design.table holds them: text, or (False, True)
     order: Order = "numbers"  # where the order of the levels comes from
     predictor: bool = False  # read by a term, an offset or a group term's effects
+    auxiliary: bool = False  # says something of an uncertain predictor: its error, or a column of its own formula
     group: bool = False
     response: bool = False  # its per-row data too
     weight: bool = False
@@ -74,11 +76,14 @@ class Schema:
         return {
             key: side.slopes(self.layouts[key], rows.predictors[key], name, scope)
             for key, side in self.plan.sides.items()
+            if key not in self.plan.uncertain
         }
 
     def code(self, index: pd.Index, columns: Mapping[str, Values]) -> Matrices:
-        """The matrices for columns that `read` gave."""
-        return self.plan.run(Scope(dict(columns), index, self.learnt, fitting=False))[1]
+        """The fitted rows' matrices, for columns that `read` gave."""
+        return self.plan.run(Scope(dict(columns), index, self.learnt, fitting=False))[1].with_readings(
+            Readings.as_fitted
+        )
 
     def read(self, data: Any, *, predictors_only: bool = False) -> tuple[pd.Index, dict[str, Values]]:
         """The index of new rows, and their columns in the form that the fitted ones had."""
@@ -87,7 +92,8 @@ class Schema:
         needed = column_names(node for node, role in roles if role in ("predictor", "group"))
         table.require(needed)
         values, missing = {}, {}
-        for name in needed if predictors_only else column_names(node for node, _ in roles):
+        unread = ("response", "weight") if predictors_only else ()
+        for name in column_names(node for node, role in roles if role not in unread):
             if name in table.labels:
                 column = self.columns[name]
                 values[name], missing[name] = table.read(name, as_factor=bool(column.levels) and not column.boolean)
@@ -99,14 +105,15 @@ class Schema:
                 values = {name: value[kept] for name, value in values.items()}
                 missing = {name: mask[kept] for name, mask in missing.items()}
         known = [name for name in self.plan.outcome.known_columns() if name in missing and not missing[name].all()]
-        gaps = {name: missing[name] for name in (*needed, *known)}
+        lacking = self.plan.may_lack()
+        gaps = {name: missing[name] for name in (*needed, *known) if name not in lacking}
         if any(mask.any() for mask in gaps.values()):
             raise missing_error(gaps, index, "Fill them in, or leave those rows out.")
         optional = self.plan.optional_columns()
         columns = {
             name: _conformed(name, value, self.columns[name])
             for name, value in values.items()
-            if name in optional or not missing[name].any()
+            if name in optional or name in lacking or not missing[name].any()
         }
         return index, columns
 
@@ -174,6 +181,8 @@ def _conformed(name: str, value: Values, column: Column) -> Values:
         if column.group:
             warn_of_lookalikes(name, factor)
         return replace(factor, order=column.order)
+    if isinstance(value, Factor) and not value.levels and not column.boolean:  # every cell is empty
+        return np.full(len(value.codes), np.nan)
     if isinstance(value, Factor):
         found = f"text or categories ({listing(map(repr, value.levels), 5)})"
     elif not column.boolean:

@@ -14,8 +14,8 @@ from pmglm.spec import Part, Spec
 
 
 def model_report(spec: Spec, explicit: bool) -> Report:
-    rows = [row for part in spec.parts for row in _priors(spec, part)]
-    if any(part.joint for part in spec.parts):
+    rows = [row for part in spec.every_part for row in _priors(spec, part)]
+    if any(part.joint for part in spec.every_part):
         rows.append(["*", "jointly normal, and correlated so that columns which nearly cancel are not held back"])
     priors = Section("Priors", rows, more="See model.priors.")
     return Report(title(spec), [equations(spec, explicit), priors, data(spec)])
@@ -31,6 +31,8 @@ def equations(spec: Spec, explicit: bool) -> Section:
         if not part.constant:
             link = part.parameter.link
             lines.append(f"{part.name if link == IDENTITY else f'{link.name}({part.name})'} = {_sum(spec, part)}")
+    for each in spec.uncertain:
+        lines.append(f"true {each.name} ~ Normal({_sum(spec, each.mean)}, {each.sd.name})")
     if names := [latent.name for latent in spec.family.latents]:
         route = "sampled with the parameters" if explicit else "integrated out, and recovered by fit.latent()"
         lines.append(f"Latent {' and '.join(names)}: {route}")
@@ -90,6 +92,10 @@ def data(spec: Spec) -> Section:
     if len(design.dropped):
         counts = listing([f"{name} ({count:,})" for name, count in design.missing_counts.items()])
         lines.append(["Rows dropped", f"{len(design.dropped):,}, for missing values in {counts}"])
+    for k, each in enumerate(spec.uncertain):
+        errors = spec.readings.errors[:, k]
+        kinds = {"missing": np.isinf(errors).sum(), "measured with error": (np.isfinite(errors) & (errors > 0)).sum()}
+        lines += [[f"Rows with {each.name} {words}", f"{count:,}"] for words, count in kinds.items() if count]
     if event := spec.family.event(spec.rows.response):
         lines.append(["Event modelled", event])
     lines += _outcomes(spec)

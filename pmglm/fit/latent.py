@@ -12,9 +12,11 @@ from pmglm.design import Matrices
 from pmglm.errors import PmglmError
 from pmglm.families import Family
 from pmglm.families.latents import Threshold, TrueEffect
+from pmglm.fit import true_values
 from pmglm.inference.sampling.options import whole
 from pmglm.plots import latent as plots
 from pmglm.plots import studies as study_plots
+from pmglm.plots import true_values as true_value_plots
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.labels import fitted_column, row_labels, row_values
 from pmglm.posterior.latents import observations, questions
@@ -42,6 +44,8 @@ def table(
             raise PmglmError("by= groups the fitted rows. For new rows, average draws(name, data) within each group.")
         return groups_of(posterior, sampled, name, by, draws).summary(prob)
     posterior, rows = posterior.thinned(draws), _rows(posterior.spec, data)
+    if true := true_values.named(posterior.spec, name):
+        return true_values.of_rows(posterior, true, rows).summary(prob)
     table = recovered_on(sampled, name, rows, posterior).table(prob)
     if (known := some_observed(posterior.spec, data, rows)) is not None:
         observed = _rows(posterior.spec, as_frame(data)[known])
@@ -54,14 +58,15 @@ def plot(
 ) -> "Axes":
     """The latent variable on each row, against `by`."""
     posterior = _few(posterior, draws)
-    recovered = recovered_on(sampled, name, None, posterior)
     if isinstance(by, str) and by == "eta" and by not in posterior.spec.design.schema.columns:
         by = plots.eta(posterior)
     elif isinstance(by, str):
         by = fitted_column(posterior.spec, by, "by")
     elif by is not None:
         by = row_values(posterior.spec, by, "by")
-    return plots.plot(recovered, by, prob, ax)
+    if true := true_values.named(posterior.spec, name):
+        return true_value_plots.plot(true, true_values.with_readings(posterior, true, prob), by, prob, ax)
+    return plots.plot(recovered_on(sampled, name, None, posterior), by, prob, ax)
 
 
 def has_studies(family: Family) -> bool:
@@ -85,7 +90,10 @@ def groups_of(posterior: Posterior, sampled: Sampled, name: str | None, by: Any,
     """The latent's mean within each level of `by`."""
     groups = row_labels(posterior.spec, by, "by").cat.remove_unused_categories()
     index = groups.cat.categories.rename(groups.name)
-    recovered = recovered_on(sampled, name, None, affordable(posterior, draws, len(index)))
+    posterior = affordable(posterior, draws, len(index))
+    if true := true_values.named(posterior.spec, name):
+        return true_values.of_groups(posterior, true, index, groups.cat.codes.to_numpy())
+    recovered = recovered_on(sampled, name, None, posterior)
     if not recovered.latent.has_mean:
         link = posterior.spec.family.link
         raise PmglmError(f"Under the {link} link u has no mean with a finite sd within groups. Use another link.")
@@ -124,7 +132,10 @@ def surprising(
 ) -> pd.DataFrame:
     """The rows of least tail probability, with their latent values."""
     spec, count, posterior = posterior.spec, whole("n", n), _few(posterior, draws)
-    table = recovered_on(sampled, name, None, posterior).table(prob)
+    if true := true_values.named(spec, name):
+        table = true_values.of_rows(posterior, true).summary(prob)
+    else:
+        table = recovered_on(sampled, name, None, posterior).table(prob)
     tail, used = questions.tail_probabilities(posterior), np.flatnonzero(questions.units(spec))
     y, levels = spec.data["y"], spec.family.categories or spec.rows.response.levels
     table.insert(0, "tail_probability", tail)
@@ -144,6 +155,8 @@ def structural_zeros(posterior: Posterior, sampled: Sampled, by: Any, prob: floa
 
 def latent_draws(sampled: Sampled, name: str | None, rows: Matrices | None, posterior: Posterior) -> Floats:
     """Rows x draws. Calls for different latents on the same rows and draws give one joint draw."""
+    if true := true_values.named(posterior.spec, name):
+        return np.concatenate(list(true_values.of_rows(posterior, true, rows).pieces()))
     return recovered_on(sampled, name, rows, posterior).draws()
 
 
@@ -184,4 +197,5 @@ def _threshold(family: Family, method: str) -> Threshold:
 
 
 def recovered_on(sampled: Sampled, name: str | None, rows: Matrices | None, posterior: Posterior) -> Recovered:
+    true_values.require_recoverable(posterior.spec, name, rows)
     return Recovered(posterior.spec.family.require_latent(name), posterior, rows, sampled if rows is None else {})

@@ -21,7 +21,7 @@ def draws_of(
     """The array of `Fit.draws`."""
     posterior, family = posterior.thinned(draws), posterior.spec.family
     parameters = [parameter.name for parameter in family.parameters if not parameter.cutpoint]
-    latents = [latent.name for latent in family.latents]
+    latents = posterior.spec.latent_names
     if not isinstance(quantity, str):
         raise PmglmError(f"quantity must be a name such as 'mean', not {quantity!r}.")
     if quantity in (*_QUANTITIES, *parameters, *latents):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmglm.errors import PmglmError, listing
+from pmglm.fit import true_values
 from pmglm.fit.coefficients import chosen_effects
 from pmglm.fit.latent import Sampled, affordable, groups_of, recovered_on
 from pmglm.inference.sampling.options import whole
@@ -47,12 +48,14 @@ def _entrants(
 ) -> Entrants:
     """With `held`, every entrant's draws will be in memory at once."""
     spec = posterior.spec
-    latents = [latent.name for latent in spec.family.latents]
+    latents = spec.latent_names
     if any(spec.looked_up()) and name not in latents and (name is not None or not latents):
         return _effect(posterior, name, by, draws, latents)
     if by is not None:
         return groups_of(posterior, sampled, name, by, draws)
     posterior = affordable(posterior, draws, len(spec.rows)) if held else posterior.thinned(draws)
+    if true := true_values.named(spec, name):
+        return true_values.of_rows(posterior, true)
     recovered = recovered_on(sampled, name, None, posterior)
     present = observations.counts(recovered) > 0
     pieces = partial(recovered.map, recovered.draw)

@@ -18,6 +18,7 @@ from pmglm.geometry.start import limits
 from pmglm.graph.guesses import guesses
 from pmglm.graph.parts import Parts
 from pmglm.graph.scalars import constant
+from pmglm.graph.true_values import add_true_values
 from pmglm.links import REAL
 from pmglm.spec import Part, Spec
 from pmglm.terms import ROW
@@ -110,7 +111,9 @@ def add_regression(
     model, parts = pm.modelcontext(None), Parts(spec, guesses(spec, near), columns or {})
     dim = model.name_for(ROW)
     model.add_coord(dim, range(len(spec.rows)))
-    etas = {part.name: parts.add(part) for part in spec.parts}
+    etas = {part.name: parts.add(part) for part in spec.every_part}
+    if spec.uncertain:
+        etas = add_true_values(spec, etas, parts.coefficient, parts.guesses)
     data = {name: constant(column) for name, column in spec.data.items()}
     at = spec.at(etas, data)
     if spec.family.constraints and not parts.ordered:

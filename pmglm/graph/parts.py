@@ -52,6 +52,10 @@ class Parts:
             return value
         return pt.log(value) - (pt.log1p(-value) if math.isfinite(link.values[1]) else 0.0)
 
+    def coefficient(self, part: Part, j: int) -> Real:
+        """That of a column of a formula that has been added."""
+        return next(x[columns.index(j)] for columns, x in self._pieces[part.name] if j in columns)
+
     def _at_means(self, intercept: Intercept, pieces: list[Piece]) -> Real:
         """What these coefficients add to the intercept, at their columns' means; a tensor's are those of each draw."""
         start = intercept.sign * self._tensor_means.get(intercept.source, pt.zeros(()))

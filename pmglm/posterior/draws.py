@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats, Ints
-from pmglm.design import Matrices, Predictor
+from pmglm.design import Matrices, Predictor, Readings
 from pmglm.errors import PmglmError
 from pmglm.families.at import At
 from pmglm.formula.drawn import elements
+from pmglm.geometry.deviations import Deviations, Slopes, change, free_and_precisions, model_factors, slopes_of
 from pmglm.inference.sampling.options import whole
 from pmglm.numerics.cores import in_parallel
 from pmglm.numerics.memory import memory
@@ -158,15 +159,56 @@ class Posterior:
         if len(coefficients) > _NARROW and (used := predictor.x.any(axis=0)).mean() < 0.5:
             predictor, coefficients = replace(predictor, x=predictor.x[:, used]), coefficients[used]
         eta = part.eta(predictor, coefficients, partial(self._effects, part))
+        if (readings := predictor.readings) and len(rows := np.flatnonzero(readings.uncertain)):
+            eta[rows] += change(self.slopes(part), list(self.deviations(readings.take(rows))))
         return eta + predictor.varying.under(self.coefficients(part), self.tensor) if predictor.varying else eta
+
+    def slopes(self, part: Part) -> Slopes:
+        """The draws of the part's coefficients of uncertain predictors."""
+        return slopes_of(self.spec, part, lambda of, j: self.coefficients(of)[j])
+
+    def given(self, readings: Readings) -> Deviations:
+        """The distribution of some rows' deviations under each draw, given their predictors and no response."""
+        etas = {each.name: self.eta(each.mean, readings.models[each.name]) for each in self.spec.uncertain}
+        etas |= {each.sd.name: self.coefficients(each.sd) for each in self.spec.uncertain}
+        factors = model_factors(
+            self.spec, list(readings.values.T[..., None]), etas, lambda of, j: self.coefficients(of)[j]
+        )
+        return Deviations.given(factors, *free_and_precisions(readings.errors.T[..., None]))
+
+    def deviations(self, readings: Readings) -> Floats:
+        """Uncertain predictors x rows x draws: true values less readings. A new row's are the same in every call."""
+        found = np.zeros((*readings.errors.T.shape, self.size))
+        if readings.fitted:
+            for k, each in enumerate(self.spec.uncertain):
+                if len(rows := np.flatnonzero(readings.errors[:, k])):
+                    true = _elements(self.values, each.variable.name, np.searchsorted(each.rows, readings.keys[rows]))
+                    found[k, rows] = true - readings.values[rows, k, None]
+        elif len(rows := np.flatnonzero(readings.uncertain)):
+            normals = [
+                self.rng("true values", key).standard_normal(found.shape[::2]) for key in readings.keys[rows].tolist()
+            ]
+            found[:, rows] = self.given(readings.take(rows)).at(list(np.stack(normals, axis=1)))
+        found[[name in readings.held for name in readings.names]] = 0.0
+        return found
+
+    def true_values(self, name: str, readings: Readings) -> Iterator[Floats]:
+        """Rows x draws of an uncertain predictor, a few rows at a time."""
+        k, step = readings.names.index(name), max(1, BATCH // self.size)
+        for start in range(0, len(readings.keys), step):
+            some = readings.take(slice(start, start + step))
+            yield some.values[:, k, None] + self.deviations(some)[k]
 
     def tensor(self, column: str) -> Floats:
         """Elements x draws of a tensor column."""
         return self.values[tensor_key(column)].reshape(self.size, -1).T
 
     def typical_column(self, name: str) -> pd.Series:
-        """A column of the fitted rows, to draw them by; of a tensor, each row's posterior mean."""
+        """A column of the fitted rows, to draw them by; if it differs from draw to draw, each row's posterior mean."""
         column = self.spec.design.table[name]
+        if name in self.spec.design.schema.plan.uncertain:
+            means = [draws.mean(axis=1) for draws in self.true_values(name, self.spec.readings)]
+            return pd.Series(np.concatenate(means), column.index, name=name)
         if name not in self.spec.tensors:
             return column
         return pd.Series(self.tensor(name).mean(axis=1)[elements(column)], column.index, name=name)

@@ -13,6 +13,7 @@ from pmglm.families.base import Kind
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.prior_draws import log_priors
+from pmglm.posterior.scoring import held_out
 from pmglm.spec import Spec
 from pmglm.terms import ROW, safe
 
@@ -90,7 +91,7 @@ def replicates(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
 def log_likelihood(posterior: Posterior, rows: Matrices | None) -> xr.Dataset:
     """With the latent variables integrated out."""
     spec = posterior.spec
-    values = posterior.stack(lambda batch: spec.family.compiled("log_density", batch.at), rows)
+    values = posterior.stack(lambda batch: held_out.log_likelihood(posterior, batch.at, batch.rows), rows)
     return trees.by_row(posterior, spec.observed, values)
 
 

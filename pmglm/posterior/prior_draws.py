@@ -16,12 +16,15 @@ from pmglm.terms.computed import Computed, OnDraws
 
 
 def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
-    """One chain of draws. They are independent, unless the family has constraints, inside which NUTS finds them."""
-    for part in spec.parts:
+    """One chain of draws. They are independent, unless the family has constraints, inside which NUTS finds them.
+
+    They are given the predictors. So NUTS also finds those of an uncertain predictor's model, given its readings.
+    """
+    for part in spec.every_part:
         for label, prior in zip(part.labels, part.priors, strict=True):
             if prior is not None and not prior.proper:
                 raise PmglmError(f"The prior on {label}, {prior!r}, is improper, so nothing can be drawn from it.")
-    if spec.family.constraints:
+    if spec.family.constraints or spec.uncertain:
         options = Options(draws, chains=1, cores=available_cores(), seed=seed)
         return Posterior(spec, sample(spec.reweighted(0 * spec.weights), options).values, seed)
     rng = np.random.default_rng(seed)
@@ -80,7 +83,7 @@ def log_priors(posterior: Posterior) -> dict[str, Floats]:
     distribution of group effects, given their sd, is part of the model and is left out.
     """
     found = {}
-    for part in posterior.spec.parts:
+    for part in posterior.spec.every_part:
         quantities = posterior.spec.under_priors(part, lambda of: _as_reported(posterior, of))
         for label, prior, values in zip(part.labels, part.priors, quantities, strict=True):
             if prior is not None:

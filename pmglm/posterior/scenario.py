@@ -189,16 +189,23 @@ class Scenario:
     @cached_property
     def predictors(self) -> dict[str, Predictor]:
         """Each formula's matrices, with the group terms as `groups` has them."""
-        found = dict(self.rows.predictors)
-        for key, predictor in found.items():
-            pairs = zip(self.posterior.spec.design.schema.layouts[key].lookups, predictor.lookups, strict=True)
-            found[key] = replace(predictor, lookups=tuple(self._regrouped(levels, rows) for levels, rows in pairs))
-        return found
 
-    def _regrouped(self, levels: Levels, rows: Lookup) -> Lookup:
-        if self.groups == "own" or not levels.population:
+        def each(predictors: Mapping[str, Predictor], groups: Groups) -> dict[str, Predictor]:
+            found = {}
+            for key, predictor in predictors.items():
+                pairs = zip(self.posterior.spec.design.schema.layouts[key].lookups, predictor.lookups, strict=True)
+                found[key] = replace(predictor, lookups=tuple(self._regrouped(*pair, groups) for pair in pairs))
+            return found
+
+        drawn: Groups = "new" if self.groups == "average" else self.groups  # true predictors are never averaged over
+        rows = self.rows.with_readings(lambda readings: replace(readings, models=each(readings.models, drawn)))
+        return each(rows.predictors, self.groups)
+
+    @staticmethod
+    def _regrouped(levels: Levels, rows: Lookup, groups: Groups) -> Lookup:
+        if groups == "own" or not levels.population:
             return rows
-        if self.groups == "new":
+        if groups == "new":
             codes, used = pd.factorize(rows.codes)
             names = map(Factor(rows.codes, levels.levels, "declared", rows.new_levels).name, used.tolist())
             return replace(rows, codes=codes + len(levels.levels), new_levels=tuple(names))

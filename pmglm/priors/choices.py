@@ -1,5 +1,6 @@
 """The user's `priors=`, looked up by key."""
 
+import copy
 from collections.abc import Callable, Mapping
 from numbers import Real as Number
 from typing import Any
@@ -33,6 +34,12 @@ class Choices:
 
     def __contains__(self, key: str) -> bool:
         return key in self._given
+
+    def by_name_only(self) -> "Choices":
+        """A view in which the prior for all other coefficients applies to none."""
+        view = copy.copy(self)
+        view._given = {key: prior for key, prior in self._given.items() if key != EVERY_COEFFICIENT}
+        return view
 
     def fixed(self, *keys: str, domain: Interval = REAL) -> float | None:
         """The value, if what `find` would give is a number."""

@@ -29,6 +29,7 @@ from pmglm.spec.parts import (
     with_fixed,
 )
 from pmglm.spec.specification import Spec
+from pmglm.spec.uncertain import uncertain_predictors
 
 
 @serial_blas()
@@ -49,7 +50,8 @@ def specify(
     if latent not in ("marginal", "explicit"):
         raise PmglmError(f"latent must be 'marginal' or 'explicit', not {latent!r}.")
     family = registry.resolve(family, link)
-    _check_formulas(family, formulas)
+    if not isinstance(formulas, Mapping | None):
+        raise PmglmError("formulas= must be a dict from parameters to formulas, as in formulas={'pi': '~ x'}.")
     design = designs.build(
         formula,
         data,
@@ -74,8 +76,10 @@ def specify_design(
 ) -> Spec:
     """The specification for a design that is already built. `learnt` is a saved fit's: see `Choices.learn`."""
     rows, layouts = design.matrices, design.schema.layouts
-    family = registry.bind(family, rows.response).following(layouts)
-    _check_formulas(family, design.schema.formulas)
+    family = registry.bind(family, rows.response).following(
+        [key for key in layouts if key not in design.schema.plan.uncertain]
+    )
+    _check_formulas(family, design.schema.formulas, list(design.schema.plan.uncertain))
     data = family.observe(rows.response)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     sample = family.sample(data, weights)
@@ -104,8 +108,10 @@ def specify_design(
             offset = typical_offset(family.parameters[0], main, sample.weights)
             sources = [parts[0], *(part for part in parts if part.parameter.moves == name)]
             parts.append(constant_part(parameter, default, choices, sources, offset))
+    uncertain = tuple(uncertain_predictors(design, family, choices))
     choices.refuse_unknown()
     spec = Spec(design, family, tuple(around_fixed_cutpoints(parts)), data, weights, choices.chosen, choices.learnt)
+    spec = replace(spec, uncertain=uncertain)
     _check_labels(spec)
     _check_proper(spec)
     return spec
@@ -130,11 +136,9 @@ def _has_cutpoints(family: Family) -> bool:
     return any(parameter.cutpoint for parameter in family.parameters)
 
 
-def _check_formulas(family: Family, formulas: Mapping[str, str] | None) -> None:
-    if not isinstance(formulas, Mapping | None):
-        raise PmglmError("formulas= must be a dict from parameters to formulas, as in formulas={'pi': '~ x'}.")
+def _check_formulas(family: Family, formulas: Mapping[str, str] | None, uncertain: list[str]) -> None:
     valid = [parameter.name for parameter in family.parameters if not (parameter.main or parameter.cutpoint)]
-    valid = list(dict.fromkeys([*valid, *family.optional]))
+    valid = list(dict.fromkeys([*valid, *family.optional, *uncertain]))
     for key in formulas or {}:
         if key not in valid:
             takes = f"It takes one for {listing(valid)}." if valid else "It takes none: pass formulas=None."

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pmglm.arrays import Floats, Real
-from pmglm.design import Design, Layout, Matrices, Predictor, responses
+from pmglm.arrays import Floats, Ints, Real
+from pmglm.design import Design, Layout, Matrices, Predictor, Readings, responses
 from pmglm.errors import PmglmError, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
@@ -116,6 +116,20 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
+class Uncertain:
+    """An uncertain predictor's own model: its true value is Normal(mean, sd)."""
+
+    mean: Part
+    sd: Part
+    variable: Variable  # the true values that are not known
+    rows: Ints  # their positions
+
+    @property
+    def name(self) -> str:
+        return self.mean.name
+
+
+@dataclass(frozen=True, eq=False)
 class Spec:
     """Everything that defines a posterior."""
 
@@ -127,6 +141,7 @@ class Spec:
     chosen: Mapping[str, Any]  # the priors that the user gave, by label
     learnt: Mapping[str, Any]  # see `Choices.learn`
     borrowed: tuple[str, ...] = ()  # of an imported fit: the keys whose priors were variables, and are placeholders
+    uncertain: tuple[Uncertain, ...] = ()  # in the order of the readings' names
 
     @property
     def rows(self) -> Matrices:
@@ -147,8 +162,34 @@ class Spec:
         """What multiplies each row's squared residual, if the family is one of `least_squares`."""
         return self.weights * self.family.precisions(self.data)
 
+    @property
+    def readings(self) -> Readings:
+        """Of the uncertain predictors, on the fitted rows."""
+        assert self.rows.readings is not None
+        return self.rows.readings
+
+    @property
+    def latent_names(self) -> list[str]:
+        """The family's latent variables, and then the uncertain predictors."""
+        return [latent.name for latent in self.family.latents] + [each.name for each in self.uncertain]
+
+    def uncertain_columns(self, part: Part) -> dict[int, int]:
+        """By the place of each uncertain predictor that the part reads, its column."""
+        columns = {} if part.constant or not self.uncertain else self.layout(part).uncertain
+        return {k: columns[each.name] for k, each in enumerate(self.uncertain) if each.name in columns}
+
+    @property
+    def every_part(self) -> tuple[Part, ...]:
+        """The family's `parts`, and then those of the uncertain predictors' own models."""
+        return *self.parts, *(part for each in self.uncertain for part in (each.mean, each.sd))
+
+    def with_parts(self, change: Callable[[Part], Part]) -> "Spec":
+        """The same with this change to every part."""
+        uncertain = tuple(replace(each, mean=change(each.mean), sd=change(each.sd)) for each in self.uncertain)
+        return replace(self, parts=tuple(map(change, self.parts)), uncertain=uncertain)
+
     def part(self, name: str) -> Part:
-        return next(part for part in self.parts if part.name == name)
+        return next(part for part in self.every_part if part.name == name)
 
     def layout(self, part: Part) -> Layout:
         assert part.formula is not None
@@ -156,15 +197,16 @@ class Spec:
 
     @property
     def blocks(self) -> tuple[Block, ...]:
-        return tuple(block for part in self.parts for block in part.blocks)
+        return tuple(block for part in self.every_part for block in part.blocks)
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
         """The variables of the posterior, in the order of the summary."""
-        found = [part.variable for part in self.parts]
+        found = [part.variable for part in self.every_part]
         for block in self.blocks:
             found += [*(hyper.variable for hyper in block.hypers if hyper.reported), *block.derived]
         found += [variable for block in self.blocks for variable in block.variables]
+        found += [each.variable for each in self.uncertain]
         return tuple(variable for variable in found if variable.labels)
 
     @cached_property
@@ -175,7 +217,7 @@ class Spec:
     @cached_property
     def fixed(self) -> dict[str, float]:
         """By label, the values that the user has fixed. Every draw holds them."""
-        found = {part.labels[j]: value for part in self.parts for j, value in part.fixed.items()}
+        found = {part.labels[j]: value for part in self.every_part for j, value in part.fixed.items()}
         return found | {label: value for block in self.blocks for label, value in block.fixed.items()}
 
     @property
@@ -221,7 +263,7 @@ class Spec:
     def priors(self) -> dict[str, Any]:
         """Every prior, under the key that would set it."""
         found: dict[str, Any] = {}
-        for part in self.parts:
+        for part in self.every_part:
             found |= {label: p for label, p in zip(part.labels, part.priors, strict=True) if p is not None}
             for block in part.blocks:
                 found |= block.priors
@@ -229,7 +271,7 @@ class Spec:
 
     def intercepts_of(self, part: Part) -> list[Part]:
         """The parts that hold this formula's intercept: itself, an ordinal model's cutpoints, or none."""
-        return [other for other in self.parts if any(own.source == part.name for own in other.intercepts)]
+        return [other for other in self.every_part if any(own.source == part.name for own in other.intercepts)]
 
     def under_priors(self, part: Part, columns: Callable[[Part], Floats]) -> Floats:
         """The quantities that follow the part's priors independently. `columns` gives any part's coefficients,

@@ -12,7 +12,7 @@ from pmglm.errors import PmglmError
 from pmglm.families import Family, registry
 from pmglm.links import Link, link_of
 from pmglm.priors import LKJ, Dirichlet, Fixed, JointPrior, Prior
-from pmglm.spec import Spec
+from pmglm.spec import Part, Spec
 from pmglm.spec.build import specify_design
 from pmglm.spec.default_normal import Joint
 from pmglm.storage import columns
@@ -33,10 +33,10 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
         "missing_counts": dict(design.missing_counts),
         "family": {"name": name, "link": str(family.link), "built_in": built_in, **_own_link(family.link)},
         "priors": {key: _plain(prior) for key, prior in spec.priors.items()},
-        "at_means": [part.name for part in spec.parts if part.intercept and part.intercept.prior_at_means],
+        "at_means": [part.name for part in spec.every_part if part.intercept and part.intercept.prior_at_means],
         "chosen": list(spec.chosen),
         "borrowed": list(spec.borrowed),
-        "joint": {part.name: list(part.joint.columns) for part in spec.parts if part.joint},
+        "joint": {part.name: list(part.joint.columns) for part in spec.every_part if part.joint},
         "learnt_by_priors": dict(spec.learnt),
     }
     groups = {
@@ -44,7 +44,11 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
         "index": columns.encode_index(design.matrices.index),
         "dropped": columns.encode_index(design.dropped),
         "joint": xr.Dataset(
-            {f"part_{k}": (f"cell_{k}", part.joint.mixing.ravel()) for k, part in enumerate(spec.parts) if part.joint}
+            {
+                f"part_{k}": (f"cell_{k}", part.joint.mixing.ravel())
+                for k, part in enumerate(spec.every_part)
+                if part.joint
+            }
         ),
     }
     return description, groups
@@ -74,20 +78,25 @@ def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | N
     design = Design.restored(schema, table, dropped, description["missing_counts"])
     priors = {key: _prior(**prior) for key, prior in description["priors"].items()}
     spec = specify_design(design, family, priors, description["learnt_by_priors"])
-    parts = []
-    for k, part in enumerate(spec.parts):
+
+    def as_saved(part: Part) -> Part:
+        k = spec.every_part.index(part)
         if mixed := tuple(description["joint"].get(part.name, ())):
             centre = np.array([priors[part.labels[j]].values["mu"] for j in mixed])
             mixing = tree["joint"].dataset[f"part_{k}"].values.reshape(len(mixed), len(mixed))
             part = replace(part, joint=Joint(mixed, centre, mixing))
         if part.intercept:
             part = replace(part, intercept=replace(part.intercept, prior_at_means=part.name in description["at_means"]))
-        parts.append(part)
+        return part
+
+    spec = spec.with_parts(as_saved)
     chosen = description["chosen"]
     if chosen is None:  # the user's priors cannot be told from the defaults, but for those that applied at the means
-        chosen = priors.keys() - {part.labels[0] for part in parts if part.intercept and part.intercept.prior_at_means}
+        chosen = priors.keys() - {
+            part.labels[0] for part in spec.parts if part.intercept and part.intercept.prior_at_means
+        }
     borrowed = tuple(description.get("borrowed", ()))
-    return replace(spec, parts=tuple(parts), chosen={k: p for k, p in priors.items() if k in chosen}, borrowed=borrowed)
+    return replace(spec, chosen={k: p for k, p in priors.items() if k in chosen}, borrowed=borrowed)
 
 
 def migrated(description: dict[str, Any]) -> dict[str, Any]:

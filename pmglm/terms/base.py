@@ -21,6 +21,7 @@ from pmglm.priors import JointPrior, Prior
 from pmglm.priors.choices import Choices
 from pmglm.terms.blocks import Block, Draws, Hyper, LevelBlock
 from pmglm.terms.computed import Computed
+from pmglm.terms.measurements import Measurement
 from pmglm.terms.variables import Variable
 
 
@@ -127,7 +128,8 @@ class Term(ABC):
 
     @abstractmethod
     def reads(self) -> Iterable[tuple[Node, str]]:
-        """Its expressions, each with its role: "predictor", or "group" if its values choose a row's level."""
+        """Its expressions, each with its role: "predictor"; "group" if its values choose a row's level; or
+        "auxiliary" if they only say something of another."""
 
     @property
     def level_columns(self) -> tuple[str, ...]:
@@ -140,6 +142,25 @@ class Term(ABC):
 
     def by_cutpoint(self) -> Iterable[Product]:
         """Those of `needs` that have a coefficient for each of an ordinal model's cutpoints."""
+        return ()
+
+    @property
+    def measurement(self) -> Measurement | None:
+        """If its column is only a reading of a true value, how that was measured."""
+        return None
+
+    @property
+    def plain(self) -> Product:
+        """The product that it is, if it is no more than that."""
+        return ()
+
+    def covariates(self) -> Iterable[Node]:
+        """What stands for it in an uncertain predictor's default formula, unless a plain term reads the same."""
+        return (node for node, role in self.reads() if role == "predictor")
+
+    @property
+    def grouping(self) -> Product:
+        """The factor, if any, whose levels it takes for a sample of groups."""
         return ()
 
     # ---- on any rows

@@ -53,6 +53,10 @@ class GroupTerm(Term):
         yield from ((node, "predictor") for effect in self.effects for node in effect)
         yield from ((node, "group") for node in self.factor)
 
+    @property
+    def grouping(self) -> Product:
+        return self.factor
+
     # ---- on any rows
 
     def lookup(self, coder: Coder) -> tuple[Levels, Lookup]:

@@ -22,7 +22,7 @@ from pmglm.formula.coding import Coder
 from pmglm.formula.expressions import FACTOR_FUNCTIONS, as_factor
 from pmglm.formula.factors import PLAIN_NUMBER, Factor
 from pmglm.formula.matrices import Span
-from pmglm.formula.syntax import Node, bind
+from pmglm.formula.syntax import Node, bind, make_node
 from pmglm.links import IDENTITY, LOGIT
 from pmglm.numerics import ops
 from pmglm.priors import Dirichlet, Prior
@@ -52,6 +52,9 @@ class Monotonic(Term):
 
     def reads(self) -> Iterable[tuple[Node, str]]:
         return [(self.x, "group")]
+
+    def covariates(self) -> Iterable[Node]:
+        return [make_node("call", "C", (self.x,), f"C({self.x.text})")]
 
     @property
     def _text(self) -> str:

@@ -24,6 +24,10 @@ class Plain(Term):
         return ((node, "predictor") for node in self.product)
 
     @property
+    def plain(self) -> Product:
+        return self.product
+
+    @property
     def precedence(self) -> int:
         return 0
 

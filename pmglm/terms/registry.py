@@ -10,7 +10,8 @@ from pmglm.terms.r2d2 import R2D2
 from pmglm.terms.smooth import Smooth
 from pmglm.terms.specific import Specific
 from pmglm.terms.tensor import Tensor
+from pmglm.terms.uncertain import UncertainTerm
 
-KINDS: list[type[Term]] = [Offset, Smooth, Tensor, Process, Specific, GroupTerm, Monotonic]
+KINDS: list[type[Term]] = [Offset, Smooth, Tensor, Process, Specific, GroupTerm, Monotonic, UncertainTerm]
 
 SHRINKAGES: tuple[type[Shrinkage], ...] = (Horseshoe, R2D2)

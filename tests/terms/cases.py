@@ -32,6 +32,10 @@ CASES = {
     ),
     "R2D2": ("gaussian", {"formula": "y ~ x + f + n", "priors": {"coefficients": R2D2(0.4, 6, 0.5)}}),
     "monotonic": ("poisson", {"formula": "y ~ x + mo(n)", "priors": {"share(mo(n))": Dirichlet(2)}}),
+    "uncertain predictors": (
+        "poisson",
+        {"formula": "y ~ x + mi(m) + me(v, s)", "formulas": {"m": "~ x + (1 | f)"}, "weights": None},
+    ),
     "uncompiled effects": ("gaussian", {"formula": "y ~ x + versus(g) + (1 | f)"}),
     "uncompiled columns": ("gaussian", {"formula": "y ~ slow(x, k=5)", "formulas": {"sigma": "~ slow(n, k=4)"}}),
     "never centred": ("poisson", {"formula": "y ~ loose(x, k=5) + (1 | f)"}),
@@ -39,10 +43,17 @@ CASES = {
 
 
 def table(case):
-    """Thirty rows, with frequency weights in w."""
-    return cases.CASES[CASES[case][0]](rows=30)["data"].assign(w=1 + np.arange(30) % 3)
+    """Thirty rows, with frequency weights in w. m has gaps, and v has errors of sd s."""
+    k = np.arange(30)
+    uncertain = {"m": np.where(k % 7 == 3, np.nan, np.sin(k)), "v": np.cos(2 * k), "s": 0.1 + k / 200}
+    return cases.CASES[CASES[case][0]](rows=30)["data"].assign(w=1 + k % 3, **uncertain)
+
+
+def certain(case):
+    """None for the fitted rows or, if those have true values of their own, new rows on which these are known."""
+    return table(case).fillna({"m": 0.3}).assign(s=0.0) if model_of(case)._spec.uncertain else None
 
 
 def model_of(case):
     family, arguments = CASES[case]
-    return pmglm.Model(data=table(case), family=family, weights="w", **arguments)
+    return pmglm.Model(data=table(case), family=family, **{"weights": "w"} | arguments)

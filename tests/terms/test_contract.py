@@ -19,7 +19,7 @@ from pmglm.posterior.prior_draws import log_priors, prior_draws
 from pmglm.terms import registry
 from pmglm.terms.plain import Plain
 from tests.graph.engines import assert_same_density_and_gradient
-from tests.terms.cases import CASES, model_of, table
+from tests.terms.cases import CASES, certain, model_of, table
 
 pytestmark = [
     pytest.mark.usefixtures("trial_kinds", "uncompiled"),
@@ -74,8 +74,8 @@ def test_predictions_use_the_graphs_predictors(case):
 
 @pytest.mark.parametrize("groups", ["own", "new", "typical", "average"])
 def test_a_subset_of_rows_predicts_as_the_whole(case, groups):
-    fit, rows = fit_of(case), table(case)
-    whole = fit.draws("mean", groups=groups).values
+    fit, data = fit_of(case), certain(case)
+    whole, rows = fit.draws("mean", data, groups=groups).values, table(case) if data is None else data
     for chosen in ([17], [29, 3, 3, 11]):
         found = fit.draws("mean", rows.iloc[chosen], groups=groups).values
         np.testing.assert_allclose(found, whole[:, :, chosen], rtol=1e-9)
@@ -83,6 +83,8 @@ def test_a_subset_of_rows_predicts_as_the_whole(case, groups):
 
 def test_weights_equal_repeated_rows(case):
     weighted, rows = model_of(case), table(case)
+    if weighted._spec.design.schema.weights is None:
+        pytest.skip("It takes no weights.")
     repeated = weighted.replace(data=rows.loc[rows.index.repeat(rows.w)].reset_index(drop=True), weights=None)
     ours, theirs = (prior_draws(model._spec, 5, 1) for model in (weighted, repeated))
     assert ours.spec.labels == theirs.spec.labels
@@ -128,10 +130,11 @@ def test_a_fit_saves_and_loads(case, tmp_path):
 
 @pytest.mark.parametrize("column", ["x", "n"])
 def test_slopes_equal_finite_differences(case, column):
-    fit, rows, h = fit_of(case), table(case), 1e-6
+    fit, data, h = fit_of(case), certain(case), 1e-6
+    rows = table(case) if data is None else data
     schema = fit._spec.design.schema
     if column not in schema.columns or any(column in layout.stepwise for layout in schema.layouts.values()):
         pytest.skip("The model has no slope by this column.")
     above, below = (fit.draws("mean", rows.assign(**{column: rows[column] + step})).values for step in (h, -h))
-    expected = np.average((above - below) / (2 * h), axis=2, weights=rows.w).mean(axis=(0, 1))
-    assert fit.effects(column)["mean"].to_numpy() == pytest.approx(expected, rel=1e-5, abs=1e-7)
+    expected = np.average((above - below) / (2 * h), axis=2, weights=fit._spec.weights).mean(axis=(0, 1))
+    assert fit.effects(column, data=data)["mean"].to_numpy() == pytest.approx(expected, rel=1e-5, abs=1e-7)

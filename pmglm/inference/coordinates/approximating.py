@@ -44,6 +44,8 @@ def first_approximations(target: Target, point: Floats) -> Approximations:
         for part, blocks in target.blocks.items()
         for block in blocks
     }
+    if target.true_values:
+        blank[target.true_values] = target.true_values.approximation()
     return approximations_at(target, blank, point) if blank else {}
 
 
@@ -65,6 +67,8 @@ def approximations_at(target: Target, current: Approximations, point: Floats) ->
         power = target.dispersion_power * follows
         for block, approximation in _eliminated(target, part, values[cells.coefficients], hypers).items():
             found[block] = replace(approximation, power=power, reference=values[cells.coefficients[target.dispersion]])
+    if true := target.true_values:
+        found[true] = true.approximation(values[cells.coefficients], values[cells.coefficients[target.dispersion]])
     return found
 
 

@@ -22,7 +22,7 @@ def limits(target: Target) -> Limits:
     matrices, constants = [np.zeros((0, target.head))], [np.zeros(0)]
     for constraint in spec.family.constraints:
         parts = [(spec.part(name), weight) for name, weight in constraint.weights]
-        if any(part.blocks or part in target.blocks for part, _ in parts):
+        if any(part.blocks or part in target.blocks or spec.uncertain_columns(part) for part, _ in parts):
             continue
         slots = {part: [target.where[part, j][0] for j in part.free] for part, _ in parts}
         if any(target.slots[k].freed.bounds != REAL for chosen in slots.values() for k in chosen):

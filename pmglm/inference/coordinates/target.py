@@ -15,12 +15,13 @@ from pmglm.compiler.program import Program
 from pmglm.geometry.start import starting_coefficients
 from pmglm.inference.coordinates.centring import Approximation, Wide, add_block
 from pmglm.inference.coordinates.joint import JointApproximation, add_joint_block
+from pmglm.inference.coordinates.true_values import TrueValues
 from pmglm.inference.coordinates.walls import Walls
 from pmglm.inference.coordinates.whitening import Whitening
 from pmglm.inference.density.computed import OnCells
-from pmglm.inference.density.likelihood import Likelihood
 from pmglm.inference.density.shortcut import Shortcut
 from pmglm.inference.density.stages import Freed, add_priors
+from pmglm.inference.density.uncertain import likelihood_of
 from pmglm.links import IDENTITY, REAL, Link
 from pmglm.priors import Fixed, Prior
 from pmglm.spec import Part, Spec
@@ -66,7 +67,7 @@ class Target:
 
     def __init__(self, spec: Spec, priors: bool = True) -> None:
         self.spec, self.priors = spec, priors
-        self.likelihood = Likelihood(spec)
+        self.likelihood = likelihood_of(spec)
         self.shortcut: Shortcut | None = None
         self.walls: dict[LevelBlock, Walls] = {}
         self.slots: list[Slot] = []
@@ -74,10 +75,13 @@ class Target:
         self.fixed: dict[Key, tuple[float, float]] = {}  # on the link's scale, and on its own
         wide = _wide(spec) if priors else []
         self.dispersion, self.dispersion_power = self._dispersion() if wide or spec.blocks else (0, 0.0)
+        self.true_values = TrueValues.of(self.likelihood, self._dispersion()[1])
+        if self.true_values:  # their spread is noise too, so that a block's information does not follow the dispersion
+            self.dispersion, self.dispersion_power = self._dispersion()[0], 0.0
         wide = wide if self.dispersion_power else []
         # Each block is conditioned on those before it: columns first, and then groups by their number.
         self.blocks: dict[Part, list[LevelBlock]] = {}
-        for part in spec.parts:
+        for part in spec.every_part:
             own = [block for block in part.blocks if isinstance(block, LevelBlock)]
             ordered = sorted(own, key=lambda block: 0 if block.columns else block.levels)
             if blocks := [*(wide if part is spec.parts[0] else []), *ordered]:
@@ -86,7 +90,7 @@ class Target:
         for _, hyper in hypers:
             if hyper.variable.dim is None:
                 self._add_hyper(hyper)
-        for part in sorted(spec.parts, key=lambda part: not part.constant):
+        for part in sorted(spec.every_part, key=lambda part: not part.constant):
             start = starting_coefficients(spec, part, priors)
             if part.intercept and not part.constant:
                 start[0] += part.intercept.toward(self.likelihood.centres[part.name]) @ start
@@ -103,6 +107,8 @@ class Target:
         for block, hyper in hypers:
             if hyper.variable.dim is not None:
                 self._add_hyper(hyper, block.levels)
+        if self.true_values:
+            self.where[self.true_values] = self._add(Slot("", Freed(), 0.0, 1.0), self.true_values.levels)
         self.start = np.array([slot.start for slot in self.slots])
         self.sizes = np.array([slot.size for slot in self.slots[: self.head]])
         self.steps = np.array([slot.step for slot in self.slots[: self.head]])
@@ -121,7 +127,7 @@ class Target:
 
     def walled(self, approximations: Mapping[LevelBlock, Approximation], point: Floats) -> "Target":
         """The same with each part's last block kept inside its link's limits, by the rows nearest at this point."""
-        if not (self.blocks and self.spec.family.constraints):
+        if not (self.blocks and self.spec.family.constraints) or self.true_values:
             return self
         other, (program, cells) = copy.copy(self), self.program(approximations)
         coefficients = program.finish(cells.coefficients).report(point)
@@ -181,7 +187,7 @@ class Target:
         for hyper, cells in hypers.items():
             priors.append((hyper.prior, cells))
             variables[hyper.variable.name] = cells
-        for part, computed in ((p, b) for p in self.spec.parts for b in p.blocks if isinstance(b, ComputedBlock)):
+        for part, computed in ((p, b) for p in self.spec.every_part for b in p.blocks if isinstance(b, ComputedBlock)):
             cells = variables[computed.variables[0].name] = hypers[computed.hypers[-1]]
             coefficients[self.likelihood.positions(part, computed)[:, 0]] = cells
         for key, cells in etas.items():
@@ -201,12 +207,16 @@ class Target:
                     coefficients[self.likelihood.positions(part, block)[:, 0]] = outputs[0]
                 variables |= {v.name: cells for v, cells in zip(block.variables, outputs, strict=False)}
                 variables |= {v.name: outputs[block.width + k, :1] for k, v in enumerate(block.derived)}
+        if true := self.true_values:
+            variables |= true.add_to(
+                program, approximations[true], point[self.where[true]], coefficients, self.dispersion
+            )
         if self.shortcut:
             vector = self.shortcut.add_to(program, coefficients, hypers)
         else:
             vector = coefficients
-            program.rows(self.likelihood.tiles.stage(program.gather(vector), {"barrier": barrier}))
-        for part in self.spec.parts:
+            self.likelihood.add_to(program, vector, barrier)
+        for part in self.spec.every_part:
             reported, under_prior = self._reported(program, part, coefficients, values)
             variables[part.variable.name] = reported[list(part.shown)]
             priors += [(prior, under_prior[j : j + 1]) for j, prior in enumerate(part.priors) if prior is not None]

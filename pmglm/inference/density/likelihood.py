@@ -27,16 +27,16 @@ class Likelihood:
 
     def __init__(self, spec: Spec, centred: bool = True) -> None:
         self.spec, self.rows = spec, reduced_rows(spec)
-        self.predictors = {part.name: item for part, item in zip(spec.parts, self.rows.predictors, strict=True)}
+        self.predictors = {part.name: item for part, item in zip(spec.every_part, self.rows.predictors, strict=True)}
         self.spans: dict[str, range] = {}
         self.size = 0
-        for part in spec.parts:
+        for part in spec.every_part:
             effects = sum(block.levels * block.width for block in part.blocks if not block.columns)
             self.spans[part.name] = range(self.size, self.size + len(part.labels) + effects)
             self.size = self.spans[part.name].stop
-        self._shifts = {part.name: self._shift(part) for part in spec.parts}
-        self._coded = {part.name: dict(self._factors(part)) for part in spec.parts}
-        self.centres = {part.name: self._centre(part) * centred for part in spec.parts}
+        self._shifts = {part.name: self._shift(part) for part in spec.every_part}
+        self._coded = {part.name: dict(self._factors(part)) for part in spec.every_part}
+        self.centres = {part.name: self._centre(part) * centred for part in spec.every_part}
         main, *others = spec.parts
         family, data = spec.family, self.rows.data
         if all(part.constant for part in others) and (window := family.windowed(data)):
@@ -47,6 +47,10 @@ class Likelihood:
             self.sums = [self._sum(part) for part in spec.parts]
         self.kernel, self._data = family.likelihood_kernel(tuple(data)), {**data, "weight": self.rows.weights}
         self.tiles = Tiles(len(self.rows), self.sums, self.kernel, {**self._data, "barrier": 0.0})
+
+    def add_to(self, program: Program, coefficients: Ints, barrier: float) -> None:
+        """Add its stage, given the cells of its vector."""
+        program.rows(self.tiles.stage(program.gather(coefficients), {"barrier": barrier}))
 
     def tiles_of(self, rows: Ints, sums: Sequence[Sum] | None = None) -> Tiles:
         """These rows, in this order."""
@@ -112,7 +116,7 @@ class Likelihood:
 
     # ---- the same model as matrices, for the few times that more than a gradient is needed
 
-    def matrix(self, part: Part, rows: slice = slice(None)) -> tuple[Floats, sparse.csr_array]:
+    def matrix(self, part: Part, rows: slice | Ints = slice(None)) -> tuple[Floats, sparse.csr_array]:
         """The part's centred columns, and its group effects' columns."""
         x, shift = self.predictors[part.name].x[rows], np.broadcast_to(self._shifts[part.name], len(self.rows))[rows]
         first, shape = self.spans[part.name].start + x.shape[1], (len(x), len(self.spans[part.name]) - x.shape[1])
@@ -150,9 +154,12 @@ class Likelihood:
     def curvature(self, part: Part, etas: Sequence[Floats]) -> Floats:
         return row_curvature(self.spec, part, etas, self.rows.data, self.rows.weights)
 
+    def row_information(self, part: Part, coefficients: Floats) -> Floats:
+        return self.curvature(part, self.etas(coefficients))
+
     def information(self, part: Part, coefficients: Floats) -> sparse.csr_array:
         """Minus the Hessian by the part's own coefficients, with any row's negative curvature left out."""
-        curvature = self.curvature(part, self.etas(coefficients))[:, None]
+        curvature = self.row_information(part, coefficients)[:, None]
 
         def products(rows: slice) -> tuple[Floats, Floats, sparse.csr_array]:
             x, effects = self.matrix(part, rows)

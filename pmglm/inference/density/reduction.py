@@ -29,6 +29,8 @@ class ReducedRows:
 def reduced_rows(spec: Spec) -> ReducedRows:
     """The rows that have any weight, with identical ones merged, or a least-squares problem's QR factor."""
     rows = _take(spec, slice(None), spec.weights)
+    if spec.uncertain:  # each row has true values of its own
+        return rows
     main, *others = spec.parts
     if (
         spec.family.least_squares
@@ -54,7 +56,7 @@ def reduced_rows(spec: Spec) -> ReducedRows:
 def _take(spec: Spec, positions: slice | Ints, weights: Floats) -> ReducedRows:
     taken = spec.rows.take(positions)
     data = {name: column[positions] for name, column in spec.data.items()}
-    return ReducedRows(tuple(part.predictor(taken) for part in spec.parts), data, weights)
+    return ReducedRows(tuple(part.predictor(taken) for part in spec.every_part), data, weights)
 
 
 def _triangle(rows: ReducedRows, family: Family) -> ReducedRows:

@@ -69,6 +69,7 @@ def _is_normal(spec: Spec) -> bool:
         and main.parameter.link == IDENTITY
         and all(part.constant for part in others)
         and not spec.fixed
+        and not spec.uncertain
         and not any(isinstance(hyper.prior, Fixed) for block in blocks for hyper in block.hypers)
         and len(blocks) == len(spec.blocks)
         and not any(hyper.variable.dim for block in blocks for hyper in block.hypers)

@@ -33,6 +33,8 @@ def maximise(spec: Spec) -> Maximum:
             "Maximum likelihood is not defined here for models with group terms, smooths or a horseshoe, or any "
             "other term or prior that has parameters of its own. Use fit()."
         )
+    for each in spec.uncertain:
+        raise PmglmError(f"Maximum likelihood is not defined here where the true {each.name} is latent. Use fit().")
     if spec.separated:
         raise _no_maximum(f"the data are separated, so the likelihood keeps rising along {listing(spec.separated)}")
     if any(len(part.free) > np.count_nonzero(spec.weights) for part in spec.parts):

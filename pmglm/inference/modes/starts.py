@@ -13,8 +13,8 @@ from pmglm.arrays import Floats
 from pmglm.compiler.density import Density
 from pmglm.inference.coordinates.centring import Wide
 from pmglm.inference.coordinates.target import Target
-from pmglm.inference.density.likelihood import Likelihood
 from pmglm.inference.density.stages import Freed
+from pmglm.inference.density.uncertain import likelihood_of
 from pmglm.inference.modes.climb import climb, holding
 from pmglm.inference.modes.mode import Mode
 from pmglm.links import LOG, REAL
@@ -171,7 +171,7 @@ def _trimmed(target: Target, mode: Mode, scores: Floats, share: float) -> Iterat
     kept = spec.weights * (scores <= np.quantile(scores[spec.weights > 0], share) * (1 + 1e-9))
     if kept.sum() < spec.weights.sum():
         trimmed = copy.copy(target)
-        trimmed.likelihood = Likelihood(spec.reweighted(kept * (spec.weights.sum() / kept.sum())))
+        trimmed.likelihood = likelihood_of(spec.reweighted(kept * (spec.weights.sum() / kept.sum())))
         yield Start(climb(trimmed.density(mode.approximations), mode.peak.point, mode.peak.root, 1e-3, 100).point)
 
 

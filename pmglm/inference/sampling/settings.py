@@ -72,7 +72,7 @@ def ladder(target: Target, density: Density, whitening: Whitening, options: Opti
     rows, columns = len(target.likelihood.rows), target.likelihood.tiles.columns.shape[1]
     if whitening.constraints is not None or target.walls or rows * (columns + 20) < _WORTH_CURVING:
         return [PLAIN, CAREFUL, SAFEST]
-    if target.blocks:
+    if target.blocks or target.true_values:
         return [replace(CURVED, tune=250, target_accept=0.85, least_share=0.0), CAREFUL, SAFEST]
     return [*[ONE_STEP] * is_near_normal(density), CURVED, CAREFUL, SAFEST]
 

@@ -12,6 +12,8 @@ from pmglm.inference.shortcuts import integral, summary
 def shortcuts(target: Target, modes: Sequence[Mode], options: Options) -> Iterator[tuple[Target, Mode]]:
     """Those that suit a posterior with these modes, best first. None does if the user has set NUTS's own options."""
     limited = [target.spec.part(name) for limit in target.spec.family.constraints for name, _ in limit.weights]
+    if target.spec.uncertain:
+        return
     if all(part.constant or (part.parameter.moves and not part.blocks) for part in limited) and not chosen(options):
         yield from summary.summaries(target, modes[0], options.cores) if len(modes) == 1 else ()
         yield from integral.integrals(target, modes, options.chains * options.draws, options.cores)

@@ -11,7 +11,7 @@ from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
 from pmglm.posterior.checks.observations import expectations
 from pmglm.posterior.draws import Batch, Posterior
-from pmglm.posterior.scoring import psis
+from pmglm.posterior.scoring import held_out, psis
 
 _EDGE = 2.0**-53  # the distance from 1 to the next probability
 
@@ -34,10 +34,12 @@ def pit_ranges(posterior: Posterior, leave_out: bool = False) -> Floats:
     def one(batch: Batch) -> Floats:
         weights: Real = 1 / posterior.size
         if leave_out:
-            weights = np.exp(psis.loo_weights(family.compiled("log_density", batch.at), length)[0])
+            weights = np.exp(psis.loo_weights(held_out.log_likelihood(posterior, batch.at, batch.rows), length)[0])
         return np.stack([(weights * end).sum(axis=1) for end in family.cdf_range(batch.at)])
 
-    return np.concatenate(list(posterior.map(one)), axis=1)
+    # A row's own true predictors follow its response, so they are drawn afresh.
+    rows = posterior.spec.rows.with_readings(lambda readings: replace(readings, fitted=False))
+    return np.concatenate(list(posterior.map(one, rows if posterior.spec.uncertain else None)), axis=1)
 
 
 def typical(posterior: Posterior) -> Posterior:

@@ -113,7 +113,7 @@ def _formula(observations: Observations, part: Part, parts: tuple[int, ...]) -> 
     curved |= frozenset(column_names(curve.z for curve in surfaces if curve and curve.z))
     for name, spans in alone.items():
         own, held = [j for span in spans for j in span.columns], spec.design.schema.columns[name]
-        if name in spec.tensors:  # it differs from draw to draw
+        if name in spec.tensors or name in layout.uncertain:  # it differs from draw to draw
             continue
         entered, term = rows.x[:, own[0]] if len(own) == 1 else None, None
         if len(spans) == 1 and name not in curved:

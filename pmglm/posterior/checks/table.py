@@ -76,6 +76,8 @@ def check(posterior: Posterior, statistic: Any, by: Any, order: Any, prob: float
     findings, untested = search(Inquiry(scored, groups, times), kinds, _FOR_TERMS) if kinds else ([], [])
     if not functions and spec.tensors:
         untested.append(f"terms in a tensor ({listing(spec.tensors)})")
+    if not functions and spec.uncertain:
+        untested.append(f"terms in an uncertain predictor ({listing(spec.readings.names)})")
     each = levels
     if levels is not None and (count := levels.nunique()) > _MOST_LEVELS:
         each = None

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from pmglm.arrays import Bools, Floats, Ints
-from pmglm.design import responses
+from pmglm.design import Readings, responses
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows
 from pmglm.formula.drawn import is_drawn, require_known
 from pmglm.formula.factors import label
@@ -83,14 +83,17 @@ class Cohort:
     cells: Ints
     names: pd.DataFrame  # a row for each cell, with a column for each of `by`
     groups: Groups
+    readings: Readings | None = None  # as the rows came, so that no change to another column moves a true value
 
     @classmethod
     def of(
-        cls, posterior: Posterior, data: Any, by: Sequence[Any], groups: Groups, given: Mapping, weights: Any = None
-    ) -> "Cohort":
+        cls, posterior: Posterior, data: Any, by: Sequence[Any], groups: Groups, given: Mapping, weights: Any = None,
+        own: Readings | None = None,
+    ) -> "Cohort":  # fmt: skip
         """From the user's table, or else the fitted rows. The columns `given` are yet to be set, and may be absent.
 
-        `weights`, a column or its name, take the place of the rows' frequencies and units.
+        `weights`, a column or its name, take the place of the rows' frequencies and units. If the table is of some
+        fitted rows, `own` are their readings.
         """
         require_choice("groups", groups, GROUPS)
         spec, fitted = posterior.spec, data is None
@@ -107,29 +110,36 @@ class Cohort:
             sizes = frequencies * responses.units(rows.response.columns)
         if not (used := sizes > 0).any():
             raise PmglmError("There are no rows, or none with any weight, to average over.")
+        if readings := own or rows.readings:
+            frame = frame.drop(columns=list(spec.design.schema.plan.may_lack()), errors="ignore")
+            frame = _set(frame, dict(zip(readings.names, readings.values.T, strict=True)))
+            readings = readings.take(np.flatnonzero(used))
         frame, locality = frame[used], Scenario(posterior, rows, {}, groups).locality()[used]
         cells, names = _cells([key[used] for key in keys], len(frame))
         columns = (frame[name] for name in _read(spec, groups) if name in frame and name not in given)
         codes = [column.to_numpy() if column.dtype == float else pd.factorize(column)[0] for column in columns]
-        first, which = distinct([cells, *codes], len(frame))
+        first, which = distinct([cells, *codes, *([readings.identities] if readings else [])], len(frame))
         order = np.lexsort((locality[first], cells[first]))
         merged, first = np.bincount(which, sizes[used])[order], first[order]
-        return cls(posterior, frame.iloc[first], merged, cells[first], names, groups)
+        return cls(posterior, frame.iloc[first], merged, cells[first], names, groups, readings and readings.take(first))
 
     def take(self, positions: Ints, weights: Floats) -> "Cohort":
-        return replace(self, frame=self.frame.iloc[positions], weights=weights, cells=self.cells[positions])
+        frame, readings = self.frame.iloc[positions], self.readings and self.readings.take(positions)
+        return replace(self, frame=frame, weights=weights, cells=self.cells[positions], readings=readings)
 
     def setting(self, values: Mapping[str, Any]) -> "Cohort":
         """The same with some columns set, each to one value or to an array."""
-        return replace(self, frame=_set(self.frame, values))
+        return replace(self, frame=_set(self.frame, values), readings=self.readings and self.readings.holding(values))
 
-    def numbers(self, name: str) -> Floats:
-        """A column to add a step to: numbers, or a tensor's cells."""
+    def stepped(self, name: str, change: float) -> "Cohort":
+        """The same with something added to a column: to numbers, a tensor's cells, or an uncertain true value."""
         values = Table(self.frame).read(name)[0]
-        return np.asarray(values, dtype=object if is_drawn(values) else float)
+        moved = np.asarray(values, dtype=object if is_drawn(values) else float) + change
+        return replace(self, frame=_set(self.frame, {name: moved}))
 
     def scenario(self) -> Scenario:
-        return Scenario.per_unit(self.posterior, self.frame, self.groups)
+        scenario = Scenario.per_unit(self.posterior, self.frame, self.groups)
+        return replace(scenario, rows=scenario.rows.with_readings(lambda coded: self.readings or coded))
 
     def average(
         self, function: Callable[[Slab], list[Floats]] = Slab.means, scenario: Scenario | None = None

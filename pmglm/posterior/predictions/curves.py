@@ -69,7 +69,7 @@ def _subsets(spec: Spec, by: str | None) -> Iterator[tuple[str, np.ndarray, dict
         yield "", used, {}
         return
     values = pd.Series(require_known(table[by]).array[used].unique()).sort_values().tolist()
-    if len(values) <= MOST_SERIES:
+    if len(values) <= MOST_SERIES and by not in spec.design.schema.plan.uncertain:
         yield from ((label(value), used & (table[by] == value).to_numpy(), {}) for value in values)
     elif spec.design.schema.columns[by].levels:
         raise PmglmError(
@@ -77,8 +77,8 @@ def _subsets(spec: Spec, by: str | None) -> Iterator[tuple[str, np.ndarray, dict
             f"Draw chosen ones with at={{{by!r}: level}} and ax=."
         )
     else:
-        x = table[by].to_numpy()
-        held = np.unique(quantiles(*tabulate(x, spec.weights), np.array([0.1, 0.5, 0.9])))
+        x, seen = table[by].to_numpy(), table[by].notna().to_numpy()
+        held = np.unique(quantiles(*tabulate(x[seen], spec.weights[seen]), np.array([0.1, 0.5, 0.9])))
         yield from ((f"{value:.3g}", used, {by: value}) for value in held)
 
 
@@ -138,7 +138,8 @@ def _draws_along(
     if not (levels or span) and spec.design.schema.columns[variable].group and groups == "own":
         grid = np.unique(table[variable]).tolist()  # any other value would be a new group
     given = {variable: grid[len(grid) // 2]} | held
-    sample = Cohort.of(posterior, table, [], groups, given).setting(given)
+    own = spec.readings.take(np.arange(len(spec.rows))[rows]) if spec.uncertain else None
+    sample = Cohort.of(posterior, table, [], groups, given, own=own).setting(given)
     return grid, *_curve(stratified(sample), variable, grid, link)
 
 
@@ -189,7 +190,7 @@ def effect_curves(
             adjustment = None if fitted is None else Adjustment(fitted[k], curve["mean"])
             with np.errstate(all="ignore"):
                 seen, what = observed(spec, x, rows, y, link, adjustment)
-            what += f", at the posterior mean of {variable}" * tensor
+            what += f", at the posterior mean of {variable}" * (tensor or variable in spec.design.schema.plan.uncertain)
             series.append(Series(level, category, curve, seen if shown and not setting else seen[:0]))
     quantity = _quantity(spec, link)
     if common:

@@ -104,7 +104,7 @@ def _slope(sample: Cohort, name: str, how: Comparison) -> Change:
 def _step(sample: Cohort, name: str, change: float, how: Comparison) -> Change:
     """As for a slope, every row stays in its groups, even if the column is a grouping factor too."""
     scenario = sample.scenario()
-    moved = sample.setting({name: sample.numbers(name) + change}).scenario().in_groups_of(scenario)
+    moved = sample.stepped(name, change).scenario().in_groups_of(scenario)
     (before, crossed), (after, more) = (sample.average(how.target, each) for each in (scenario, moved))
     return how.change(before, after), crossed | more
 

@@ -17,6 +17,7 @@ from pmglm.posterior.draws import Posterior
 from pmglm.posterior.population import shifted
 from pmglm.posterior.predictions import predictive
 from pmglm.posterior.scenario import Scenario, Slab, beyond_constraints, warn_of_constraints
+from pmglm.posterior.scoring.held_out import log_likelihood
 from pmglm.summaries import Results, tails
 from pmglm.terms import ROW
 
@@ -132,7 +133,9 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
         "eta": lambda slab, _: [slab.at[name].eta for name in shared],
         "mean": lambda slab, _: slab.means(),
         "response": lambda slab, start: [_simulated(slab, posterior.rng("response", start))],
-        "log_likelihood": lambda slab, _: [family.compiled("log_density", slab.at)],
+        "log_likelihood": lambda slab, _: [
+            log_likelihood(posterior, slab.at, scenario.regrouped().take(slab.positions))
+        ],
     }
     if quantity == "response":
         _warn_of_assumptions(scenario)

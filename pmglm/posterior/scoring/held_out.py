@@ -1,8 +1,9 @@
-"""The predictive density of rows that a fit has not seen, with unseen groups' effects integrated out.
+"""The predictive density of rows that a fit has not seen, with unseen groups and true predictors integrated out.
 
-Given a draw, the effects of unseen groups add a normal term to a row's linear predictor. Drawing that term
-blindly fails when the likelihood is much narrower than the population, since hardly any draw lands on it.
-So it is drawn from the population times a normal approximation of the row's likelihood, and weighted back.
+Given a draw, the effects of unseen groups add a normal term to a row's linear predictor, and so do the true values of
+its uncertain predictors. Drawing that term blindly fails when the likelihood is much narrower than the population,
+since hardly any draw lands on it. So it is drawn from the population times a normal approximation of the row's
+likelihood, and weighted back.
 """
 
 import functools
@@ -15,28 +16,44 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Bools, Floats, Ints
-from pmglm.design import Predictor
+from pmglm.design import Matrices, Predictor
 from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.population import shifted, spreads
+from pmglm.posterior.scoring.normal_terms import Terms, added, at_readings, normal_terms
 from pmglm.posterior.scoring.psis import log_sum_exp
 from pmglm.spec import Part, Spec
 
 _GRID = np.linspace(-10, 10, 201)
 _BLIND = 8  # one draw in this many comes from the population alone, which bounds the weights
 _NODES = {1: 13, 2: 7}  # of quadrature in each dimension, by the number of dimensions
+_FEWEST_NODES = 4  # in more dimensions
 _TEMPER = 0.7  # widens the proposal beyond the normal approximation
 
 
 type Chosen = dict[Part, dict[int | None, Bools]]  # by part and group term, the levels whose effects to integrate out
 
 
+def log_likelihood(posterior: Posterior, at: At, rows: Matrices) -> Floats:
+    """Rows x draws of the log density at these rows, whose argument this is.
+
+    A row's true predictors are integrated out, given its readings. Their own draws have seen its response, and
+    importance sampling cannot undo that.
+    """
+    found = posterior.spec.family.compiled("log_density", at)
+    if rows.readings and len(some := np.flatnonzero(rows.readings.uncertain)):
+        rows = at_readings(rows.take(some))
+        at = posterior.at(rows, {name: column[some, 0] for name, column in at.data.items()})
+        found[some] = _by_quadrature(posterior.spec.family, *normal_terms(posterior, at, rows, {}))
+    return found
+
+
 def log_predictive(posterior: Posterior, positions: Ints) -> Floats:
     """log p(y | the rows that have weight), for one observation of each of the rows at these positions."""
 
     def one(batch: Batch, sds: dict[str, Floats]) -> Floats:
-        return _sampled(posterior.spec.family, batch.at, sds, batch.rng)
+        return _sampled(posterior.spec.family, *normal_terms(posterior, batch.at, batch.rows, sds), batch.rng)
 
     return _without(posterior, _levels(posterior.spec, 0), positions, one)
 
@@ -57,7 +74,7 @@ def alone(posterior: Posterior, function: Callable[[Floats], Floats]) -> tuple[I
         return None
 
     def one(batch: Batch, sds: dict[str, Floats]) -> Floats:
-        return function(_by_quadrature(spec.family, batch.at, sds))
+        return function(_by_quadrature(spec.family, *normal_terms(posterior, batch.at, batch.rows, sds)))
 
     return np.flatnonzero(lone), _without(posterior, levels, np.flatnonzero(lone), one)
 
@@ -75,7 +92,7 @@ def _without(
     posterior: Posterior, levels: Chosen, positions: Ints, function: Callable[[Batch, dict[str, Floats]], Floats]
 ) -> Floats:
     """The function of batches in which these levels' effects are 0, and of the sd they add to each part."""
-    rows = posterior.spec.rows.take(positions)
+    rows = at_readings(posterior.spec.rows.take(positions))
     kept = {part.formula: _only(terms, part.predictor(rows), False) for part, terms in levels.items() if part.formula}
 
     def one(batch: Batch) -> Floats:
@@ -96,56 +113,67 @@ def _only(levels: dict[int | None, Bools], predictor: Predictor, chosen: bool = 
     return replace(predictor, lookups=tuple(groups))
 
 
-def _sampled(family: Family, at: At, sds: dict[str, Floats], rng: np.random.Generator) -> Floats:
-    """The log of the mean density over draws, where the named predictors have further normal terms."""
+def _sampled(family: Family, at: At, terms: Terms, rng: np.random.Generator) -> Floats:
+    """The log of the mean density over draws, where the predictors have these further normal terms."""
     draws = at.shape[1]
     blind = np.arange(draws) % _BLIND == 0
     guided, population, log_ratio = {}, {}, np.zeros(at.shape)
-    for name, sd in sds.items():
-        mean, scale = _proposal(family, at, name, sd)
+    for name, loadings in terms.items():
+        mean, scale = _proposal(family, at, name, loadings)
         normals = rng.standard_normal(at.shape)
         u = np.where(blind, normals, mean + scale * normals)
         log_ratio += (u**2 - ((u - mean) / scale) ** 2) / 2 - np.log(scale)
-        guided[name], population[name] = sd * u, sd * normals
-    terms = _log_density(family, shifted(at, guided))
-    if sds:
-        terms -= np.logaddexp(math.log(blind.mean()), np.log1p(-blind.mean()) + log_ratio)
+        guided[name], population[name] = u, normals
+    found = _log_density(family, shifted(at, added(terms, guided)))
+    if terms:
+        found -= np.logaddexp(math.log(blind.mean()), np.log1p(-blind.mean()) + log_ratio)
     # A draw that puts the row beyond a constraint gives it no distribution, so only the others count.
-    return log_sum_exp(terms) - np.log(np.maximum(_inside(family, shifted(at, population)).sum(axis=1), 1))
+    inside = _inside(family, shifted(at, added(terms, population)))
+    return log_sum_exp(found) - np.log(np.maximum(inside.sum(axis=1), 1))
 
 
-def _by_quadrature(family: Family, at: At, sds: dict[str, Floats]) -> Floats:
+def _by_quadrature(family: Family, at: At, terms: Terms) -> Floats:
     """The log density under each draw, with the normal terms integrated out by adaptive Gauss-Hermite."""
-    nodes, weights = special.roots_hermitenorm(_NODES.get(len(sds), 1))
+    nodes, weights = special.roots_hermitenorm(_NODES.get(len(terms), _FEWEST_NODES))
     log_weights = np.log(weights / weights.sum()) + nodes**2 / 2
-    proposals = {name: _proposal(family, at, name, sd) for name, sd in sds.items()}
+    proposals = {name: _proposal(family, at, name, loadings) for name, loadings in terms.items()}
     total = np.full(at.shape, -np.inf)
-    for point in itertools.product(range(len(nodes)), repeat=len(sds)):
-        shifts, log_weight = {}, 0.0
+    for point in itertools.product(range(len(nodes)), repeat=len(terms)):
+        normals, log_weight = {}, 0.0
         for k, (name, (mean, scale)) in zip(point, proposals.items(), strict=True):
             u = mean + scale * nodes[k]
-            shifts[name], log_weight = sds[name] * u, log_weight + log_weights[k] + np.log(scale) - u**2 / 2
-        total = np.logaddexp(total, log_weight + _log_density(family, shifted(at, shifts)))
+            normals[name], log_weight = u, log_weight + log_weights[k] + np.log(scale) - u**2 / 2
+        total = np.logaddexp(total, log_weight + _log_density(family, shifted(at, added(terms, normals))))
     return total
 
 
-def _proposal(family: Family, at: At, name: str, sd: Floats) -> tuple[Floats, Floats]:
-    """Roughly the mean and sd, given y, of the standard normal u in a predictor's term sd u."""
-    centre, slope, curvature = _approximation(family, at, name, sd**2)
+def _proposal(family: Family, at: At, name: str, loadings: dict[str, Floats]) -> tuple[Floats, Floats]:
+    """Roughly the mean and sd, given y, of the standard normal u of a term, which adds sd u to the named predictor."""
+    sd = loadings[name]
+    centre, slope, curvature = _approximation(family, at, name, loadings)
+    if (dispersion := family.dispersion) and name == family.parameters[0].name:  # draws can differ hugely in it
+        noise = at[dispersion.parameter].eta
+        gain = np.exp(dispersion.power * (noise - noise.mean(axis=1, keepdims=True)))
+        slope, curvature = gain * slope, gain * curvature
     mean = sd * (slope - curvature * (at[name].eta - centre)) / (1 + curvature * sd**2)
     return mean, (1 + _TEMPER * curvature * sd**2) ** -0.5
 
 
-def _approximation(family: Family, at: At, name: str, variance: Floats) -> tuple[Floats, Floats, Floats]:
+def _approximation(family: Family, at: At, name: str, loadings: dict[str, Floats]) -> tuple[Floats, Floats, Floats]:
     """A centre, and the slope there and minus the curvature of a parabola that stands in for each row's
     log-likelihood. It matches the mean and variance of likelihood x population, found on narrowing grids."""
-    centre = at[name].eta.mean(axis=1, keepdims=True)
+    centre, variance = at[name].eta.mean(axis=1, keepdims=True), loadings[name] ** 2
     prior = np.maximum(variance.mean(axis=1, keepdims=True) + at[name].eta.var(axis=1, keepdims=True), 1e-200)
     typical = at.map(lambda array: array.mean(axis=1, keepdims=True))
+    rates = {
+        other: (loading * loadings[name]).mean(axis=1, keepdims=True) / prior for other, loading in loadings.items()
+    }
     mean, sd = np.zeros_like(centre), np.sqrt(prior)
     for _ in range(5):
         grid = mean + sd * _GRID
-        height = _log_density(family, shifted(typical, {name: grid})) - grid**2 / (2 * prior)
+        height = _log_density(
+            family, shifted(typical, {other: rate * grid for other, rate in rates.items()} | {name: grid})
+        ) - grid**2 / (2 * prior)
         mass = np.nan_to_num(np.exp(height - log_sum_exp(height)[:, None]), nan=1 / len(_GRID))
         mean = (mass * grid).sum(axis=1, keepdims=True)
         spread = np.sqrt((mass * (grid - mean) ** 2).sum(axis=1, keepdims=True))

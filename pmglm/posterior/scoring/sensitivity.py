@@ -12,6 +12,7 @@ from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.prior_draws import log_priors
+from pmglm.posterior.scoring import held_out
 from pmglm.summaries import Results
 
 THRESHOLD = 0.05
@@ -32,7 +33,7 @@ def sensitivity(posterior: Posterior, priors: Sequence[str] | None) -> pd.DataFr
 
     def log_likelihood(batch: Batch) -> Floats:
         weights = spec.weights[batch.positions]
-        return weights[weights > 0] @ spec.family.compiled("log_density", batch.at)[weights > 0]
+        return weights[weights > 0] @ held_out.log_likelihood(posterior, batch.at, batch.rows)[weights > 0]
 
     labels = [label for label in spec.summary_labels if label not in spec.fixed]
     zero = np.zeros(posterior.size)

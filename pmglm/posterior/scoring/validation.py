@@ -15,7 +15,7 @@ from pmglm.inference.sampling.options import Options, whole
 from pmglm.inference.sampling.retries import is_good_enough
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.scoring import psis
-from pmglm.posterior.scoring.held_out import alone, log_predictive
+from pmglm.posterior.scoring.held_out import alone, log_likelihood, log_predictive
 from pmglm.summaries import Results
 
 _FOLDS = 10
@@ -65,12 +65,12 @@ def leave_one_out(posterior: Posterior, efficiency: float, refit: Options | None
     """By PSIS. Given options to refit with, a row whose Pareto k is too large gets an exact refit instead."""
     spec, length = posterior.spec, psis.tail_length(posterior.size, efficiency)
 
-    def score(log_likelihood: Floats) -> Floats:
-        log_weights, k = psis.loo_weights(log_likelihood, length)
-        log_weights += log_likelihood
-        return np.stack([psis.log_sum_exp(log_weights), _log_mean_exp(log_likelihood), k])
+    def score(densities: Floats) -> Floats:
+        log_weights, k = psis.loo_weights(densities, length)
+        log_weights += densities
+        return np.stack([psis.log_sum_exp(log_weights), _log_mean_exp(densities), k])
 
-    batches = posterior.map(lambda batch: score(spec.family.compiled("log_density", batch.at)))
+    batches = posterior.map(lambda batch: score(log_likelihood(posterior, batch.at, batch.rows)))
     elpd, within, k = np.concatenate(list(batches), axis=1)
     if (integrated := alone(posterior, score)) is not None:
         lone, scores = integrated
@@ -102,7 +102,7 @@ def k_fold(
         for fold in _deal(counts.astype(np.int64), k, rng)
     )
     options = replace(options, draws=min(options.draws, _FOLD_DRAWS))
-    within = posterior.map(lambda batch: _log_mean_exp(spec.family.compiled("log_density", batch.at)))
+    within = posterior.map(lambda batch: _log_mean_exp(log_likelihood(posterior, batch.at, batch.rows)))
     table = _table(posterior, _refitted(posterior, options, folds), np.concatenate(list(within)))
     return Scores(table, posterior.size, k, groups)
 
