@@ -21,6 +21,7 @@ type Interval = tuple[float, float]
 REAL: Interval = (-math.inf, math.inf)
 POSITIVE: Interval = (0.0, math.inf)
 PROBABILITY: Interval = (0.0, 1.0)
+ONE_TO_TWO: Interval = (1.0, 2.0)
 
 
 def intersect(a: Interval, b: Interval) -> Interval:
@@ -53,6 +54,10 @@ class Link(ABC):
         """The log of 1 minus the value."""
         return self.log(-eta) if self.symmetric else ops.log1p(-self.inverse(eta))
 
+    def log_slope(self, eta: Real) -> Real:
+        """The log of the value's derivative by eta. Only the links of `FREE_LINK` have it."""
+        raise NotImplementedError
+
     def unit(self, mean: float, sd: float) -> float:
         """A substantial change in eta, for a response with this mean and sd."""
         return self.width
@@ -73,6 +78,9 @@ class Identity(Link):
     def inverse(self, eta: Real) -> Real:
         return eta
 
+    def log_slope(self, eta: Real) -> Real:
+        return 0.0
+
     def unit(self, mean: float, sd: float) -> float:
         return sd
 
@@ -91,6 +99,9 @@ class Log(Link):
 
     def log1m(self, eta: Real) -> Real:
         return ops.log1mexp(eta)
+
+    def log_slope(self, eta: Real) -> Real:
+        return eta
 
 
 class Sqrt(Link):
@@ -130,6 +141,24 @@ class Logit(Link):
 
     def log(self, eta: Real) -> Real:
         return -ops.softplus(-eta)
+
+    def log_slope(self, eta: Real) -> Real:
+        return self.log(eta) + self.log1m(eta)
+
+
+class ShiftedLogit(Link):
+    """The logit of the value less 1."""
+
+    name, values = "shifted logit", ONE_TO_TWO
+
+    def forward(self, value: Real) -> Real:
+        return special.logit(value - 1)
+
+    def inverse(self, eta: Real) -> Real:
+        return 1 + ops.sigmoid(eta)
+
+    def log_slope(self, eta: Real) -> Real:
+        return Logit().log_slope(eta)
 
 
 class Probit(Link):
@@ -240,7 +269,7 @@ LINKS: dict[str, Link] = {
 CDF_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit", "robit")
 PROBABILITY_LINKS = (*CDF_LINKS, "log", "identity")
 POSITIVE_LINKS = ("log", "identity", "sqrt", "inverse")
-FREE_LINK: dict[Interval, Link] = {REAL: IDENTITY, POSITIVE: LOG, PROBABILITY: LOGIT}
+FREE_LINK: dict[Interval, Link] = {REAL: IDENTITY, POSITIVE: LOG, PROBABILITY: LOGIT, ONE_TO_TWO: ShiftedLogit()}
 """For each domain, the link that maps it onto the whole line."""
 
 

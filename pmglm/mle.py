@@ -65,9 +65,10 @@ class MLE:
 
     @property
     def df_resid(self) -> int:
-        """The rows, by their weights, less the coefficients and cutpoints that are not fixed."""
+        """The rows, by their weights, less the coefficients and cutpoints that are not fixed. A multinomial row
+        counts once for each category but the first."""
         used = sum(len(part.free) for part in self._spec.parts if not part.constant or part.parameter.cutpoint)
-        return int(self._counted.sum()) - used
+        return int(self._counted.sum()) * max(len(self._spec.family.cells) - 1, 1) - used
 
     @property
     def _counted(self) -> Floats:

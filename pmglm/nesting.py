@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from pmglm.design import responses
 from pmglm.errors import PmglmError, listing
 from pmglm.model import Model
 from pmglm.spec import Part, Spec
@@ -42,6 +43,9 @@ def lrt(smaller: Model, larger: Model) -> LikelihoodRatioTest:
     ):
         raise _not_nested("their rows have different precisions or standard errors")
     boundary = _boundary(small, large)
+    ours, theirs = responses.recorded(small.data), responses.recorded(large.data)
+    if ours.keys() != theirs.keys() or not all(np.array_equal(ours[name], theirs[name]) for name in ours):
+        raise _not_nested("their responses are written with different trials or bounds, or in another order")
     for part in small.parts:
         if part.name not in {other.name for other in large.parts}:
             raise _not_nested(f"the larger one has no {part.name}")
@@ -69,6 +73,9 @@ def _boundary(small: Spec, large: Spec) -> bool:
         raise _not_nested(f"one has the {small.family.link} link and the other the {large.family.link}")
     if small.family.name == large.family.name:
         return False
+    for name, simpler in large.family.contains.items():
+        if simpler == small.family.name and not large.part(name).fixed and large.part(name).constant:
+            return False
     for name, simpler in large.family.limits.items():
         if simpler == small.family.name:
             if not large.part(name).constant:

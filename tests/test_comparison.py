@@ -1,3 +1,5 @@
+import contextlib
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -113,3 +115,29 @@ def test_other_bad_arguments_are_refused():
         pmglm.compare({"a": fit, "b": pmglm.Model(**CASES["poisson"]())})
     with pytest.raises(PmglmError, match="one or the other"):
         pmglm.compare({"a": fit, "b": fit}, k=3, refit=True)
+
+
+@pytest.mark.parametrize(
+    ("case_name", "changes", "refusal"),
+    [
+        ("tweedie", {"family": "hurdle_gamma"}, None),
+        ("beta", {"family": "ordered_beta"}, None),
+        ("binomial", {"formula": "y ~ offset(log(n))", "family": "poisson"}, None),
+        ("multinomial", {"formula": "cbind(train, y, car) ~ 1"}, None),
+        (
+            "ordinal",
+            {"formula": "C(y, levels=['severe', 'mild', 'none', 'moderate']) ~ 1", "family": "categorical"},
+            None,
+        ),
+        ("gaussian", {"formula": "Surv(y, n > 0) ~ 1"}, None),
+        ("gaussian", {"formula": "Surv(y, n > 5) ~ 1"}, "same response"),
+        ("multinomial", {"formula": "n ~ 1", "family": "poisson"}, "same response"),
+        ("tweedie", {"family": "gaussian"}, "cannot weigh"),
+        ("ordered_beta", {"family": "tweedie"}, "cannot weigh"),
+        ("com_poisson", {"family": "tweedie"}, "cannot weigh"),
+    ],
+)
+def test_likelihoods_must_be_on_one_measure(case_name, changes, refusal):
+    one, other = (pmglm.Model(**CASES[case_name]() | change)._spec for change in ({}, changes))
+    with pytest.raises(pmglm.PmglmError, match=refusal) if refusal else contextlib.nullcontext():
+        one.require_same_observations(other, "Comparing")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from pmglm.arrays import Real
 from pmglm.numerics import ops
-from pmglm.numerics.expression import Expr, apply, depending_on, in_order, lift
+from pmglm.numerics.expression import Expr, Terms, apply, depending_on, in_order, lift, summed
 
 # For each operation, its partial derivatives given its result f and its operands.
 _PARTIALS: dict[str, Callable[..., tuple[Real, ...]]] = {
@@ -36,10 +36,17 @@ def _chain(adjoint: Expr, partial: Expr) -> Expr:
     return apply("chain", adjoint, partial)
 
 
+def _slopes(entry: Expr) -> list[Expr]:
+    """The derivatives of one of a series' sums by each operand, as further sums over the same terms."""
+    (sums,) = entry.args
+    terms, (count, *operands) = sums.payload, sums.args
+    return summed(Terms(terms.symbols, gradient(terms.terms[entry.payload], terms.symbols[1:])), count, operands)
+
+
 def gradient(output: Expr, inputs: Sequence[Expr]) -> list[Expr]:
     """The derivatives of the output with respect to each input."""
     nodes = in_order([output])
-    active = depending_on(inputs, nodes)
+    active = depending_on(inputs, (node for node in nodes if node.op != "held"))
     adjoints = {output: lift(1)}
     for node in reversed(nodes):
         if node not in adjoints or node not in active or not node.args or node.op == "lookup":
@@ -48,6 +55,9 @@ def gradient(output: Expr, inputs: Sequence[Expr]) -> list[Expr]:
         if node.op == "where":
             test, yes, no = node.args
             shares = [(yes, ops.where(test, adjoint, 0.0)), (no, ops.where(test, 0.0, adjoint))]
+        elif node.op == "entry":
+            operands = node.args[0].args[1:]
+            shares = [(arg, _chain(adjoint, slope)) for arg, slope in zip(operands, _slopes(node), strict=True)]
         else:
             partials = _PARTIALS[node.op](node, *node.args)
             shares = [(arg, _chain(adjoint, lift(d))) for arg, d in zip(node.args, partials, strict=True)]

@@ -6,13 +6,14 @@ near their zeros. Functions of the same argument are written to share their cost
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Real
 from pmglm.compiler.derivatives import gradient
-from pmglm.numerics.expression import Expr, apply, interpret, lift, symbol
+from pmglm.numerics.expression import Expr, Terms, apply, in_order, interpret, lift, summed, symbol
 from pmglm.numerics.ops import LOG_ROOT_2PI, STIRLING_FROM, equal, rising, stirling_remainder, where
 
 # log 2 in two parts, the first so short that its product with any exponent is exact
@@ -163,21 +164,41 @@ def chain(adjoint: Expr, partial: Expr) -> Expr:
     return where(equal(adjoint, 0), 0.0, adjoint * partial)
 
 
+def held(x: Expr) -> Expr:
+    return x
+
+
 _EXPANSIONS: dict[str, Callable[..., Expr]] = {
     function.__name__: function
     for function in (
         *(exp, expm1, log, log1p, sigmoid, softplus, log1mexp, arctan),
-        *(ndtr, log_ndtr, normal_hazard, gammaln, digamma, chain),
+        *(ndtr, log_ndtr, normal_hazard, gammaln, digamma, chain, held),
     )
 }
 
 
 def expand(outputs: Sequence[Expr], known: dict[Expr, Expr] | None = None) -> list[Expr]:
-    """The outputs with every special function written out, and the `known` expressions replaced."""
+    """The outputs with every special function written out, and the `known` expressions replaced.
 
-    def step(node: Expr, args: list[Expr]) -> Expr:
+    Series of the same count and operands, as a sum and its derivatives are, become one loop.
+    """
+    entries: dict[tuple[Expr, ...], list[Expr]] = {}
+    for node in in_order(outputs):
+        if node.op == "entry":
+            entries.setdefault(node.args[0].args, []).append(node)
+    loops = {
+        key: Terms(own[0].args[0].payload.symbols, expand([e.args[0].payload.terms[e.payload] for e in own]))
+        for key, own in entries.items()
+    }
+
+    def step(node: Expr, args: list[Any]) -> Any:
         if node.op in _EXPANSIONS:
             return lift(_EXPANSIONS[node.op](*args))
+        if node.op == "series":
+            return args
+        if node.op == "entry":
+            (sums,), (count, *operands) = node.args, args[0]
+            return summed(loops[sums.args], count, operands)[entries[sums.args].index(node)]
         return apply(node.op, *args) if args else node
 
     return interpret(outputs, known or {}, step)

@@ -16,7 +16,7 @@ from pmglm.compiler.pointers import DOUBLES, call, doubles_at, shifted
 from pmglm.compiler.records import Packed, read
 from pmglm.compiler.vector import TILE, tile_loop
 from pmglm.numerics import ops
-from pmglm.numerics.expression import Expr, depending_on, in_order, interpret, lift, symbol
+from pmglm.numerics.expression import Expr, depending_on, described, in_order, interpret, lift, symbol
 
 SIGNATURE = types.void(types.int64, DOUBLES)
 """`kernel(count, tile)`. The tile holds the variables, then the data columns, then the outputs."""
@@ -142,16 +142,9 @@ def compile_kernel(variables: Sequence[Expr], outputs: Sequence[Real]) -> Kernel
 
 
 def _code(inputs: Sequence[Expr], results: Sequence[Expr]) -> Native:
-    steps: list[str] = []
-
-    def describe(node: Expr, args: list[str]) -> str:
-        steps.append(f"{node.op}({node.payload!r}, {args})")
-        return f"step {len(steps)}"
-
     def make() -> Callable[[int, Any], None]:
         names = {node: symbol(f"input {k}") for k, node in enumerate(inputs)}
         loop = tile_loop(list(names.values()), expand(results, names))
         return lambda count, tile: loop(count, tile)
 
-    ends = interpret(results, {node: f"input {k}" for k, node in enumerate(inputs)}, describe)
-    return native(repr((len(inputs), steps, ends)), SIGNATURE, make)
+    return native(described(inputs, results), SIGNATURE, make)

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from pmglm.numerics.expression import Expr, interpret
+from pmglm.numerics.expression import Expr, Terms, interpret
 
 TILE = 128
 """Rows in a tile. Each input and each output of a kernel is a run of this many doubles."""
@@ -34,8 +34,35 @@ def _bits(value: int) -> ir.Constant:
     return ir.Constant(_BITS, [value] * _LANES)
 
 
-def _instruction(builder: ir.IRBuilder, node: Expr, args: list[ir.Value]) -> ir.Value:
+def _series(builder: ir.IRBuilder, terms: Terms, count: ir.Value, *operands: ir.Value) -> list[ir.Value]:
+    """A loop that adds terms while any lane lacks some."""
+    before, (test, body, after) = builder.block, (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    number, sums = builder.phi(ir.DoubleType()), [builder.phi(_REALS) for _ in terms.terms]
+    first = builder.insert_element(_real(0), number, ir.IntType(32)(0))
+    index = builder.shuffle_vector(first, first, ir.Constant(_PLACES, [0] * _LANES))
+    lacking, lanes = builder.fcmp_ordered("<", index, count), ir.IntType(_LANES)
+    builder.cbranch(builder.icmp_unsigned("!=", builder.bitcast(lacking, lanes), lanes(0)), body, after)
+    builder.position_at_end(body)
+    known = dict(zip(terms.symbols, (index, *operands), strict=True))
+    found = interpret(terms.terms, known, lambda node, values: _instruction(builder, node, values))
+    number.add_incoming(number.type(0), before)
+    number.add_incoming(builder.fadd(number, number.type(1)), builder.block)
+    for total, term in zip(sums, found, strict=True):
+        total.add_incoming(_real(0), before)
+        total.add_incoming(builder.fadd(total, builder.select(lacking, term, _real(0))), builder.block)
+    builder.branch(test)
+    builder.position_at_end(after)
+    return sums
+
+
+def _instruction(builder: ir.IRBuilder, node: Expr, args: list[Any]) -> Any:
     match node.op:
+        case "series":
+            return _series(builder, node.payload, *args)
+        case "entry":
+            return args[0][node.payload]
         case "constant":
             return _real(node.payload)
         case op if op in _ARITHMETIC:

@@ -24,6 +24,9 @@ from pmglm.families.latents import Latent
 from pmglm.links import FREE_LINK, IDENTITY, CdfLink, Interval, Link, link_of
 from pmglm.numerics import ops
 
+CATEGORY = "category"
+"""The dimension, or level of an index, along which a response's categories run."""
+
 
 class Kind(Enum):
     """The kind of response, which decides the checks and pictures that suit it."""
@@ -63,8 +66,9 @@ class Support:
 
 REALS = Support(Kind.CONTINUOUS, "finite numbers", closed=False)
 POSITIVES = Support(
-    Kind.CONTINUOUS, "above 0", 0, closed=False, hint="For exact zeros use hurdle_gamma or hurdle_lognormal."
+    Kind.CONTINUOUS, "above 0", 0, closed=False, hint="For exact zeros use tweedie, hurdle_gamma or hurdle_lognormal."
 )
+ZERO_OR_MORE = Support(Kind.CONTINUOUS, "0 or more", 0, atoms=(0.0,))
 COUNTS = Support(
     Kind.COUNT, "whole numbers from 0 up", 0, 2.0**53, hint="For a rate, model the count with offset(log(exposure))."
 )
@@ -140,6 +144,9 @@ class Family(ABC):
     lower_limits: ClassVar[tuple[str, ...]] = ()  # those of `limits` that are reached at the bottom of their range
     concave_links: ClassVar[tuple[str, ...]] = ()  # the links under which it is `log_concave`
     advice: ClassVar[Mapping[str, str]] = {}  # what to try for "over-dispersed", "excess zeros", "heavy tails"
+    cost: ClassVar[int] = 20  # of a row's density and gradient, roughly, as a number of columns
+    contains: ClassVar[Mapping[str, str]] = {}  # by parameter, the simpler family that is well inside its range
+    zeros_parameter: ClassVar[str] = ""  # a further parameter that sets the share of zeros, and is no probability
 
     def __post_init__(self) -> None:
         link = self.links[0] if isinstance(self.link, str) and not self.link else self.link
@@ -207,14 +214,29 @@ class Family(ABC):
     def cdf_range(self, at: At) -> tuple[Real, Real]:
         """The ends of the range of probabilities that the observation covers, for quantile residuals."""
         upper = self.cdf(at)
-        if not self.support.discrete:
+        if not (self.support.discrete or self.support.atoms):
             return upper, upper
-        return np.where(at.y > self.support.low, np.maximum(upper - np.exp(self.log_density(at)), 0.0), 0.0), upper
+        inner = self.support.has_mass(at.y) & (at.y > self.support.low)
+        mass = np.where(inner, np.exp(self.log_density(at)), 0.0) if np.any(inner) else 0.0
+        return np.where(at.y > self.support.low, np.maximum(upper - mass, 0.0), 0.0), upper
 
     @property
     def categories(self) -> tuple[str, ...]:
         """The levels that y's codes stand for, where the response is a category."""
         return ()
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        """If a row's response is several numbers, their names. They are then the last axis of `simulate`."""
+        return ()
+
+    def as_response(self, data: Mapping[str, Floats]) -> Floats:
+        """The observed response, in the form of a simulated one."""
+        return data["y"]
+
+    def as_data(self, response: Real) -> Mapping[str, Real]:
+        """The reverse: the data columns that hold such a response."""
+        return {"y": response}
 
     def probabilities(self, at: At) -> list[Real]:
         """The probability of each of `categories`."""
@@ -278,6 +300,11 @@ class Family(ABC):
         data for it, and how many parameters each row skips."""
         return None
 
+    def split(self) -> "tuple[Family, Family] | None":
+        """If a costly term of the log density reads only y and the further parameters, is smooth in log y, and is 0
+        where y is: two families whose `log_density` is the rest, and that term. See `inference/density/normaliser`."""
+        return None
+
     def compiled(self, method: str, at: At) -> Floats:
         """`log_density(at)` or another method that is written in `ops`, many times faster than NumPy."""
         return evaluate(self, method, at)[0]
@@ -295,8 +322,8 @@ class Family(ABC):
             raise PmglmError(
                 f"The {self.name} family with the {self.link} link has no latent variable. These have one: "
                 "bernoulli, binomial and ordinal under any link but log and identity (u), "
-                "negative_binomial (e), the zero-inflated families (z), student_t (w), beta_binomial (p), "
-                "any censored response (u), and se(y, s) (u)."
+                "the negative binomials (e), tweedie (n), the zero-inflated families (z), student_t (w), "
+                "beta_binomial (p), any censored response (u), and se(y, s) (u)."
             )
         for latent in self.latents:
             if name is None or name == latent.name:
@@ -316,12 +343,16 @@ class Family(ABC):
         """The family with the `optional` parameters, and any others, that the formulas of these keys ask for."""
         return self
 
-    def observe(self, response: Response) -> dict[str, Floats]:
-        """The data columns that the other methods read, checked. New rows may lack "y"."""
-        held = responses.kinds_in(response.columns)
-        for kind in held:
+    def refuse_untaken(self, response: Response) -> None:
+        """Refuse a response with per-row data that the family does not read."""
+        for kind in responses.kinds_in(response.columns):
             if kind not in self.takes:
                 raise PmglmError(kind.not_taken(response.name, self.name))
+
+    def observe(self, response: Response) -> dict[str, Floats]:
+        """The data columns that the other methods read, checked. New rows may lack "y"."""
+        self.refuse_untaken(response)
+        held = responses.kinds_in(response.columns)
         wanted = [kind for kind in self.takes if response.values is not None or not kind.hides_value]
         for kind in (kind for kind in wanted if kind not in held):
             if not kind.sets_noise or response.values is not None:

@@ -28,9 +28,7 @@ class Beta(Family):
         1,
         closed=False,
         hint="Divide percentages by 100. For successes out of trials use binomial or beta_binomial. "
-        "Exact 0s and 1s have no beta density: if they come from rounding, move every value in with "
-        "(y * (n - 1) + 0.5) / n, where n is the number of rows; if they are real, model them apart "
-        "with bernoulli.",
+        "Exact 0s and 1s have no beta density: use ordered_beta, which gives them a probability.",
     )
     statement = "Beta(mu phi, (1 - mu) phi)"
     dispersion = Dispersion("phi", 1)

@@ -14,13 +14,7 @@ from pmglm.families.defaults import Default, Sample, precision
 from pmglm.families.latents import Latent, RowProbability
 from pmglm.families.latents.conjugate import beta_shapes as shapes
 from pmglm.links import POSITIVE
-from pmglm.numerics import ops
-
-
-def _log_rising_ratio(log_a: Real, k: Real) -> Real:
-    """`ops.log_rising_ratio` from log a. For a tiny a, Gamma(a + k) / Gamma(a) is proportional to a."""
-    held = ops.where(log_a < -100, -100.0, log_a)
-    return ops.log_rising_ratio(ops.exp(held), k) + ops.where(k > 1, (k - 1) * (held - log_a), 0.0)
+from pmglm.numerics.ops import log_rising_ratio_from_log
 
 
 class BetaBinomial(Binomial):
@@ -40,8 +34,8 @@ class BetaBinomial(Binomial):
 
     def log_density(self, at: At) -> Real:
         mu, phi, y, n = at["mu"], at["phi"], at.y, at.data["trials"]
-        extra = _log_rising_ratio(mu.log + phi.log, y) + _log_rising_ratio(mu.log1m + phi.log, n - y)
-        return super().log_density(at) + extra - _log_rising_ratio(phi.log, n)
+        extra = log_rising_ratio_from_log(mu.log + phi.log, y) + log_rising_ratio_from_log(mu.log1m + phi.log, n - y)
+        return super().log_density(at) + extra - log_rising_ratio_from_log(phi.log, n)
 
     def log_zero(self, at: At) -> Real:
         return Family.log_zero(self, at)

@@ -29,6 +29,7 @@ class Categories(Family):
 
     def bind(self, response: Response) -> Family:
         assert response.values is not None
+        self.refuse_untaken(response)
         found = np.unique(response.values)
         if not 2 <= len(found) <= MOST_CATEGORIES:
             raise PmglmError(
@@ -49,9 +50,13 @@ class Categories(Family):
             )
         return np.searchsorted(known, values).astype(float)
 
+    def totals(self, sample: Sample) -> Floats:
+        """How much of the sample each category has."""
+        return np.bincount(sample.y.astype(int), sample.weights, len(self.levels))
+
     def shares(self, sample: Sample) -> Floats:
         """Each category's share of the sample, kept off 0."""
-        counts = np.bincount(sample.y.astype(int), sample.weights, len(self.levels)) + 0.5
+        counts = self.totals(sample) + 0.5
         return counts / counts.sum()
 
     def mean(self, at: At) -> Real:

@@ -21,12 +21,13 @@ class GammaPoisson(Poisson):
     """e ~ Gamma(m, m) and y ~ Poisson(mu e), with mean mu and variance mu + mu^2 / m."""
 
     name = "negative_binomial"
-    concave_links = ("log",)
+    concave_links: ClassVar[tuple[str, ...]] = ("log",)
     statement = "NegativeBinomial(mu, m), with variance mu + mu^2 / m"
     advice: ClassVar = {
         "excess zeros": "zero_inflated_negative_binomial",
         "too few zeros": "hurdle_negative_binomial",
-        "over-dispersed": "a formula for m",
+        "over-dispersed": "a formula for m, or negative_binomial_1",
+        "under-dispersed": "com_poisson, or a formula for m",
     }
 
     @property

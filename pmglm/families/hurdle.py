@@ -7,7 +7,7 @@ import numpy as np
 
 from pmglm.arrays import Floats, Real
 from pmglm.families.at import At
-from pmglm.families.base import POSITIVES, Family, Support
+from pmglm.families.base import ZERO_OR_MORE, Family, Support
 from pmglm.families.defaults import ODDS_REACH, Default, Sample, share
 from pmglm.families.gamma import Gamma
 from pmglm.families.gamma_poisson import GammaPoisson
@@ -31,9 +31,7 @@ class Hurdle(ZeroMixture):
 
     @property
     def support(self) -> Support:  # type: ignore[override]
-        if self.base.support.discrete:
-            return self.base.support
-        return replace(POSITIVES, words="0 or more", closed=True, hint="", atoms=(0.0,))
+        return self.base.support if self.base.support.discrete else ZERO_OR_MORE
 
     @property
     def log_concave(self) -> bool:
@@ -42,10 +40,6 @@ class Hurdle(ZeroMixture):
     def log_density(self, at: At) -> Real:
         above = self.part.log_density(at.given(y=ops.where(at.y > 0, at.y, 1.0)))
         return ops.where(at.y > 0, at["pi"].log + above, at["pi"].log1m)
-
-    def cdf_range(self, at: At) -> tuple[Real, Real]:
-        lower, upper = super().cdf_range(at)
-        return np.where(at.y > 0, lower, 0.0), upper
 
     @property
     def latents(self) -> tuple[Latent, ...]:

@@ -126,15 +126,15 @@ def _titled(title: str) -> type[LawRV]:
     return type(f"{title}RV", (LawRV,), {"_print_name": (title, f"\\operatorname{{{title}}}")})
 
 
-def variable(law: Law, parents: Parents) -> Real:
-    """The unnamed random variable."""
+def variable(law: Law, parents: Parents, ndim_supp: int = 0) -> Real:
+    """The unnamed random variable. One value of it has `ndim_supp` dimensions."""
     inputs = {name: parent.type() for name, parent in parents.items()}
     drawn = law.draw(inputs)
     # PyMC lets a transform read no shared variable that is not already in the graph.
     moved = law.from_free(drawn.type(), inputs) if isinstance(law, FreeLaw) else ()
     shared = [leaf for leaf in graph_inputs([drawn, *moved]) if isinstance(leaf, SharedVariable)]
     updates = collect_default_updates(inputs=list(inputs.values()), outputs=[drawn])
-    op = _titled(law.title)([*inputs.values(), *shared], [drawn, *updates.values()], ndim_supp=0)
+    op = _titled(law.title)([*inputs.values(), *shared], [drawn, *updates.values()], ndim_supp=ndim_supp)
     op.law, op.names = law, tuple(parents)
     return op(*parents.values(), *shared)
 

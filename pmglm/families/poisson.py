@@ -14,9 +14,6 @@ from pmglm.families.defaults import Default, Sample
 from pmglm.links import POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops
 
-LARGEST_RATE = 1e15
-"""Simulation stops here, short of where counts overflow. Only draws from a very wide prior come so far."""
-
 
 class Poisson(MeanFamily):
     """y ~ Poisson(mu), with mean and variance mu."""
@@ -28,6 +25,7 @@ class Poisson(MeanFamily):
     statement = "Poisson(mu)"
     advice: ClassVar = {
         "over-dispersed": "negative_binomial",
+        "under-dispersed": "com_poisson",
         "heavy tails": "negative_binomial",
         "excess zeros": "zero_inflated_poisson or negative_binomial",
         "too few zeros": "hurdle_poisson",
@@ -64,7 +62,9 @@ class Poisson(MeanFamily):
     def simulate_large(self, at: At, rng: np.random.Generator) -> Floats:
         """By a method whose cost does not grow with the count. NaN where `mu` is not a possible mean."""
         mu = at["mu"].value
-        return np.where(mu >= 0, rng.poisson(np.where(mu >= 0, np.minimum(mu, LARGEST_RATE), 0), at.shape), np.nan)
+        return np.where(
+            mu >= 0, rng.poisson(np.where(mu >= 0, np.minimum(mu, variates.LARGEST_RATE), 0), at.shape), np.nan
+        )
 
     def distribution(self, at: At) -> Any:
         import pymc as pm
@@ -74,7 +74,7 @@ class Poisson(MeanFamily):
     def tensor_draw(self, at: At) -> Any:
         import pymc as pm
 
-        return pm.Poisson.dist(pm.math.minimum(at["mu"].value, LARGEST_RATE))
+        return pm.Poisson.dist(pm.math.minimum(at["mu"].value, variates.LARGEST_RATE))
 
     def after_first(self, at: At, log_waited: Real) -> At:
         """For the rest of the count, given the log probability of waiting longer for its first event."""

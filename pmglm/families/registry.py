@@ -14,16 +14,21 @@ from pmglm.families.beta_binomial import BetaBinomial
 from pmglm.families.binomial import Binomial
 from pmglm.families.categorical import Categorical
 from pmglm.families.censored import Censored
+from pmglm.families.com_poisson import ComPoisson
 from pmglm.families.gamma import Gamma
 from pmglm.families.gamma_poisson import GammaPoisson
 from pmglm.families.gaussian import Gaussian
 from pmglm.families.inverse_gaussian import InverseGaussian
 from pmglm.families.known_error import KnownError
 from pmglm.families.lognormal import LogNormal
+from pmglm.families.multinomial import Multinomial
+from pmglm.families.negative_binomial_1 import NegativeBinomial1
+from pmglm.families.ordered_beta import OrderedBeta
 from pmglm.families.ordinal import Ordinal
 from pmglm.families.poisson import Poisson
 from pmglm.families.precise import Precise
 from pmglm.families.student_t import StudentT
+from pmglm.families.tweedie import Tweedie
 from pmglm.families.weibull import Exponential, Weibull
 from pmglm.families.wrapper import Wrapper
 
@@ -32,6 +37,7 @@ FAMILIES: dict[str, Family] = {
     for family in (
         *(Gaussian(), StudentT(), LogNormal(), Gamma(), InverseGaussian(), Exponential(), Weibull(), Beta()),
         *(Bernoulli(), Binomial(), BetaBinomial(), Poisson(), GammaPoisson(), Ordinal(), Categorical()),
+        *(Tweedie(), OrderedBeta(), NegativeBinomial1(), ComPoisson(), Multinomial()),
         *(kind() for kind in zero_inflated.ZeroInflated.__subclasses__()),
         *(kind() for kind in hurdle.Hurdle.__subclasses__()),
         *(kind() for kind in truncated.ZeroTruncated.__subclasses__()),
@@ -53,7 +59,10 @@ _ELSEWHERE = {
     "logistic": "bernoulli",
     "logit": "bernoulli",
     "probit": "bernoulli",
-    "multinomial": "categorical",
+    "nbinom1": "negative_binomial_1",
+    "nbinom2": "negative_binomial",
+    "compois": "com_poisson",
+    "ordbeta": "ordered_beta",
     "zip": "zero_inflated_poisson",
     "zinb": "zero_inflated_negative_binomial",
 }

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ from pmglm.numerics import ops
 type Shape = tuple[int, ...]
 
 SMALLEST, LARGEST = 1e-300, 1e300
+LARGEST_RATE = 1e15
+"""Simulation stops here, short of where counts overflow. Only draws from a very wide prior come so far."""
 _LONGEST_SEARCH = 100  # for the mean plus three sds; from about there NumPy's rejection methods are quicker
 
 
@@ -104,3 +107,40 @@ def counts(family: Any, at: At, rng: np.random.Generator, large: Callable[[At, n
             return large(at, rng)
         y[rest] = large(at.select(rest), rng) - first
     return y + first if first else y
+
+
+@dataclass(frozen=True)
+class _ConcaveTrial:
+    """One trial of `log_concave`, from uniform numbers; -1 if it is rejected."""
+
+    log_mass: Callable[[Real, At], Real]
+    least: int
+
+    def result(self, at: At) -> Real:
+        mode, top, place = at["mode"].eta, at["top"].eta, 2 * at["place"].eta - 1
+        flat = 1 + ops.exp(top) / 2
+        area = abs(place) * (1 + flat)  # under the envelope, out to the candidate
+        fall = -ops.log(ops.minimum(1 + flat - area, 1.0))
+        step = ops.rint((ops.minimum(area, flat) + fall) * ops.exp(-top))
+        found = mode + ops.where(place < 0, -step, step)
+        accepted = ops.log(at["test"].eta) - fall + top < self.log_mass(found, at)
+        return ops.where((found >= self.least) & accepted, found, -1.0)
+
+
+def log_concave(
+    log_mass: Callable[[Real, At], Real], at: At, mode: Floats, least: int, rng: np.random.Generator
+) -> Floats:
+    """Whole numbers from `least` up whose log probability, `log_mass(k, at)`, is concave in k. NaN where that is.
+
+    Any such law has Pr(mode + k) <= Pr(mode) min(1, exp(1 - Pr(mode) |k|)), so rejection from that envelope
+    (Devroye's method) takes under 5 trials on average. `log_mass` is written in `ops`, and reads only parameters.
+    """
+    trial, top = _ConcaveTrial(log_mass, least), log_mass(mode, at)
+    found, waiting = np.full(np.shape(top), np.nan), (top < 1e-6) & (top > -40)
+    at, places = at.having(mode=Linked(mode), top=Linked(top)).select(waiting), np.flatnonzero(waiting)
+    while len(places):
+        uniforms = {name: Linked(uniform(places.shape, rng)) for name in ("place", "test")}
+        found.flat[places] = tried = evaluate(trial, "result", at.having(**uniforms))[0]
+        rest = np.flatnonzero(tried < 0)
+        at, places = at.map(operator.itemgetter(rest)), places[rest]
+    return found

@@ -97,9 +97,9 @@ def _drawn(
 
 def _check_response(spec: Spec, part: Regression, observed: xr.Dataset, constants: xr.Dataset) -> None:
     if (name := part.observed.name) in observed:
-        theirs, y = observed[name].values, spec.data["y"]
+        theirs, y = observed[name].values, spec.family.as_response(spec.data)
         if len(theirs) != len(y) and len(theirs) == spec.weights.sum():  # as `Fit.to_arviz` repeats weighted rows
-            y = np.repeat(y, spec.weights.astype(np.int64))
+            y = np.repeat(y, spec.weights.astype(np.int64), axis=0)
         if theirs.shape != y.shape or not np.allclose(theirs, y, rtol=1e-6, atol=0):
             raise PmglmError(
                 f"The draws are for other values of {name!r} than this model's. Make the model of the table that "

@@ -12,6 +12,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.errors import PmglmError, listing
 from pmglm.families import Family
 from pmglm.families.at import At
+from pmglm.families.base import CATEGORY
 from pmglm.families.explicit.forms import add_latents
 from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
 from pmglm.geometry.start import limits
@@ -126,16 +127,20 @@ def add_regression(
     if explicit:
         latents, response = add_latents(spec.family, within, spec.latent_units, spec.observed)
     elif np.any(spec.weights != 1):
-        response = variable(_Weighted(spec.family, within, constant(spec.weights)), predictors(within))
+        law = _Weighted(spec.family, within, constant(spec.weights))
+        response = variable(law, predictors(within), ndim_supp=int(bool(spec.family.cells)))
     else:
         response = spec.family.distribution(within)
-    y = constant(spec.data["y"].astype(response.dtype))
+    y, dims = constant(spec.family.as_response(spec.data).astype(response.dtype)), [dim]
+    if spec.family.cells:
+        dims.append(model.name_for(CATEGORY))
+        model.add_coord(dims[-1], spec.family.cells)
     return Regression(
         etas,
         {name: parameter.value for name, parameter in at.parameters.items()},
         {v.name: model[v.name] for v in spec.variables},
         latents,
-        model.register_rv(response, spec.observed, observed=y, dims=(dim,)),
+        model.register_rv(response, spec.observed, observed=y, dims=tuple(dims)),
         dim,
         parts.tensors,
         spec.family,

@@ -50,7 +50,8 @@ class Parts:
         value, link = self._value_of(part.name), part.parameter.link
         if link == IDENTITY:
             return value
-        return pt.log(value) - (pt.log1p(-value) if math.isfinite(link.values[1]) else 0.0)
+        low, high = link.values
+        return pt.log(value - low) - (pt.log(high - value) if math.isfinite(high) else 0.0)
 
     def coefficient(self, part: Part, j: int) -> Real:
         """That of a column of a formula that has been added."""

@@ -1,7 +1,7 @@
 """Scalar expressions, recorded by running ordinary Python on them."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -157,3 +157,32 @@ def depending_on(inputs: Iterable[Expr], nodes: Iterable[Expr]) -> set[Expr]:
         if not found.isdisjoint(node.args):
             found.add(node)
     return found
+
+
+def described(inputs: Sequence[Expr], outputs: Sequence[Expr]) -> str:
+    """Text that is the same for any two computations of the outputs from the inputs that take the same steps."""
+    steps: list[str] = []
+
+    def describe(node: Expr, args: list[str]) -> str:
+        steps.append(f"{node.op}({node.payload!r}, {args})")
+        return f"step {len(steps)}"
+
+    ends = interpret(outputs, {node: f"input {k}" for k, node in enumerate(inputs)}, describe)
+    return repr((len(inputs), steps, ends))
+
+
+class Terms:
+    """The terms of some series, as expressions of symbols of their own: the index, and then the operands."""
+
+    def __init__(self, symbols: Sequence[Expr], terms: Iterable[Real]) -> None:
+        self.symbols, self.terms = tuple(symbols), tuple(map(lift, terms))
+        self.digest = hashlib.sha256(described(self.symbols, self.terms).encode()).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"terms_{self.digest}"
+
+
+def summed(terms: Terms, count: Real, operands: Sequence[Real]) -> list[Expr]:
+    """The sum of each series' first `count` terms. One node holds them all, so that one loop gives them."""
+    sums = _node("series", tuple(map(lift, (count, *operands))), terms)
+    return [_node("entry", (sums,), k) for k in range(len(terms.terms))]

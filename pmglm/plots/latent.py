@@ -10,7 +10,7 @@ from scipy import special
 from pmglm.arrays import Bools, Floats, Real
 from pmglm.design import responses
 from pmglm.errors import PmglmError
-from pmglm.families.latents import Gated, Indicator, Latent, RowProbability, Threshold, TrueEffect, TrueValue
+from pmglm.families.latents import Claims, Gated, Indicator, Latent, RowProbability, Threshold, TrueEffect, TrueValue
 from pmglm.families.latents.conjugate import GammaLatent
 from pmglm.plots import style
 from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
@@ -104,6 +104,9 @@ def plot(recovered: Recovered, by: pd.Series | None, prob: float, ax: "Axes | No
         case TrueEffect():
             picture.intervals(True, "True effect")
             picture.marks(True, spec.data["y"], "x", "Estimate")
+        case Claims():
+            picture.intervals(True, f"n given {picture.response}")
+            picture.marks(True, observations.own_means(recovered), "_", "Expected before seeing it", REFERENCE)
         case RowProbability():
             picture.intervals(True, "p")
             observed = spec.data["y"] / np.maximum(responses.units(spec.data), 1)

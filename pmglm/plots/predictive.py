@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pmglm.arrays import Floats
-from pmglm.design import responses
 from pmglm.errors import PmglmError, did_you_mean
 from pmglm.families.base import Kind
 from pmglm.plots import style
@@ -68,10 +67,10 @@ def rootogram(observations: Observations, prob: float, ax: "Axes") -> None:
 def bars(observations: Observations, prob: float, ax: "Axes") -> None:
     """The number of observations in each category."""
     levels = observations.family.categories or observations.rows.response.levels or ("0", "1")
-    codes = np.arange(len(levels), dtype=float)
-    _bars(ax, codes, 1.0, frequencies.histogram(observations, codes[1:]), prob)
+    codes, counted = np.arange(len(levels), dtype=float), "Trials" if observations.family.cells else "Observations"
+    _bars(ax, codes, 1.0, frequencies.of_categories(observations), prob)
     ax.set_xticks(codes, [plain(level) for level in levels], rotation=90 if sum(map(len, levels)) > 50 else 0)
-    ax.set(xlabel=_name(observations), ylabel="Observations", ylim=(0, 1.25 * ax.get_ylim()[1]))
+    ax.set(xlabel=_name(observations), ylabel=counted, ylim=(0, 1.25 * ax.get_ylim()[1]))
 
 
 def _bars(ax: "Axes", x: Floats, width: float, counts: Floats, prob: float) -> None:
@@ -82,25 +81,26 @@ def _bars(ax: "Axes", x: Floats, width: float, counts: Floats, prob: float) -> N
 
 
 def density(observations: Observations, prob: float, ax: "Axes") -> None:
-    """Kernel densities, all with Silverman's bandwidth for the data. Exact zeros are counted apart."""
+    """Kernel densities, all with Silverman's bandwidth for the data. Exact zeros and ones are counted apart."""
     from scipy.ndimage import gaussian_filter1d
 
     support, y = observations.family.support, frequencies.values(observations)[0]
-    has_zeros = support.low == 0 and support.closed
-    y = y[y > 0] if has_zeros and y.any() else y
+    y = y if support.has_mass(y).all() else y[~support.has_mass(y)]
     edges = frequencies.grid(observations)
     edges[0] = np.nextafter(edges[0], np.inf)
-    counts = frequencies.histogram(observations, np.concatenate([[min(edges[0], 5e-324)], edges]))
+    counts = frequencies.histogram(observations, np.concatenate([[min(edges[0], 5e-324)], edges, [support.high]]))
     step = edges[2] - edges[1]
     spread = min(y.std(), np.ptp(np.quantile(y, [0.25, 0.75])) / 1.34) or y.std()
-    smooth = gaussian_filter1d(counts[:, 2:-1], max(0.9 * spread * len(y) ** -0.2 / step, 1), axis=1)
+    smooth = gaussian_filter1d(counts[:, 2:-2], max(0.9 * spread * len(y) ** -0.2 / step, 1), axis=1)
     _curves(ax, observations, edges[:-1] + step / 2, smooth / (len(observations) * step), prob)
     ax.set(ylabel="Density", ylim=(0, None))
-    if has_zeros:
-        zeros = counts[:, 0] / len(observations)
-        lower, upper = quantiles(zeros[1], tails(prob))
-        title = f"Zeros, not drawn: {zeros[0, 0]:.1%} observed, {lower:.1%} to {upper:.1%} replicated"
-        ax.set_title(title, fontsize="medium")
+    lines = []
+    for atom in support.atoms:
+        words, shares = "Ones" if atom else "Zeros", counts[:, -1 if atom else 0] / len(observations)
+        lower, upper = quantiles(shares[1], tails(prob))
+        lines.append(f"{words}, not drawn: {shares[0, 0]:.1%} observed, {lower:.1%} to {upper:.1%} replicated")
+    if lines:
+        ax.set_title("\n".join(lines), fontsize="medium")
 
 
 def ecdf(observations: Observations, prob: float, ax: "Axes") -> None:
@@ -131,9 +131,7 @@ def survival(observations: Observations, prob: float, ax: "Axes") -> None:
 
 def calibration(observations: Observations, prob: float, ax: "Axes") -> None:
     """The mean outcome against the mean prediction, in bins of the prediction."""
-    family = observations.family
-    spec = observations.posterior.spec
-    size = np.broadcast_to(responses.units(spec.data), len(spec.rows))[observations.positions].sum()
+    family, size = observations.family, observations.units
     curves = frequencies.calibration(observations, int(np.clip((size / max(len(family.categories), 1)) ** 0.35, 4, 20)))
     for code, means in enumerate(curves):
         means = means[:, np.isfinite(means[2]).mean(axis=1) > 0.2]

@@ -97,7 +97,7 @@ def _decided_scalars(posterior: Posterior) -> list[str]:
             continue
         prior, values = priors[key], posterior.by_label[label]
         eta = link.forward(values)
-        log_prior = prior.log_density(values) + link.log(eta) + (link.log1m(eta) if link.values[1] == 1 else 0.0)
+        log_prior = prior.log_density(values) + link.log_slope(eta)
         pull = abs(np.cov(eta, log_prior)[0, 1]) / np.var(eta)
         unmoved = prior.name == "Exponential" and np.std(values) * prior.values["lam"] > 0.8
         if unmoved or (pull > 3 and pull * np.std(eta) > 2 * _MOST_SHIFT):

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from pmglm.design import Matrices
-from pmglm.posterior.draws import Posterior
+from pmglm.families.base import CATEGORY
+from pmglm.posterior.draws import Batch, Posterior
 from pmglm.spec import Spec
 from pmglm.terms import ROW
 
@@ -32,21 +33,34 @@ def parameters(
     return by_draw(posterior.shape, data, **coords)
 
 
+def _cells(spec: Spec) -> dict[str, list[str]]:
+    """The last dimension of a response that is several numbers a row, with its coordinates."""
+    return {CATEGORY: list(spec.family.cells)} if spec.family.cells else {}
+
+
 def observed(spec: Spec) -> xr.Dataset:
     """The `observed_data` group. Rows are numbered from 0, since an index need not be unique or storable."""
-    y = spec.data["y"]
+    y, cells = spec.family.as_response(spec.data), _cells(spec)
     values = y.astype(np.int64) if spec.family.support.discrete else y.copy()
-    return xr.Dataset({spec.observed: (ROW, values)}, {ROW: np.arange(len(y))})
+    return xr.Dataset({spec.observed: ((ROW, *cells), values)}, {ROW: np.arange(len(y)), **cells})
 
 
 def by_row(posterior: Posterior, name: str, values: np.ndarray) -> xr.Dataset:
-    """A group with one variable, from an array of rows x draws."""
-    shaped = values.T.reshape(*posterior.shape, len(values))
-    return by_draw(posterior.shape, {name: ((ROW,), shaped)}, **{ROW: np.arange(len(values))})
+    """A group with one variable, from an array of rows x draws, or rows x draws x cells."""
+    shaped = values.swapaxes(0, 1).reshape(*posterior.shape, len(values), *values.shape[2:])
+    cells = _cells(posterior.spec) if values.ndim > 2 else {}
+    return by_draw(posterior.shape, {name: ((ROW, *cells), shaped)}, **{ROW: np.arange(len(values))}, **cells)
 
 
 def replicates(posterior: Posterior, rows: Matrices | None = None) -> xr.Dataset:
     """The `posterior_predictive` or `prior_predictive` group, on these rows or the fitted ones."""
     spec = posterior.spec
-    values = posterior.stack(lambda block: spec.family.simulate(block.at, block.rng), rows, "response")
+
+    def simulated(batch: Batch) -> np.ndarray:
+        return spec.family.simulate(batch.at, batch.rng)
+
+    if spec.family.cells:
+        values = np.concatenate(list(posterior.map(simulated, rows, "response")))
+    else:
+        values = posterior.stack(simulated, rows, "response")
     return by_row(posterior, spec.observed, values.astype(np.int64) if spec.family.support.discrete else values)

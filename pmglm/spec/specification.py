@@ -302,26 +302,35 @@ class Spec:
         return replace(self, weights=weights)
 
     def require_same_observations(self, other: "Spec", what: str) -> None:
-        """Refuse unless both likelihoods are of the same responses, with the same weights, on the same rows."""
+        """Refuse unless both likelihoods are on one measure: of the same events on the same rows with the same
+        weights, and on each row either both probabilities or both densities."""
         if not self.rows.index.equals(other.rows.index):
             raise PmglmError(
                 f"{what} needs models of the same rows in the same order, but these differ ({len(self.rows):,} and "
                 f"{len(other.rows):,} rows). Drop incomplete rows from the table first, and give it to each model."
             )
-        ours, theirs = ({**responses.recorded(spec.data), "weight": spec.weights} for spec in (self, other))
+        levels = [set(spec.rows.response.levels or ()) for spec in (self, other)]
+        ours, theirs = (spec._events(named=bool(levels[0]) and levels[0] == levels[1]) for spec in (self, other))
         if ours.keys() != theirs.keys() or not all(np.array_equal(ours[name], theirs[name]) for name in ours):
             raise PmglmError(
                 f"{what} needs models of the same response with the same weights, but {self.rows.response.name!r} "
                 f"and {other.rows.response.name!r} differ. For a response on the log scale, use family='lognormal'."
             )
-        first, second = (spec.family.support.has_mass(spec.data["y"]) for spec in (self, other))
+        first, second = (s.family.support.has_mass(s.data["y"]) | ~responses.exact(s.data) for s in (self, other))
         if (unlike := (first != second) & (self.weights > 0)).any():
             raise PmglmError(
                 f"{what} cannot weigh the probabilities of the one family against the densities of the other "
                 f"({self.family.name} and {other.family.name}, in {name_rows(self.rows.index[unlike])}): the units of "
                 "the response would pick the winner. Use two discrete families, two continuous ones, or two that "
-                "both give 0 a probability, as hurdles do."
+                "give the same values a probability, as tweedie and hurdle_gamma do for 0."
             )
+
+    def _events(self, named: bool) -> dict[str, Real]:
+        """What each row was seen to be, before any family coded it, and its weight. Categories may be `named`."""
+        response = self.rows.response
+        assert response.values is not None
+        y = np.array(response.levels)[response.values.astype(int)] if named else response.values
+        return {"y": y, "weight": self.weights, **responses.event_columns({**response.columns, "y": response.values})}
 
     @property
     def separated(self) -> tuple[str, ...]:

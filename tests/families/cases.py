@@ -9,7 +9,7 @@ import functools
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import expit, gamma, softmax
+from scipy.special import expit, gamma, gammaln, softmax
 
 
 def _negative_binomial(eta):
@@ -42,6 +42,24 @@ def _categorical(eta, n, rng):
     return np.array(["bus", "car", "train"])[rng.multinomial(1, shares).argmax(axis=1)]
 
 
+def _tweedie(eta, n, rng, phi=1.2, power=1.4):
+    claims = rng.poisson(np.exp((2 - power) * eta) / (phi * (2 - power)))
+    return rng.gamma(claims * (2 - power) / (power - 1), phi * (power - 1) * np.exp((power - 1) * eta))
+
+
+def _ordered_beta(eta, n, rng):
+    u = eta + rng.logistic(size=len(eta))
+    return np.select([u < -1.5, u > 2], [0.0, 1.0], rng.beta(8 * expit(eta), 8 * expit(-eta)))
+
+
+def _com_poisson(eta, n, rng, nu=2.0):
+    counts, log_rate = np.arange(60), np.zeros((len(eta), 1))
+    for step in 8 * 0.5 ** np.arange(40):
+        shares = softmax(log_rate * counts - nu * gammaln(counts + 1), axis=1)
+        log_rate += np.where(shares @ counts < np.exp(eta), step, -step)[:, None]
+    return rng.multinomial(1, shares).argmax(axis=1)
+
+
 _RESPONSES = {
     "gaussian": _law(lambda eta: stats.norm(eta, 0.8)),
     "student_t": _law(lambda eta: stats.t(4, eta, 0.8)),
@@ -56,6 +74,10 @@ _RESPONSES = {
     "beta_binomial": lambda eta, n, rng: rng.binomial(n, rng.beta(5 * expit(eta), 5 * expit(-eta))),
     "poisson": _law(lambda eta: stats.poisson(np.exp(eta))),
     "negative_binomial": _law(_negative_binomial),
+    "negative_binomial_1": _law(lambda eta: stats.nbinom(0.8 * np.exp(eta), 0.8 / 1.8)),
+    "com_poisson": _com_poisson,
+    "tweedie": _tweedie,
+    "ordered_beta": _ordered_beta,
     "ordinal": _ordinal,
     "categorical": _categorical,
     "zero_truncated_poisson": _above_zero(lambda eta: stats.poisson(np.exp(eta))),
@@ -87,6 +109,15 @@ def _case(family, seed=0, rows=120):
     return {"formula": f"{left} ~ x + f", "data": data, "family": family}
 
 
+def _multinomial(seed=0, rows=120):
+    """`y` is the count of the first category."""
+    data = _case("gaussian", seed, rows)["data"]
+    eta = _eta(data)
+    shares = softmax(np.stack([0 * eta, eta, 0.5 - eta], axis=1), axis=1)
+    data["y"], data["car"], data["train"] = np.random.default_rng([seed, 1]).multinomial(data.n, shares).T
+    return {"formula": "cbind(y, car, train) ~ x + f", "data": data, "family": "multinomial"}
+
+
 def _censored(family, seed=0, rows=120):
     """Left, right and interval censoring at fixed quantiles. `truth` keeps the values that were hidden."""
     data = _case(family, seed, rows)["data"]
@@ -106,6 +137,7 @@ CASES = {name: functools.partial(_case, name) for name in _RESPONSES} | {
     f"censored_{name}": functools.partial(_censored, name)
     for name in ("gaussian", "lognormal", "weibull", "exponential")
 }
+CASES["multinomial"] = _multinomial
 
 
 def _precise_gamma(seed=0, rows=120):

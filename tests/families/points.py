@@ -50,6 +50,10 @@ def typical(family, size, seed=0):
             low, high = 1, 4
         elif parameter.moves:
             low, high = -0.15, 0.15
+        elif parameter.name == "power":
+            low, high = 1.2, 1.8
+        elif parameter.name.startswith("cut_"):
+            low, high = (-2, -1) if parameter.name == "cut_zero" else (1, 2.5)
         elif parameter.cutpoint:
             low, high = k - 1.3, k - 0.7
         etas.append(parameter.link.forward(rng.uniform(low, high, size)))
@@ -59,6 +63,8 @@ def typical(family, size, seed=0):
 def extremes(family):
     """Pairs of a parameter's position and an eta far into its tail."""
     far = {"m": (-12, 16, 30), "pi": (-40, 40), "nu": (-3, 20), "phi": (-8, 12), "sigma": (-4, 8)}
+    far |= {"power": (-8, 8), "cut_zero": (-40,), "cut_one": (40,)}
+    far |= {"nu": (-3, 4)} if family.name == "com_poisson" else {}
     found = []
     for k, parameter in enumerate(family.parameters):
         low, high = parameter.link.bounds(parameter.domain)

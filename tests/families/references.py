@@ -1,5 +1,7 @@
 """Textbook densities in mpmath, which share nothing with the package."""
 
+import functools
+
 import mpmath as mp
 
 
@@ -23,6 +25,7 @@ INVERSES = {
     "sqrt": _plain(lambda eta: eta**2),
     "inverse": _plain(lambda eta: 1 / eta),
     "logit": _both(lambda eta: 1 / (1 + mp.exp(-eta))),
+    "shifted logit": _plain(lambda eta: 1 + 1 / (1 + mp.exp(-eta))),
     "probit": _both(mp.ncdf),
     "cauchit": _both(lambda eta: 0.5 + mp.atan(eta) / mp.pi),
     "loglog": lambda eta: (mp.exp(-mp.exp(-eta)), -mp.expm1(-mp.exp(-eta))),
@@ -90,6 +93,74 @@ def _categorical(y, p):
     return odds[int(y)] / mp.fsum(odds)
 
 
+def _multinomial(y, p):
+    counts = [value for name, value in p.items() if name.startswith("count ")]
+    return mp.factorial(y) * mp.fprod(
+        _categorical(k, p) ** count / mp.factorial(count) for k, count in enumerate(counts)
+    )
+
+
+def _ordered_beta(y, p):
+    above_zero, one = (1 / (1 + mp.exp(p[cut]) * p["1 - mu"] / p["mu"]) for cut in ("cut_zero", "cut_one"))
+    return one if y == 1 else 1 - above_zero if y == 0 else (above_zero - one) * _beta(y, p)
+
+
+@functools.cache
+@mp.workdps(90)
+def _log_gamma(x):
+    return mp.loggamma(x)
+
+
+def outwards(log_term, start, least, sd=0):
+    """By n, the terms of a log-concave series around `start`, to the first that is under 1e-30 of the greatest.
+
+    If they make a wide bell that is clear of 0, only every (sd / 2)-th is taken, which is right to 30 digits.
+    """
+    stride = int(sd / 2) if sd > 4 and start > 14 * sd else 1
+    found, top = {}, -mp.inf
+    for n, step in ((int(start), stride), (int(start) - stride, -stride)):
+        log = mp.inf
+        while n >= least and log > top - 70:
+            log = log_term(n)
+            found[n], top, n = stride * mp.exp(log), max(top, log), n + step
+    return found
+
+
+def claims(y, p):
+    """By n, the joint density of n claims and their sum y."""
+    mu, phi, power = p["mu"], p["phi"], p["power"]
+    rate, shape = mu ** (2 - power) / (phi * (2 - power)), (2 - power) / (power - 1)
+    scale = phi * (power - 1) * mu ** (power - 1)
+    if not y:
+        return {0: mp.exp(-rate)}
+    peak, slope = y ** (2 - power) / (phi * (2 - power)), mp.log(rate) + shape * mp.log(y / scale)
+    terms = outwards(
+        lambda n: n * slope - _log_gamma(n + 1) - _log_gamma(n * shape), peak + 1, 1, mp.sqrt(peak * (power - 1))
+    )
+    return {n: term * mp.exp(-rate - y / scale) / y for n, term in terms.items()}
+
+
+@functools.cache
+def com_poisson(mu, nu):
+    """log lambda, and the sum of lambda^n / n!^nu: by Newton's method on the mean, with its steps limited."""
+    theta = mp.log(mu) + (nu - 1) * mp.log(mu + (1 if nu < 1 or mu < 1 else 0.5))
+    for _ in range(500):
+        terms = outwards(lambda n, t=theta: t * n - nu * _log_gamma(n + 1), mu + 1, 0, mp.sqrt(mu / nu))
+        total = mp.fsum(terms.values())
+        gap = mp.fsum((n - mu) * term for n, term in terms.items()) / total
+        variance = mp.fsum((n - mu - gap) ** 2 * term for n, term in terms.items()) / total
+        if abs(gap) < 1e-20 * min(variance, mp.sqrt(variance)):  # the next step is within its square
+            step = -gap / variance
+            return theta + step, total * mp.exp(step * (mu + gap / 2))
+        theta -= max(min(gap / variance, 1), -1) if nu > 1 else mp.log1p(gap / mu) * (mu + gap) / variance
+    raise ArithmeticError
+
+
+def _com_poisson(y, p):
+    theta, total = com_poisson(p["mu"], p["nu"])
+    return mp.exp(theta * y) / mp.factorial(y) ** p["nu"] / total
+
+
 _DENSITIES = {
     "gaussian": lambda y, p: mp.npdf(y, p["mu"], p["sigma"]),
     "student_t": _student_t,
@@ -106,6 +177,11 @@ _DENSITIES = {
     "beta_binomial": _beta_binomial,
     "poisson": lambda y, p: p["mu"] ** y * mp.exp(-p["mu"]) / mp.factorial(y),
     "negative_binomial": _negative_binomial,
+    "negative_binomial_1": lambda y, p: _negative_binomial(y, p | {"m": p["m"] * p["mu"]}),
+    "com_poisson": _com_poisson,
+    "tweedie": lambda y, p: mp.fsum(claims(y, p).values()),
+    "ordered_beta": _ordered_beta,
+    "multinomial": _multinomial,
     "ordinal": _ordinal,
     "categorical": _categorical,
 }

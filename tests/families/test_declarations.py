@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 
 from pmglm.families.known_error import KnownError
 from pmglm.families.registry import FAMILIES
-from pmglm.links import REAL
 from tests.families.points import EVERY, NAMES, at_of, family_of, points
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -17,7 +16,8 @@ def test_a_row_escapes_the_way_that_its_likelihood_keeps_rising(name, link):
     family, etas, data = points(name, link, False)
     for k, parameter in enumerate(family.parameters):
         signs = family.escapes(data).get(parameter.name)
-        if signs is None or parameter.link.bounds(parameter.domain) != REAL or parameter.moves:
+        constrained = any(parameter.name in dict(constraint.weights) for constraint in family.constraints)
+        if signs is None or constrained or parameter.moves:
             continue
         path = [*etas[:k], np.array([-15.0, -12, 12, 15])[:, None], *etas[k + 1 :]]
         rise = np.diff(family.log_density(at_of(family, path, data)), axis=0)
@@ -34,6 +34,9 @@ def test_at_its_limit_a_family_is_the_simpler_one(name):
     for parameter, simpler in family.limits.items():
         end = -25.0 if parameter in family.lower_limits else 25.0
         at = at_of(family, np.where(np.equal(names, parameter)[:, None], end, etas), data)
+        if name == "ordered_beta":  # which loses the mass at that end
+            assert family.log_density(at.given(y=float(end > 0))).max() < -20
+            continue
         other = KnownError(base=FAMILIES["gaussian"]) if simpler == "se_gaussian" else FAMILIES[simpler]
         assert_allclose(family.log_density(at), other.log_density(at), atol=1e-6)
 
@@ -54,7 +57,7 @@ def test_the_deviance_does_not_depend_on_the_dispersion(name, unit_deviance):
     assert_allclose(found, unit_deviance(at.y, at["mu"].value))
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if family_of(name).support.discrete])
+@pytest.mark.parametrize("name", [name for name in NAMES if family_of(name).support.discrete and name != "multinomial"])
 def test_the_moments_and_the_zero_are_sums_over_the_masses(name):
     family, etas, data = points(name, None, False)
     stop = len(family.categories) or min(family.support.high + 1, 400)

@@ -51,7 +51,8 @@ def test_kernel_and_arrays_are_the_textbook_density(name, link):
 def test_pymc_has_the_textbook_density(name, link):
     family, _, data = points(name, link, False)
     etas, columns = [pt.dvector() for _ in family.parameters], {key: pt.dvector() for key in data}
-    logp = pm.logp(family.distribution(at_of(family, etas, columns)), columns["y"])
+    value = pt.stack([columns[key] for key in data if "count" in key], axis=-1) if family.cells else columns["y"]
+    logp = pm.logp(family.distribution(at_of(family, etas, columns)), value)
     outputs, inputs = [logp, *pt.grad(logp.sum(), etas)], [*etas, *columns.values()]
     function = pm.compile(inputs, outputs, mode=STABLE, on_unused_input="ignore")
     for tails, tolerance in ((False, 1e-9), (True, 1e-5)):
@@ -90,6 +91,10 @@ def test_nothing_lies_beyond_a_constraint(name, link):
 def test_saturated_is_the_greatest_density(name):
     family, etas, data = points(name, None, False)
     at, grid = at_of(family, etas, data), np.sinh(np.linspace(-4.3, 4.3, 20_001))[:, None]
+    if family.cells:
+        counts = family.as_response(data)
+        np.testing.assert_allclose(family.saturated(at), stats.multinomial.logpmf(counts, at.y, counts / at.y[:, None]))
+        return
     if family.categories:
         assert not family.saturated(at).any()
         return

@@ -14,6 +14,8 @@ from tests.families.points import EVERY, NAMES, at_of, family_of, points, rows_o
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
+SINGLE = [name for name in NAMES if not family_of(name).cells]  # test_multinomial.py asks the same of the rest
+
 
 def one_law(family, name, size, etas=None, trials=9.0):
     etas = typical(family, 1, seed=3)[:, 0] if etas is None else etas
@@ -32,7 +34,7 @@ def assert_follows(draws, family, name, **law):
     assert family.support.holds(draws).all()
 
 
-@pytest.mark.parametrize(("name", "link"), EVERY)
+@pytest.mark.parametrize(("name", "link"), [pair for pair in EVERY if pair[0] in SINGLE])
 def test_draws_have_the_cdf_mean_and_variance(name, link):
     family, size = family_of(name, link), 100_000
     draws = family.simulate(one_law(family, name, size), np.random.default_rng(0))
@@ -43,7 +45,7 @@ def test_draws_have_the_cdf_mean_and_variance(name, link):
     assert abs(squares.mean() - family.variance(at)) < 5 * squares.std() / np.sqrt(size)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", SINGLE)
 def test_the_cdf_accumulates_the_density(name):
     family, y = family_of(name), np.unique(rows_of(name)["y"])[-2:]
 
@@ -61,7 +63,7 @@ def test_the_cdf_accumulates_the_density(name):
         np.testing.assert_allclose(family.cdf(one_law(family, name, 1).given(y=y[0])), atom + area, rtol=1e-7)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", SINGLE)
 def test_pymc_draws_follow_the_same_law(name):
     """Parameters without a formula are scalars, as in a model; each row still needs its own latents."""
     family = family_of(name)
@@ -77,6 +79,8 @@ def test_pymc_draws_follow_the_same_law(name):
         *(("poisson", [mu], 0) for mu in (1e-3, 70, 80, 1e6)),
         *(("negative_binomial", pair, 0) for pair in ([5, 0.05], [60, 1e9], [300, 2], [0.5, 1e-3])),
         *(("binomial", [p], n) for p, n in ((0.999, 60), (1 - 1e-12, 50), (1e-4, 1e5), (0.5, 1e4))),
+        *(("com_poisson", pair, 0) for pair in ([1e-3, 2], [2.4, 40], [30, 0.02], [1e6, 3])),
+        *(("tweedie", three, 0) for three in ([1, 1e-4, 1.5], [5, 1, 1.01], [3, 0.5, 1.999], [0.1, 30, 1.7])),
         *(("zero_truncated_poisson", [mu], 0) for mu in (1e-12, 0.01, 200)),
         *(("zero_truncated_negative_binomial", pair, 0) for pair in ([1e-3, 1e-6], [1e-9, 2], [400, 0.3])),
     ],
@@ -119,6 +123,8 @@ def test_draws_stay_in_the_support_under_very_wide_priors(name):
     etas = [
         p.link.forward(k) if p.cutpoint else eta for k, (p, eta) in enumerate(zip(family.parameters, etas, strict=True))
     ]
+    if name == "ordered_beta":
+        etas[2:] = np.sort(etas[2:], axis=0)
     draws = family.simulate(at_of(family, etas, one_law(family, name, 20_000).data), rng)
     assert np.isfinite(draws).all()
     assert family.support.holds(draws).all()
@@ -142,7 +148,7 @@ def test_a_censored_row_covers_the_probability_of_its_range(name):
 def test_beta_says_what_to_do_about_zeros_and_ones():
     arguments = CASES["beta"]()
     arguments["data"].loc[[3, 7], "y"] = [0.0, 1.0]
-    with pytest.raises(pmglm.PmglmError, match=r"rows 3, 7.*Exact 0s and 1s.*bernoulli"):
+    with pytest.raises(pmglm.PmglmError, match=r"rows 3, 7.*Exact 0s and 1s.*ordered_beta"):
         pmglm.Model(**arguments)
 
 

@@ -21,6 +21,7 @@ FORMS = [
     *(("bernoulli", link) for link in BINARY),
     *(("ordinal", link) for link in ORDINAL),
     ("negative_binomial", "log"),
+    ("negative_binomial_1", "log"),
     ("student_t", "identity"),
     ("zero_inflated_poisson", "log"),
     ("zero_inflated_binomial", "logit"),
@@ -46,7 +47,8 @@ def scipys(family, link, spec, values):
         return own + stats.norm.logpdf(y, eta, values["sigma"] / np.sqrt(values["w"]))
     z, e = values.get("z", 1), values.get("e", 1)
     own = stats.bernoulli.logpmf(z, values["pi"]) if "z" in values else 0
-    own += stats.gamma.logpdf(e, values["m"], scale=1 / values["m"]) if "e" in values else 0
+    size = values.get("m", 1) * (np.exp(eta) if family == "negative_binomial_1" else 1)
+    own += stats.gamma.logpdf(e, size, scale=1 / size) if "e" in values else 0
     if link == "logit":
         return own + stats.binom.logpmf(y, spec.data["trials"], z * stats.logistic.cdf(eta))
     return own + stats.poisson.logpmf(y, z * e * np.exp(eta))
@@ -126,6 +128,7 @@ def test_a_multipliers_coordinate_is_nearly_standard_normal(shape):
         ("hurdle_negative_binomial", {}, "latent='marginal'"),
         ("zero_truncated_negative_binomial", {}, "latent='marginal'"),
         ("beta_binomial", {}, "latent='marginal'"),
+        ("tweedie", {}, "latent='marginal'"),
     ],
 )
 def test_what_has_no_explicit_form_is_refused_at_once(family, arguments, words):

@@ -99,7 +99,7 @@ def test_a_users_prior_is_on_the_coefficient_as_reported():
 def test_the_prior_predictive_is_inside_the_support(name):
     model = Model(**CASES[name]())
     (y,) = model.prior_predictive(random_seed=0).prior_predictive.data_vars.values()
-    assert y.shape == (1, 500, 120)
+    assert y.shape[:3] == (1, 500, 120)
     assert np.all((model.family.support.low <= y) & (y <= model.family.support.high) & np.isfinite(y))
 
 

@@ -7,6 +7,7 @@ from pmglm.design.responses.base import RowData, counts
 from pmglm.design.responses.meaning import (
     assumptions,
     ceilings,
+    event_columns,
     exact,
     hides_values,
     per_unit,
@@ -27,6 +28,7 @@ __all__ = [
     "assumptions",
     "ceilings",
     "counts",
+    "event_columns",
     "exact",
     "functions",
     "hides_values",

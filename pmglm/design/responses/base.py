@@ -114,6 +114,14 @@ class RowData:
         return data["y"]
 
     @staticmethod
+    def event_columns(data: Data) -> Data:
+        """The columns that, with y, say which event a row's likelihood is of. `compare` needs them to agree.
+
+        Those that only shape y's distribution, as trials do, are part of the model and are left out.
+        """
+        return {}
+
+    @staticmethod
     def tallies(data: Data, weights: Floats) -> dict[str, float]:
         """The counts of rows that the printed model shows, by their headings."""
         return {}

@@ -80,6 +80,11 @@ class Censoring(RowData):
         return {"upper": y, "censoring": float(EXACT)}
 
     @staticmethod
+    def event_columns(data: Data) -> Data:
+        how = data["censoring"]
+        return {"censoring": how, "upper": np.where(how == INTERVAL, data["upper"], 0.0)}
+
+    @staticmethod
     def position(data: Data) -> Real:
         how = data["censoring"]
         return np.where(how == RIGHT, np.inf, np.where(how == LEFT, -np.inf, (data["y"] + data["upper"]) / 2))

@@ -65,6 +65,13 @@ def position(data: Data) -> Real:
     return next((kind.position(data) for kind in kinds_in(data) if kind.hides_value), data["y"])
 
 
+def event_columns(data: Data) -> Data:
+    """The columns that, with y, say which event a row's likelihood is of. One that is 0 throughout says nothing."""
+    return {
+        name: column for kind in kinds_in(data) for name, column in kind.event_columns(data).items() if np.any(column)
+    }
+
+
 def tallies(data: Data, weights: Floats) -> dict[str, float]:
     """The counts of rows that the printed model shows, by their headings."""
     return {words: count for kind in kinds_in(data) for words, count in kind.tallies(data, weights).items()}

@@ -3,12 +3,13 @@
 from collections.abc import Container
 
 from pmglm.design.responses.base import RowData
+from pmglm.design.responses.category_counts import CategoryCounts
 from pmglm.design.responses.censoring import Censoring
 from pmglm.design.responses.precision import Precision
 from pmglm.design.responses.standard_errors import StandardErrors
 from pmglm.design.responses.trials import Trials
 
-KINDS: list[type[RowData]] = [Trials, StandardErrors, Precision, Censoring]
+KINDS: list[type[RowData]] = [Trials, CategoryCounts, StandardErrors, Precision, Censoring]
 
 
 def kinds_in(columns: Container[str]) -> list[type[RowData]]:

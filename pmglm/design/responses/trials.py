@@ -9,6 +9,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.design.layouts import Response
 from pmglm.design.responses.base import Columns, Data, RowData, counts
+from pmglm.design.responses.category_counts import CategoryCounts
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind
 
@@ -24,6 +25,8 @@ class Trials(RowData):
 
     @classmethod
     def parse(cls, call: Node) -> tuple[Node, tuple[RowData, ...]]:
+        if call.calls("cbind") and len(call.args) > 2:
+            return CategoryCounts.parse(call)
         if call.calls("cbind"):
             successes, failures = bind(call, "successes", "failures", required=2)
             return successes, (cls(((successes, "successes"), (failures, "failures"))),)

@@ -18,6 +18,7 @@ def _has_form(latent: latents.Latent) -> bool:
         latents.OrdinalThreshold,
         latents.TrueValue,
         latents.GammaMixing,
+        latents.LinearMixing,
         latents.Indicator,
     )
 

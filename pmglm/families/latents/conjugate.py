@@ -8,6 +8,7 @@ from pmglm.arrays import Bools, Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
 from pmglm.families.latents.base import Latent, Moments
+from pmglm.links import LOG
 from pmglm.numerics import ops
 
 
@@ -40,6 +41,18 @@ class GammaMixing(GammaLatent):
     def unless(self, informed: Bools, at: At, rng: np.random.Generator) -> At:
         """An argument under which e keeps its own distribution on the zeros that are not `informed`."""
         return at.having(mu=Linked(informed * at["mu"].value))
+
+
+class LinearMixing(GammaMixing):
+    """e ~ Gamma(m mu, m mu) and y ~ Poisson(mu e), so that e | y ~ Gamma(m mu + y, m mu + mu)."""
+
+    def shape_and_rate(self, at: At) -> tuple[Real, Real]:
+        return super().shape_and_rate(with_size(at))
+
+
+def with_size(at: At) -> At:
+    """The argument of the negative binomial whose variance, mu + mu^2 / (m mu), is mu + mu / m."""
+    return at.having(m=Linked(at["m"].log + at["mu"].log, LOG))
 
 
 class StudentWeight(GammaLatent):

@@ -65,9 +65,9 @@ class Target:
     A column or a hyperparameter that is `Fixed` has no coordinate, and is not in `where`.
     """
 
-    def __init__(self, spec: Spec, priors: bool = True) -> None:
+    def __init__(self, spec: Spec, priors: bool = True, nodes: int | None = None) -> None:
         self.spec, self.priors = spec, priors
-        self.likelihood = likelihood_of(spec)
+        self.likelihood = likelihood_of(spec, nodes)
         self.shortcut: Shortcut | None = None
         self.walls: dict[LevelBlock, Walls] = {}
         self.slots: list[Slot] = []
@@ -216,6 +216,8 @@ class Target:
         else:
             vector = coefficients
             self.likelihood.add_to(program, vector, barrier)
+        if normaliser := self.likelihood.normaliser:
+            normaliser.add_to(program, coefficients)
         for part in self.spec.every_part:
             reported, under_prior = self._reported(program, part, coefficients, values)
             variables[part.variable.name] = reported[list(part.shown)]

@@ -14,6 +14,7 @@ from pmglm.compiler.program import Program
 from pmglm.compiler.tiles import Sum, Tiles
 from pmglm.design import Predictor
 from pmglm.geometry.curvature import row_curvature
+from pmglm.inference.density.normaliser import Normaliser
 from pmglm.inference.density.reduction import reduced_rows
 from pmglm.links import REAL
 from pmglm.spec import Part, Spec
@@ -25,8 +26,9 @@ _CODED_FROM = 12  # a factor with this many columns is quicker to look up than t
 class Likelihood:
     """A specification's rows, ready for the machine."""
 
-    def __init__(self, spec: Spec, centred: bool = True) -> None:
-        self.spec, self.rows = spec, reduced_rows(spec)
+    def __init__(self, spec: Spec, centred: bool = True, nodes: int | None = None) -> None:
+        """With `nodes`, any `Normaliser` is condensed to that many values of y."""
+        self.spec, self.rows, self.nodes = spec, reduced_rows(spec), nodes
         self.predictors = {part.name: item for part, item in zip(spec.every_part, self.rows.predictors, strict=True)}
         self.spans: dict[str, range] = {}
         self.size = 0
@@ -45,12 +47,23 @@ class Likelihood:
             self.sums = [self._sum(main), *(Sum(self.size, [], [one]) for one in coded[: len(family.parameters) - 1])]
         else:
             self.sums = [self._sum(part) for part in spec.parts]
+        self.normaliser = None
+        if all(part.constant for part in others) and (split := family.split()):
+            family, term = split
+            places = [self.spans[part.name].start for part in others]
+            self.normaliser = Normaliser(term, places, data["y"], self.rows.weights, nodes)
+        self._row_cost = family.cost
         self.kernel, self._data = family.likelihood_kernel(tuple(data)), {**data, "weight": self.rows.weights}
         self.tiles = Tiles(len(self.rows), self.sums, self.kernel, {**self._data, "barrier": 0.0})
 
     def add_to(self, program: Program, coefficients: Ints, barrier: float) -> None:
         """Add its stage, given the cells of its vector."""
         program.rows(self.tiles.stage(program.gather(coefficients), {"barrier": barrier}))
+
+    @property
+    def cost(self) -> int:
+        """Of a gradient, roughly, as a number of products of a coefficient and a column's entry."""
+        return len(self.rows) * (self.tiles.columns.shape[1] + self._row_cost)
 
     def tiles_of(self, rows: Ints, sums: Sequence[Sum] | None = None) -> Tiles:
         """These rows, in this order."""

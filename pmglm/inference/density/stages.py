@@ -12,7 +12,7 @@ from pmglm.arrays import Ints, Real
 from pmglm.compiler.program import Map, Program, traced
 from pmglm.compiler.tensors import tensor_kernel
 from pmglm.geometry.ranges import Range, inside
-from pmglm.links import IDENTITY, LOG, REAL, Interval, Link, intersect
+from pmglm.links import IDENTITY, REAL, Interval, Link, intersect
 from pmglm.priors import Fixed, Prior, from_pymc
 from pmglm.priors.common import COMMON
 from pmglm.terms.computed import Computed
@@ -22,7 +22,7 @@ from pmglm.terms.computed import Computed
 class Freed:
     """A bounded parameter as a function of a free one: x -> eta, inside `bounds` -> value, through `link`."""
 
-    link: Link = IDENTITY  # identity, log or logit
+    link: Link = IDENTITY  # one of FREE_LINK
     bounds: Interval = REAL
 
     @classmethod
@@ -43,9 +43,7 @@ class Freed:
 def _free(option: tuple[Link, bool, bool], inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
     (link, has_low, has_high), (x,) = option, inputs
     eta, jacobian = Range(data["low"] if has_low else None, data["high"] if has_high else None).from_line(x)
-    if link != IDENTITY:
-        jacobian = jacobian + link.log(eta) + (0.0 if link == LOG else link.log1m(eta))
-    return [eta, link.inverse(eta)], data["jacobian"] * jacobian
+    return [eta, link.inverse(eta)], data["jacobian"] * (jacobian + link.log_slope(eta))
 
 
 def _common(name: str, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:

@@ -20,15 +20,15 @@ from pmglm.inference.density.likelihood import Likelihood
 from pmglm.spec import Part, Spec
 
 
-def likelihood_of(spec: Spec) -> Likelihood:
-    return UncertainLikelihood(spec) if spec.uncertain else Likelihood(spec)
+def likelihood_of(spec: Spec, nodes: int | None = None) -> Likelihood:
+    return UncertainLikelihood(spec, nodes) if spec.uncertain else Likelihood(spec, nodes=nodes)
 
 
 class UncertainLikelihood(Likelihood):
     """Its rows are the specification's own. A weight of 0 leaves out a row's response, and keeps its predictors."""
 
-    def __init__(self, spec: Spec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: Spec, nodes: int | None = None) -> None:
+        super().__init__(spec, nodes=nodes)
         models = [[self._sum(each.mean), self._sum(each.sd)] for each in spec.uncertain]
         self.uncertain = np.flatnonzero(spec.readings.uncertain)
         self.constants, self.size = self.size + np.arange(2), self.size + 2

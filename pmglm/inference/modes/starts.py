@@ -171,7 +171,8 @@ def _trimmed(target: Target, mode: Mode, scores: Floats, share: float) -> Iterat
     kept = spec.weights * (scores <= np.quantile(scores[spec.weights > 0], share) * (1 + 1e-9))
     if kept.sum() < spec.weights.sum():
         trimmed = copy.copy(target)
-        trimmed.likelihood = likelihood_of(spec.reweighted(kept * (spec.weights.sum() / kept.sum())))
+        fewer = spec.reweighted(kept * (spec.weights.sum() / kept.sum()))
+        trimmed.likelihood = likelihood_of(fewer, target.likelihood.nodes)
         yield Start(climb(trimmed.density(mode.approximations), mode.peak.point, mode.peak.root, 1e-3, 100).point)
 
 

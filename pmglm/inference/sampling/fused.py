@@ -18,7 +18,7 @@ from pmglm.inference.diagnosis.report import Diagnosis, Run, by_variable, diagno
 from pmglm.inference.modes import weighing
 from pmglm.inference.modes.climb import triangular
 from pmglm.inference.modes.mode import Mode
-from pmglm.inference.modes.search import MOST_MODES, differing_labels, find_modes
+from pmglm.inference.modes.search import MOST_MODES, differing_labels
 from pmglm.inference.modes.within_levels import split_levels
 from pmglm.inference.sampling import nuts, settings
 from pmglm.inference.sampling.options import Options
@@ -26,6 +26,7 @@ from pmglm.inference.sampling.progress import Progress
 from pmglm.inference.sampling.retries import Trace, until_sound
 from pmglm.inference.sampling.settings import Setting
 from pmglm.inference.shortcuts import shortcuts
+from pmglm.inference.shortcuts.condensing import searched
 from pmglm.numerics.cores import serial_blas
 from pmglm.spec import Spec
 
@@ -36,8 +37,7 @@ _MOST_SHARE_ERROR = 0.02
 def sample_fused(spec: Spec, options: Options, ladder: list[Setting] | None = None) -> Run:
     """Draws from every mode that holds mass, each in its share."""
     with serial_blas(), Progress(options.progressbar) as progress:
-        target, seeds = Target(spec), np.random.default_rng(options.seed)
-        modes = find_modes(target, options.cores)
+        (target, modes), seeds = searched(spec, options.cores), np.random.default_rng(options.seed)
         remarks = _split_remarks(target, modes[0])
 
         def around(route: Target, mode: Mode) -> Run:

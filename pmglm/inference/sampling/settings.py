@@ -69,8 +69,7 @@ def ladder(target: Target, density: Density, whitening: Whitening, options: Opti
         return [replace(PLAIN, tune=400, target_accept=0.85, thin=2), CAREFUL, SAFEST]
     if any(block.centring is Centring.JOINT for blocks in target.blocks.values() for block in blocks):
         return [replace(PLAIN, tune=250, target_accept=0.9), CAREFUL, SAFEST]
-    rows, columns = len(target.likelihood.rows), target.likelihood.tiles.columns.shape[1]
-    if whitening.constraints is not None or target.walls or rows * (columns + 20) < _WORTH_CURVING:
+    if whitening.constraints is not None or target.walls or target.likelihood.cost < _WORTH_CURVING:
         return [PLAIN, CAREFUL, SAFEST]
     if target.blocks or target.true_values:
         return [replace(CURVED, tune=250, target_accept=0.85, least_share=0.0), CAREFUL, SAFEST]

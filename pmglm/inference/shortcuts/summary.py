@@ -102,8 +102,7 @@ class Summary(Shortcut):
 def summaries(target: Target, mode: Mode, cores: int) -> Iterator[tuple[Target, Mode]]:
     """The summary that keeps the fewest rows and has even weights at the probes; and then one that keeps more."""
     likelihood, count = target.likelihood, len(target.likelihood.rows)
-    cost = count * (likelihood.tiles.columns.shape[1] + 20)
-    if likelihood.size > _MOST_COEFFICIENTS or cost < _LEAST_SAVING * (2 * likelihood.size**2 + 20_000):
+    if likelihood.size > _MOST_COEFFICIENTS or likelihood.cost < _LEAST_SAVING * (2 * likelihood.size**2 + 20_000):
         return
     points = probes(target, mode, _PAIRS)
     looseness = _looseness(likelihood, points)

@@ -41,7 +41,7 @@ def built_in(observations: Observations, subgroup: bool) -> list[Statistic]:
             join = {"maximum": np.maximum, "minimum": np.minimum}.get(name, np.add)
             sums[name] = join(sums[name], value) if name in sums else value
     found = [
-        Statistic(f"share of {level}", sums[f"total {code}"] / size, "under-predicted", "over-predicted")
+        Statistic(f"share of {level}", sums[f"total {code}"] / observations.units, "under-predicted", "over-predicted")
         for code, level in enumerate(family.categories)
     ]
     if kind is Kind.BINARY or (subgroup and not family.categories):
@@ -49,6 +49,11 @@ def built_in(observations: Observations, subgroup: bool) -> list[Statistic]:
         found.append(Statistic(name, sums["total 0"] / size, "under-predicted", "over-predicted"))
     if "zeros" in sums:
         found.append(Statistic("share of zeros", sums["zeros"] / size, "excess zeros", "too few zeros"))
+    if "ones" in sums:
+        found.append(Statistic("share of ones", sums["ones"] / size, "excess ones", "too few ones"))
+    if family.cells:
+        dispersion = sums["pearson"] / size / (len(family.cells) - 1)
+        found.append(Statistic("dispersion", dispersion, "over-dispersed", "under-dispersed"))
     if kind in (Kind.COUNT, Kind.TRIALS) and not subgroup:
         errors = sums["bins 0"][:2].sum(axis=1)
         sums["squares"] = _given_total(sums["squares"], errors)
@@ -112,7 +117,10 @@ def _sums(observations: Observations, edges: list[Floats], batch: Batch) -> dict
         sums[f"total {k}"] = outcome.sum(axis=1)
         if support.discrete:
             errors = outcome - mean * responses.units(at.data)
-            variance = mean * (1 - mean) if family.categories else family.variance(at)
+            variance = mean * (1 - mean) * responses.units(at.data) if family.categories else family.variance(at)
+            if family.cells:
+                squares = errors**2 / np.maximum(mean * responses.units(at.data), 1e-300)
+                sums["pearson"] = sums.get("pearson", 0.0) + squares.sum(axis=1)
         else:  # a replicate's quantile residuals are standard normal, whatever the family
             scores = normal_scores(uniform_within(*family.cdf_range(at), batch.rng))
             errors, variance = np.stack([scores, batch.rng.standard_normal(at.shape)]), 1.0
@@ -125,6 +133,8 @@ def _sums(observations: Observations, edges: list[Floats], batch: Batch) -> dict
         sums["zeros"] = (y == 0).sum(axis=1)
     elif not support.discrete:
         sums["minimum"] = y.min(axis=1)
+    if 1 in support.atoms:
+        sums["ones"] = (y == 1).sum(axis=1)
     if support.discrete:
         return sums | {"far": (squares > _FAR**2).sum(axis=1)}
     return sums | {

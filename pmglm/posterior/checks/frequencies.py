@@ -24,6 +24,14 @@ def histogram(observations: Observations, edges: Floats) -> Floats:
     return sum(observations.map(one, "histogram"), np.zeros((2, bins * draws))).reshape(2, bins, draws)
 
 
+def of_categories(observations: Observations) -> Floats:
+    """The same for a binary response or for categories, with a bin for each."""
+    family = observations.family
+    if not family.cells:
+        return histogram(observations, np.arange(1.0, len(family.categories) or 2))
+    return sum(observations.map(lambda b: observations.pair(b).sum(axis=1), "histogram"), np.zeros(1)).swapaxes(1, 2)
+
+
 def values(observations: Observations) -> Floats:
     """2 x observations: the completed data and a replicate, under one draw."""
     one_draw = observations.posterior.thinned(1)

@@ -69,6 +69,12 @@ class Observations:
         every = self.posterior.spec.rows
         return every if np.array_equal(self.positions, np.arange(len(every))) else every.take(self.positions)
 
+    @cached_property
+    def units(self) -> float:
+        """How many trials they hold in all, or else their number."""
+        spec = self.posterior.spec
+        return float(np.broadcast_to(responses.units(spec.data), len(spec.rows))[self.positions].sum())
+
     def where(self, mask: Bools) -> "Observations":
         return replace(self, positions=self.positions[mask])
 
@@ -85,7 +91,8 @@ class Observations:
         """
         if self.censored:
             return self.family.latents[0].draw(batch.at, batch.rng)
-        return np.broadcast_to(batch.at.y, batch.at.shape)
+        y = self.family.as_response(batch.at.data)
+        return np.broadcast_to(y, (*batch.at.shape, *y.shape[2:]))
 
     def pair(self, batch: Batch) -> Floats:
         """2 x observations x draws: the completed data, and a replicate made with fresh latent variables."""
@@ -119,6 +126,8 @@ def expectations(family: Family, at: At) -> list[Floats]:
 
 def outcomes(family: Family, y: Floats) -> Iterator[Floats]:
     """What each of `expectations` predicts, as a total over any trials."""
+    if family.cells:
+        return iter(np.moveaxis(y, -1, 0))
     return (1.0 * (y == code) for code in range(len(family.categories))) if family.categories else iter([y])
 
 

@@ -9,7 +9,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.design import responses
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
-from pmglm.posterior.checks.observations import expectations
+from pmglm.posterior.checks.observations import expectations, outcomes
 from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.scoring import held_out, psis
 
@@ -66,8 +66,10 @@ def pearson(posterior: Posterior) -> Floats:
 
     def one(batch: Batch) -> Floats:
         at = batch.at
-        if family.support.kind is Kind.UNORDERED:  # the root of the sum over categories of (y - p)^2 / p
-            return np.sqrt(np.expm1(-family.log_density(at)))
+        if family.support.kind is Kind.UNORDERED:  # the root of the sum over categories of (y - E[y])^2 / E[y]
+            means = [p * responses.units(at.data) for p in family.probabilities(at)]
+            seen = outcomes(family, family.as_response(at.data))
+            return np.sqrt(sum((y - mean) ** 2 / mean for y, mean in zip(seen, means, strict=True)))
         if np.isinf(variance := family.variance(at)).any():
             raise PmglmError("The fitted variance is infinite, so there are no Pearson residuals. Use 'quantile'.")
         return np.where(responses.exact(at.data), (at.y - family.mean(at)) / np.sqrt(variance), np.nan)
@@ -99,7 +101,7 @@ def r_squared(posterior: Posterior) -> Floats:
         at, used = batch.at, shares[batch.positions] > 0
         if unordered:
             means = family.probabilities(at)
-            noise = sum(p * (1 - p) for p in means)
+            noise = sum(p * (1 - p) for p in means) / responses.units(at.data)
         else:
             units = responses.units(at.data)
             means, noise = [family.mean(at) / units - centre], family.variance(at) / units**2

@@ -27,7 +27,8 @@ def of_likelihood(observations: Observations) -> Working:
     def one(batch: Batch) -> tuple[Floats, Floats]:
         if observations.censored:
             return row_scores(family, batch.at).mean(axis=2), _curvatures(observations, batch.at)
-        again = row_scores(family, batch.at.given(y=family.simulate(batch.at, batch.rng))).transpose(1, 0, 2)
+        replicate = batch.at.given(**family.as_data(family.simulate(batch.at, batch.rng)))
+        again = row_scores(family, replicate).transpose(1, 0, 2)
         products = again @ again.transpose(0, 2, 1) / again.shape[2]
         return row_scores(family, batch.at).mean(axis=2), products.transpose(1, 2, 0)
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.errors import listing
-from pmglm.families.base import Kind
+from pmglm.families.base import Family, Kind, Parameter
 from pmglm.formula.bases import natural_splines
 from pmglm.links import POSITIVE, PROBABILITY
 from pmglm.posterior.checks import features, profiles, scores, subjects
@@ -211,14 +211,18 @@ def zeros(inquiry: Inquiry) -> Suspects:
     family, words = inquiry.observations.family, ("zeros", "uneven share of zeros")
     if family.categories or family.support.kind is Kind.BINARY or not family.support.holds(np.zeros(1)).all():
         return
-    if own := [k for k, p in enumerate(family.parameters) if not p.main and p.domain == PROBABILITY]:
+    if own := [k for k, p in enumerate(family.parameters) if not p.main and _sets_zeros(family, p)]:
         first = f"{family.name}, with " * isinstance(inquiry.observations, Inflated)
         remedies = {column: first + remedy for column, remedy in _lacking(inquiry, own[0]).items()}
         yield from _by_column(remedies, *words, own[0])
-    elif family.support.discrete and np.any(inquiry.observations.rows.response.values == 0):
+    elif family.support.has_mass(np.zeros(1)).all() and np.any(inquiry.observations.rows.response.values == 0):
         wider = family.advice.get("excess zeros", "a zero-inflated family").split(" or ")[0]
         remedies = {column: f"{wider}, with {_formulas('pi', column)}" for column in inquiry.columns}
         yield from _by_column(remedies, *words, 0, features.Zero("logit(Pr(0))"))
+
+
+def _sets_zeros(family: Family, parameter: Parameter) -> bool:
+    return parameter.domain == PROBABILITY or parameter.name == family.zeros_parameter
 
 
 def _formulas(parameter: str, column: Column) -> str:

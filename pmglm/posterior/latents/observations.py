@@ -5,7 +5,7 @@ from scipy import sparse
 
 from pmglm.arrays import Floats, Ints
 from pmglm.families.at import At
-from pmglm.families.latents import Gated, Indicator, Latent
+from pmglm.families.latents import Claims, Gated, Indicator, Latent
 from pmglm.families.latents.conjugate import GammaLatent
 from pmglm.posterior.draws import Batch
 from pmglm.posterior.latents.recovery import Recovered
@@ -109,4 +109,5 @@ def _sum(latent: Latent, at: At, copies: Ints, rng: np.random.Generator) -> Floa
         return rng.binomial(copies, mean).astype(float)
     if isinstance(latent, GammaLatent | Gated):
         return rng.gamma(copies * mean**2 / variance, variance / mean)
-    return copies * mean + np.sqrt(copies * np.maximum(variance, 0.0)) * rng.standard_normal(at.shape)
+    found = copies * mean + np.sqrt(copies * np.maximum(variance, 0.0)) * rng.standard_normal(at.shape)
+    return np.maximum(np.rint(found), copies * (at.y > 0)) if isinstance(latent, Claims) else found

@@ -10,10 +10,10 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, listing
+from pmglm.families.base import CATEGORY
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.estimates import Estimates, groups_note
 from pmglm.posterior.predictions.averages import Cohort, checked_at
-from pmglm.posterior.predictions.prediction import CATEGORY
 from pmglm.posterior.scenario import Groups, Slab, require_choice, warn_of_constraints
 from pmglm.spec import Spec
 

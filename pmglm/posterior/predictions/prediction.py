@@ -11,7 +11,7 @@ from pmglm.arrays import Bools, Floats
 from pmglm.design import MAIN, responses
 from pmglm.errors import warn
 from pmglm.families.at import At
-from pmglm.families.base import Kind
+from pmglm.families.base import CATEGORY, Family, Kind
 from pmglm.numerics.cores import in_parallel
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.population import shifted
@@ -23,8 +23,6 @@ from pmglm.terms import ROW
 
 SLABS = 64
 """Slabs whose predictive intervals are sought together, to spread the cost of Python over many rows."""
-
-CATEGORY = "category"
 
 
 def _mean_and_interval(draws: Floats, ends: tuple[float, float]) -> list[Floats]:
@@ -124,6 +122,10 @@ def _simulated(slab: Slab, rng: np.random.Generator) -> Floats:
     return found
 
 
+def _by_cell(family: Family, response: Floats) -> list[Floats]:
+    return list(np.moveaxis(response, -1, 0)) if family.cells else [response]
+
+
 def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
     """Draws of "eta", "mean", "response", "log_likelihood" or a parameter, on every row."""
     posterior, family = scenario.posterior, scenario.posterior.spec.family
@@ -132,7 +134,7 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
     functions: dict[str, Callable[[Slab, int], Sequence[Floats]]] = {
         "eta": lambda slab, _: [slab.at[name].eta for name in shared],
         "mean": lambda slab, _: slab.means(),
-        "response": lambda slab, start: [_simulated(slab, posterior.rng("response", start))],
+        "response": lambda slab, start: _by_cell(family, _simulated(slab, posterior.rng("response", start))),
         "log_likelihood": lambda slab, _: [
             log_likelihood(posterior, slab.at, scenario.regrouped().take(slab.positions))
         ],
@@ -140,7 +142,8 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
     if quantity == "response":
         _warn_of_assumptions(scenario)
     function = functions.get(quantity, lambda slab, _: [slab.value(quantity)])
-    categories = {"mean": family.categories, "eta": family.categories[1:] if shared != ["mu"] else ()}.get(quantity, ())
+    by_eta = family.categories[1:] if shared != ["mu"] else ()
+    categories = {"mean": family.categories, "eta": by_eta, "response": family.cells}.get(quantity, ())
     width, count = len(categories) or 1, len(scenario)
     found = posterior.room_for(width * count).reshape(width, count, posterior.size)
     # The predictors of a family whose constraints involve only constants, as cutpoints are, never cross them.
@@ -164,7 +167,7 @@ def row_draws(scenario: Scenario, quantity: str) -> xr.DataArray:
     deque(in_parallel(fill, list(scenario.slices())), maxlen=0)
     warn_of_constraints(family, scenario.rows.index[beyond], "Those draws are NaN.")
     array = labelled(posterior, quantity, found if categories else found[0], scenario.rows.index)
-    if quantity == "response" and family.categories:
+    if quantity == "response" and family.categories and not family.cells:
         return array.assign_attrs(categories=list(family.categories))
     return array.assign_coords({CATEGORY: list(categories)}) if categories else array
 

@@ -84,7 +84,7 @@ class Mixtures:
             return mean + special.ndtri(p) * np.sqrt(np.where(np.isfinite(variance), variance, 0.0))
         spread = np.log1p(variance / mean**2)
         guess = mean * np.exp(special.ndtri(p) * np.sqrt(spread) - spread / 2)
-        return np.where(support.holds(guess) | support.discrete, guess, mean)
+        return np.where((support.holds(guess) & ~support.has_mass(guess)) | support.discrete, guess, mean)
 
     def quantile(self, p: float, start: Floats) -> tuple[Floats, Floats]:
         """The least y with F(y) >= p, and how far the components disagree there, as `STAGES` measures it.
@@ -100,10 +100,11 @@ class Mixtures:
             ceiling = reduce(np.minimum, responses.ceilings(self.at.data), support.high)
             low[:], high[:] = support.low - 1, np.ravel(ceiling) + 1
             t = np.clip(np.rint(t), low + 1, high - 1)
-        elif support.closed:  # there is an atom at the bottom
-            cdf = self._evaluate(rows, np.full(count, support.low))[0]
-            done = cdf.mean(axis=1) >= p
-            found[done], doubt[done] = support.low, _doubt(cdf[done], p)
+        for atom in support.atoms:  # each is an end of the support
+            cdf, mass = self._evaluate(rows, np.full(len(rows), atom))
+            cdf = cdf if atom == support.low else cdf - mass
+            done = (cdf.mean(axis=1) >= p) == (atom == support.low)
+            found[rows[done]], doubt[rows[done]] = atom, _doubt(cdf[done], p)
             rows, t, low, high, reach = (array[~done] for array in (rows, t, low, high, reach))
         for step in range(MOST_STEPS):
             if not len(rows):

@@ -66,7 +66,7 @@ def model_of(name, link, p, eta):
         law = true_law(base, p)
         low, high = {LEFT: (-np.inf, y), RIGHT: (y, np.inf), INTERVAL: (y, p["upper"])}[p["censoring"]]
         return law.pdf, lambda u: (low < u) & (u < high), sorted({law.support()[0], y, p["upper"], np.inf})
-    mu, m, pi = p["mu"], p["m"], p.get("pi", 1.0)
+    mu, m, pi = p["mu"], p["m"] * (p["mu"] if name == "negative_binomial_1" else 1), p.get("pi", 1.0)
     gamma = stats.gamma(m, scale=1 / m).pdf
     if name.startswith(("hurdle", "zero_truncated")):
 
@@ -111,7 +111,7 @@ def single_rows(name, link, most=4):
         yield family, at, {**{key: float(p.value) for key, p in at.parameters.items()}, **at.data}
 
 
-@pytest.mark.parametrize(("name", "link", "letter"), [case for case in WITH_LATENTS if case[2] != "z"])
+@pytest.mark.parametrize(("name", "link", "letter"), [case for case in WITH_LATENTS if case[2] not in "zn"])
 def test_against_quadrature(name, link, letter):
     for k, (family, at, p) in enumerate(single_rows(name, link)):
         latent = family.require_latent(letter)

@@ -35,7 +35,7 @@ def test_every_method_works(name):
     assert 0 < fit.r2()["lower"] < fit.r2()["upper"] < 1
     assert fit.prior_sensitivity().index.equals(fit.summary().index)
     loo, tree = fit.loo(), fit.to_arviz(log_likelihood=True, posterior_predictive=True, log_prior=True)
-    within = np.log(np.exp(tree.log_likelihood["y"]).mean(["chain", "draw"])).sum()
+    within = np.log(np.exp(tree.log_likelihood[fit._spec.observed]).mean(["chain", "draw"])).sum()
     assert loo.elpd + loo.p == pytest.approx(float(within))
     assert fit.kfold(2, data.g).elpd == pytest.approx(loo.elpd, abs=3 * loo.se + 10 * loo.p)
     axes = plt.subplots(3)[1]

@@ -21,6 +21,9 @@ def test_every_method(fitted, name):
     fit, new = fitted(**case), case["data"].head(6)
     found, y = fit.predict(new.drop(columns="y")), fit.draws("response", new.loc[new.index.repeat(5)])
     categories = y.attrs.get("categories")
+    if "category" in y.dims:  # rows that lack their counts are one trial each, whose category this finds
+        single = fit.draws("response", new.drop(columns="y").loc[new.index.repeat(5)])
+        categories, y = list(y.category.values), single.argmax("category")
     y = y.values.reshape(-1, 6, 5).transpose(1, 0, 2).reshape(6, -1)
     assert_allclose(found, fit.predict().head(6))
     if categories:

@@ -1,0 +1,44 @@
+"""The ordered beta where a table lacks an end, and where its intervals reach one."""
+
+import numpy as np
+import pytest
+
+import pmglm
+from tests.families.cases import CASES
+
+
+def test_without_zeros_or_ones_it_is_the_beta():
+    arguments = CASES["beta"]()
+    beta, ordered = (pmglm.Model(**arguments | {"family": name}).mle() for name in ("beta", "ordered_beta"))
+    assert list(ordered.coef[-2:]) == [-np.inf, np.inf]
+    np.testing.assert_allclose([*ordered.coef[:-2], ordered.loglik], [*beta.coef, beta.loglik], atol=1e-4)
+
+
+def test_a_table_without_ones_mirrors_one_without_zeros():
+    arguments = CASES["ordered_beta"]()
+    data = arguments.pop("data").query("y < 1")
+    one, other = (pmglm.Model(data=table, **arguments).mle() for table in (data, data.assign(y=1 - data.y)))
+    assert (one.coef["cut_one"], other.coef["cut_zero"]) == (np.inf, -np.inf)
+    np.testing.assert_allclose(one.coef[["x", "cut_zero"]], -other.coef[["x", "cut_one"]], atol=1e-4)
+
+
+def test_intervals_end_on_the_atoms_and_check_counts_both():
+    fit = pmglm.Model(**CASES["ordered_beta"]()).fit(200, random_seed=1, progressbar=False)
+    found = fit.predict({"x": [-30, 0, 30], "f": ["a"] * 3})
+    np.testing.assert_array_equal(found[["y_lower", "y_upper"]], [[0, 0], [0, 1], [1, 1]])
+    assert {"share of zeros", "share of ones"} <= set(fit.check().index)
+
+
+@pytest.mark.parametrize(
+    ("family", "y", "words"),
+    [
+        ("ordered_beta", [0, 1, 1], "bernoulli"),
+        ("ordered_beta", [0, 40, 100], "from 0 to 1.*rows 1, 2"),
+        ("gamma", [0, 1.5, 2], "tweedie"),
+        ("tweedie", [0, -1.5, 2], "0 or more.*row 1"),
+        ("tweedie", [0, 0, 0], "0 on every row"),
+    ],
+)
+def test_refusals(family, y, words):
+    with pytest.raises(pmglm.PmglmError, match=words):
+        pmglm.Model("y ~ 1", {"y": y}, family)
