@@ -82,7 +82,7 @@ class Plan:
                 scope.weights = counts(self.weights, "weights are frequencies, so they", scope, MEANINGS)
                 if scope.fitting and not scope.weights.any():
                     raise PmglmError(f"The weights in {self.weights.text!r} are all 0, which leaves no data.")
-            left = self.outcome.read(replace(scope, columns={}) if predictors_only else scope)
+            left = (self.outcome.read_staying if predictors_only else self.outcome.read)(scope)
             for key, side in self.sides.items():
                 if key not in self.uncertain or set(self._reads(key)) <= set(scope.columns):
                     layouts[key], predictors[key] = side.evaluate(scope)

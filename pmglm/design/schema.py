@@ -93,7 +93,8 @@ class Schema:
         table.require(needed)
         values, missing = {}, {}
         unread = ("response", "weight") if predictors_only else ()
-        for name in column_names(node for node, role in roles if role not in unread):
+        read = column_names(node for node, role in roles if role not in unread)
+        for name in dict.fromkeys((*read, *self.plan.outcome.staying_columns())):
             if name in table.labels:
                 column = self.columns[name]
                 values[name], missing[name] = table.read(name, as_factor=bool(column.levels) and not column.boolean)

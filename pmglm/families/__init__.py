@@ -13,12 +13,14 @@ from pmglm.families.gamma_poisson import GammaPoisson
 from pmglm.families.gaussian import Gaussian
 from pmglm.families.hurdle import HurdleGamma, HurdleLogNormal, HurdleNegativeBinomial, HurdlePoisson
 from pmglm.families.inverse_gaussian import InverseGaussian
+from pmglm.families.loglogistic import LogLogistic
 from pmglm.families.lognormal import LogNormal
 from pmglm.families.multinomial import Multinomial
 from pmglm.families.negative_binomial_1 import NegativeBinomial1
 from pmglm.families.ordered_beta import OrderedBeta
 from pmglm.families.ordinal import Ordinal
 from pmglm.families.poisson import Poisson
+from pmglm.families.proportional_hazards import ProportionalHazards
 from pmglm.families.student_t import StudentT
 from pmglm.families.truncated import ZeroTruncatedNegativeBinomial, ZeroTruncatedPoisson
 from pmglm.families.tweedie import Tweedie
@@ -44,12 +46,14 @@ __all__ = [
     "HurdlePoisson",
     "InverseGaussian",
     "LatentProbit",
+    "LogLogistic",
     "LogNormal",
     "Multinomial",
     "NegativeBinomial1",
     "OrderedBeta",
     "Ordinal",
     "Poisson",
+    "ProportionalHazards",
     "StudentT",
     "Tweedie",
     "Weibull",

@@ -84,6 +84,7 @@ class Parameter:
     main: bool = False  # follows the main formula; otherwise its own in `formulas=`, or is constant
     prefix: str = ""  # put before the labels of its coefficients
     cutpoint: bool = False  # always constant, and stands in for minus the main formula's intercept
+    spline: bool = False  # always constant, and one of a spline's coefficients, which mean nothing one by one
     ratio: str | None = None  # what exp(coefficient) is called, where it means anything
     moves: str = ""  # a cutpoint from which it is taken. It is then `main`, and follows the formula's `cs` terms
 
@@ -142,6 +143,8 @@ class Family(ABC):
     least_squares: ClassVar[bool] = False  # log_density reads y and mu only through (y - mu)^2, linearly
     optional: ClassVar[tuple[str, ...]] = ()  # the parameters that it has only if they are given a formula
     lower_limits: ClassVar[tuple[str, ...]] = ()  # those of `limits` that are reached at the bottom of their range
+    hazards_vary_by: ClassVar[str | None] = None  # if hazards are proportional, the parameter, if any, to undo that
+    reads_follow_up: ClassVar[bool] = False  # its `defaults` take a `FollowUp`
     concave_links: ClassVar[tuple[str, ...]] = ()  # the links under which it is `log_concave`
     advice: ClassVar[Mapping[str, str]] = {}  # what to try for "over-dispersed", "excess zeros", "heavy tails"
     cost: ClassVar[int] = 20  # of a row's density and gradient, roughly, as a number of columns
@@ -210,6 +213,20 @@ class Family(ABC):
     def mean(self, at: At) -> Real:
         """E[y]."""
         return at["mu"].value
+
+    @property
+    def traced_mean(self) -> bool:
+        """Whether `mean` can be traced into a kernel. If not, it is called on arrays."""
+        return True
+
+    @property
+    def note(self) -> str:
+        """What a table of E[y] must say of it, if anything."""
+        return ""
+
+    def ordering(self, at: At) -> Real | None:
+        """What checks sort a continuous response's rows by, where E[y] is costly or may be infinite."""
+        return None
 
     def cdf_range(self, at: At) -> tuple[Real, Real]:
         """The ends of the range of probabilities that the observation covers, for quantile residuals."""
@@ -342,6 +359,15 @@ class Family(ABC):
     def following(self, formulas: Collection[str]) -> "Family":
         """The family with the `optional` parameters, and any others, that the formulas of these keys ask for."""
         return self
+
+    def adapted(self, data: Mapping[str, Floats], weights: Floats) -> "Family":
+        """The same, completed by the fitted rows' checked columns and their weights, as by knots."""
+        return self
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """The fields that a saved fit must hold besides the link, as JSON data."""
+        return {}
 
     def refuse_untaken(self, response: Response) -> None:
         """Refuse a response with per-row data that the family does not read."""

@@ -11,7 +11,9 @@ from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import Dispersion, Family, Kind, Parameter, Support
 from pmglm.families.defaults import Default, Sample, precision
+from pmglm.families.incomplete import beta_tails
 from pmglm.families.latents.conjugate import beta_shapes as shapes
+from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE, PROBABILITY, PROBABILITY_LINKS, link_of
 from pmglm.numerics import ops
 
@@ -43,6 +45,14 @@ class Beta(Family):
         logs = at["mu"].log + at["mu"].log1m + 2 * at["phi"].log
         constant = ops.gammaln(at["phi"].value) - ops.gammaln(a + 1) - ops.gammaln(b + 1) + logs
         return constant + (a - 1) * ops.log(at.y) + (b - 1) * ops.log1p(-at.y)
+
+    def log_tails(self, at: At) -> tuple[Real, Real]:
+        """log Pr(Y <= y) and log Pr(Y > y)."""
+        return beta_tails(*shapes(at), ops.log(at.y) - ops.log1p(-at.y))
+
+    def moments_within(self, within: Within) -> Moments:
+        mu, phi = within.at["mu"].value, within.at["phi"].value
+        return within.by_stein(mu, mu * (1 - mu) / phi, (1 - 2 * mu) / phi, -1 / phi)
 
     def variance(self, at: At) -> Real:
         return ops.exp(at["mu"].log + at["mu"].log1m) / (1 + at["phi"].value)

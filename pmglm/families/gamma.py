@@ -11,6 +11,8 @@ from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, precision
+from pmglm.families.incomplete import gamma_tails
+from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops
 
@@ -33,6 +35,14 @@ class Gamma(MeanFamily):
     def log_density(self, at: At) -> Real:
         shape, log_ratio = at["shape"], ops.log(at.y) - at["mu"].log
         return shape.value * (shape.log + log_ratio - ops.exp(log_ratio)) - ops.gammaln(shape.value) - ops.log(at.y)
+
+    def log_tails(self, at: At) -> tuple[Real, Real]:
+        """log Pr(Y <= y) and log Pr(Y > y)."""
+        return gamma_tails(at["shape"].value, at["shape"].log + ops.log(at.y) - at["mu"].log)
+
+    def moments_within(self, within: Within) -> Moments:
+        mu, shape = within.at["mu"].value, within.at["shape"].value
+        return within.by_stein(mu, mu * mu / shape, mu / shape, 0.0)
 
     def variance(self, at: At) -> Real:
         return at["mu"].value ** 2 / at["shape"].value

@@ -11,6 +11,7 @@ from pmglm.families import variates
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default, Sample, precision
+from pmglm.families.incomplete import beta_tails
 from pmglm.families.latents import GammaMixing, Latent
 from pmglm.families.poisson import Poisson
 from pmglm.links import POSITIVE
@@ -44,6 +45,9 @@ class GammaPoisson(Poisson):
 
     def survival(self, at: At) -> Real:
         return special.betainc(at.y + 1, at["m"].value, ops.sigmoid(at["mu"].log - at["m"].log))
+
+    def log_tails(self, at: At) -> tuple[Real, Real]:
+        return beta_tails(at.y + 1, at["m"].value, at["mu"].log - at["m"].log)[::-1]
 
     def variance(self, at: At) -> Real:
         return at["mu"].value + at["mu"].value ** 2 / at["m"].value

@@ -11,6 +11,7 @@ from pmglm.families.at import At
 from pmglm.families.base import REALS, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, scale
 from pmglm.families.latents.noise import NOISES, Noise
+from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE, REAL
 from pmglm.numerics import ops
 
@@ -57,6 +58,12 @@ class Gaussian(MeanFamily):
     def log_tails(self, at: At) -> tuple[Real, Real]:
         """log Pr(Y <= y) and log Pr(Y > y)."""
         return ops.log_ndtr(standardised(at)), ops.log_ndtr(-standardised(at))
+
+    def upper_quantile(self, at: At) -> Real:
+        return at["mu"].value + at["sigma"].value * NOISES["probit"].edge(at.data["log_tail"], 1.0)
+
+    def moments_within(self, within: Within) -> Moments:
+        return within.by_stein(within.at["mu"].value, self.variance(within.at), 0.0, 0.0)
 
     def variance(self, at: At) -> Real:
         return at["sigma"].value ** 2

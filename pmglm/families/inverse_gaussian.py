@@ -10,6 +10,7 @@ from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, precision
+from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops
 
@@ -31,6 +32,28 @@ class InverseGaussian(MeanFamily):
     def log_density(self, at: At) -> Real:
         misfit = (at.y / at["mu"].value - 1) ** 2 * (1 / at.y)
         return 0.5 * (at["lam"].log - at["lam"].value * misfit) - 1.5 * ops.log(at.y) - ops.LOG_ROOT_2PI
+
+    def _terms(self, at: At) -> tuple[Real, Real, Real]:
+        """log Phi(z), log Phi(-z) and log c, where the CDF is Phi(z) + c. That of y f(y) / mu is Phi(z) - c."""
+        ratio, root = at.y / at["mu"].value, ops.sqrt(at["lam"].value / at.y)
+        z, far = root * (ratio - 1), 2 * at["lam"].value / at["mu"].value + ops.log_ndtr(-root * (ratio + 1))
+        return ops.log_ndtr(z), ops.log_ndtr(-z), far
+
+    def log_tails(self, at: At) -> tuple[Real, Real]:
+        """log Pr(Y <= y) and log Pr(Y > y)."""
+        below, above, far = self._terms(at)
+        return ops.logaddexp(below, far), above + ops.log1mexp(far - above)
+
+    def moments_within(self, within: Within) -> Moments:
+        """The second moment follows from the first, since (y^2 f)' = (y + lam - lam y^2 / mu^2) f / 2."""
+        mu, lam = within.at["mu"].value, within.at["lam"].value
+
+        def tails(y: Real) -> tuple[Real, Real]:
+            below, above, far = self._terms(within.at.given(y=y))
+            return below + ops.log1mexp(far - below), ops.logaddexp(above, far)
+
+        mean, (edge,) = mu * ops.exp(within.log_partial(tails, 0.0)), within.boundary(lambda y: y * y)
+        return mean, mu * mu / lam * (mean + lam + 2 * edge) - mean * mean
 
     def variance(self, at: At) -> Real:
         return at["mu"].value ** 3 / at["lam"].value

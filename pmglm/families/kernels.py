@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Hashable, Iterable
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Real
 from pmglm.compiler.derivatives import gradient
 from pmglm.compiler.kernel import Kernel, compile_kernel
 from pmglm.families.at import At, Linked
 from pmglm.links import Link
-from pmglm.numerics.expression import Expr, symbol
+from pmglm.numerics import ops
+from pmglm.numerics.expression import Expr, apply, symbol
 
 
 def evaluate(owner: Hashable, method: str, at: At) -> list[Floats]:
@@ -36,3 +37,20 @@ def differentiated(owner: Hashable, method: str, links: tuple[tuple[str, Link], 
 def _traced(links: Iterable[tuple[str, Link]], data: tuple[str, ...]) -> tuple[list[Expr], At]:
     linked = {name: Linked(symbol(f"eta {k}"), link) for k, (name, link) in enumerate(links)}
     return [parameter.eta for parameter in linked.values()], At(linked, {name: symbol(name) for name in data})
+
+
+def quickly(owner: Hashable, method: str, at: At) -> list[Real]:
+    """As `evaluate` on arrays. On tensors and traced expressions, the method's own results."""
+    inputs = [*(parameter.eta for parameter in at.parameters.values()), *at.data.values()]
+    if not any(isinstance(value, Expr) or ops.is_tensor(value) for value in inputs):
+        return evaluate(owner, method, at)
+    found = getattr(owner, method)(at)
+    return list(found) if isinstance(found, tuple | list) else [found]
+
+
+def as_input(number: float, like: Real) -> Real:
+    """A number that differs from table to table, such as a knot. If `like` is being traced, it is a division.
+
+    A kernel has divisions of constants worked out ahead and handed to it, so one compilation serves every table.
+    """
+    return apply("divide", number, 1.0) if isinstance(like, Expr) else number

@@ -13,6 +13,7 @@ from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.gaussian import Gaussian
 from pmglm.families.latents.noise import NOISES, Noise
+from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE
 from pmglm.numerics import ops
 
@@ -47,6 +48,12 @@ class LogNormal(MeanFamily):
     def log_tails(self, at: At) -> tuple[Real, Real]:
         """log Pr(Y <= y) and log Pr(Y > y)."""
         return _NORMAL.log_tails(_logged(at))
+
+    def upper_quantile(self, at: At) -> Real:
+        return ops.exp(_NORMAL.upper_quantile(at.having(mu=Linked(at["mu"].log))))
+
+    def moments_within(self, within: Within) -> Moments:
+        return within.by_tilting()
 
     def mean(self, at: At) -> Real:
         return ops.exp(at["mu"].log + at["sigma"].value ** 2 / 2)

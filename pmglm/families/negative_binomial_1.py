@@ -38,6 +38,9 @@ class NegativeBinomial1(GammaPoisson):
     def survival(self, at: At) -> Real:
         return GammaPoisson().survival(with_size(at))
 
+    def log_tails(self, at: At) -> tuple[Real, Real]:
+        return GammaPoisson().log_tails(with_size(at))
+
     def variance(self, at: At) -> Real:
         return at["mu"].value * (1 + 1 / at["m"].value)
 

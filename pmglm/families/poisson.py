@@ -11,6 +11,8 @@ from pmglm.families import variates
 from pmglm.families.at import At, Linked
 from pmglm.families.base import COUNTS, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
+from pmglm.families.incomplete import gamma_tails
+from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops
 
@@ -45,6 +47,15 @@ class Poisson(MeanFamily):
     def survival(self, at: At) -> Real:
         """Pr(Y > y)."""
         return special.gammainc(at.y + 1, at["mu"].value)
+
+    def log_tails(self, at: At) -> tuple[Real, Real]:
+        """log Pr(Y <= y) and log Pr(Y > y)."""
+        return gamma_tails(at.y + 1, at["mu"].log)[::-1]
+
+    def moments_within(self, within: Within) -> Moments:
+        _, a, b = self.recurrence(within.at)
+        mean = self.mean(within.at)
+        return within.by_stein(mean, self.variance(within.at), b * mean / a, 0.0)
 
     def variance(self, at: At) -> Real:
         return at["mu"].value

@@ -12,6 +12,7 @@ from pmglm.families.bernoulli import Bernoulli, LatentProbit
 from pmglm.families.beta import Beta
 from pmglm.families.beta_binomial import BetaBinomial
 from pmglm.families.binomial import Binomial
+from pmglm.families.bounded import LateEntry, Truncated
 from pmglm.families.categorical import Categorical
 from pmglm.families.censored import Censored
 from pmglm.families.com_poisson import ComPoisson
@@ -20,6 +21,7 @@ from pmglm.families.gamma_poisson import GammaPoisson
 from pmglm.families.gaussian import Gaussian
 from pmglm.families.inverse_gaussian import InverseGaussian
 from pmglm.families.known_error import KnownError
+from pmglm.families.loglogistic import LogLogistic
 from pmglm.families.lognormal import LogNormal
 from pmglm.families.multinomial import Multinomial
 from pmglm.families.negative_binomial_1 import NegativeBinomial1
@@ -27,6 +29,7 @@ from pmglm.families.ordered_beta import OrderedBeta
 from pmglm.families.ordinal import Ordinal
 from pmglm.families.poisson import Poisson
 from pmglm.families.precise import Precise
+from pmglm.families.proportional_hazards import ProportionalHazards
 from pmglm.families.student_t import StudentT
 from pmglm.families.tweedie import Tweedie
 from pmglm.families.weibull import Exponential, Weibull
@@ -36,6 +39,7 @@ FAMILIES: dict[str, Family] = {
     family.name: family
     for family in (
         *(Gaussian(), StudentT(), LogNormal(), Gamma(), InverseGaussian(), Exponential(), Weibull(), Beta()),
+        *(LogLogistic(), ProportionalHazards()),
         *(Bernoulli(), Binomial(), BetaBinomial(), Poisson(), GammaPoisson(), Ordinal(), Categorical()),
         *(Tweedie(), OrderedBeta(), NegativeBinomial1(), ComPoisson(), Multinomial()),
         *(kind() for kind in zero_inflated.ZeroInflated.__subclasses__()),
@@ -44,7 +48,7 @@ FAMILIES: dict[str, Family] = {
     )
 }
 
-WRAPPERS: list[type[Wrapper]] = [Precise, KnownError, Censored]
+WRAPPERS: list[type[Wrapper]] = [Precise, KnownError, Truncated, LateEntry, Censored]
 """Those that a response's per-row data ask for, innermost first."""
 
 # What Bambi, brms and R call them.
@@ -63,6 +67,8 @@ _ELSEWHERE = {
     "nbinom2": "negative_binomial",
     "compois": "com_poisson",
     "ordbeta": "ordered_beta",
+    "cox": "proportional_hazards",
+    "coxph": "proportional_hazards",
     "zip": "zero_inflated_poisson",
     "zinb": "zero_inflated_negative_binomial",
 }

@@ -11,6 +11,7 @@ from pmglm.families.at import At, Linked
 from pmglm.families.base import POSITIVES, Dispersion, Family, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.latents.noise import NOISES, Noise
+from pmglm.families.within import Moments, Within
 from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops
 from pmglm.priors import Prior
@@ -25,6 +26,7 @@ class Weibull(Family):
     support = POSITIVES
     statement = "Weibull(mean mu, shape)"
     dispersion: ClassVar[Dispersion | None] = Dispersion("shape", 2)
+    hazards_vary_by: ClassVar[str | None] = "shape"
     advice: ClassVar = {"heavy tails": "lognormal"}
 
     @property
@@ -53,6 +55,17 @@ class Weibull(Family):
         tail = Linked(self._log_cumulative_hazard(at), LINKS["cloglog"])
         return tail.log, tail.log1m
 
+    def log_hazard_slope(self, at: At) -> Real:
+        """By the main predictor."""
+        mu = at["mu"]
+        return -self._shape(at).value * (mu.link.log(mu.eta + 1e-6) - mu.log) / 1e-6
+
+    def upper_quantile(self, at: At) -> Real:
+        return ops.exp(self._log_scale(at) + ops.log(-at.data["log_tail"]) / self._shape(at).value)
+
+    def moments_within(self, within: Within) -> Moments:
+        return within.by_tilting()
+
     def variance(self, at: At) -> Real:
         return ops.exp(2 * self._log_scale(at) + ops.gammaln(1 + 2 / self._shape(at).value)) - self.mean(at) ** 2
 
@@ -60,11 +73,8 @@ class Weibull(Family):
         return LINKS["cloglog"].inverse(self._log_cumulative_hazard(at))
 
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
-        return variates.positive(self.compiled("from_uniform", at.given(uniform=variates.uniform(at.shape, rng))))
-
-    def from_uniform(self, at: At) -> Real:
-        """y by inversion of the data column "uniform"."""
-        return ops.exp(self._log_scale(at) + ops.log(-ops.log(at.data["uniform"])) / self._shape(at).value)
+        log_tail = np.log(variates.uniform(at.shape, rng))
+        return variates.positive(self.compiled("upper_quantile", at.given(log_tail=log_tail)))
 
     def distribution(self, at: At) -> Any:
         import pymc as pm
@@ -87,6 +97,7 @@ class Exponential(Weibull):
     name = "exponential"
     statement = "Exponential(mean mu)"
     dispersion = None
+    hazards_vary_by = ""
     advice: ClassVar = dict.fromkeys(["over-dispersed", "under-dispersed", "heavy tails"], "weibull or gamma")
 
     @property

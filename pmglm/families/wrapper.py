@@ -1,6 +1,6 @@
 """What families that modify another family have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -28,13 +28,16 @@ class Wrapper(Family):
 
     def __post_init__(self) -> None:
         base = self.base_type() if self.base is None and self.base_type else self.base
-        if not isinstance(base, Family) or base.name not in self.wraps:
+        if not isinstance(base, Family) or not self.suits(base):
             raise PmglmError(
                 f"A {self.prefix.replace('_', ' ')}model needs one of these families as its base: "
                 f"{', '.join(self.wraps)}; not {getattr(base, 'name', base)}."
             )
         object.__setattr__(self, "base", replace(base, link=base.link if self.link == "" else self.link))
         object.__setattr__(self, "link", self.base.link)
+
+    def suits(self, base: Family) -> bool:
+        return base.name in self.wraps
 
     @classmethod
     def around(cls, family: Family, response: str) -> "Wrapper":
@@ -61,6 +64,13 @@ class Wrapper(Family):
     def advice(self) -> Mapping[str, str]:  # type: ignore[override]
         wider = self.base.name == "poisson"
         return dict.fromkeys(["over-dispersed", "heavy tails"], self.prefix + "negative_binomial") if wider else {}
+
+    def advice_among(self, names: Container[str]) -> Mapping[str, str]:
+        """The base's, where it names one of these families."""
+        named = {
+            fault: [name for name in text.split(" or ") if name in names] for fault, text in self.base.advice.items()
+        }
+        return {fault: " or ".join(found) for fault, found in named.items() if found}
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

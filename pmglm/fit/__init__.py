@@ -18,12 +18,13 @@ from pmglm.inference.sampling.options import Options
 from pmglm.plots import checks as check_plots
 from pmglm.plots import effects as effect_plots
 from pmglm.plots import intervals, predictive
+from pmglm.plots import survival as survival_plots
 from pmglm.posterior import statements
 from pmglm.posterior.checks.observations import Observations, few_draws
 from pmglm.posterior.checks.residuals import r_squared
 from pmglm.posterior.checks.table import check
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.predictions import prediction
+from pmglm.posterior.predictions import prediction, survival
 from pmglm.posterior.predictions.curves import effect_curves
 from pmglm.posterior.predictions.effects import Comparison, effects
 from pmglm.posterior.predictions.means import Target, means
@@ -89,8 +90,8 @@ class Fit(Displayed):
     def ratios(self, prob: float = 0.95) -> pd.DataFrame:
         """exp(coefficient) for every slope that it means something for, and the same as a percent change.
 
-        `kind` says what it is: an odds ratio under the logit link; under the log link a risk, rate or mean
-        ratio. `ratio` is the posterior median, which unlike the mean is the same whichever way it is read.
+        `kind` says what it is: an odds ratio under the logit link; under the log link a risk, rate, hazard or
+        mean ratio. `ratio` is the posterior median, which unlike the mean is the same whichever way it is read.
         In a two-part model a ratio speaks of its own part; `effects` gives the change in E[y].
         """
         return coefficients.ratios(self._posterior, prob)
@@ -374,6 +375,61 @@ class Fit(Displayed):
         `variable` and `by` choose among the model's smooths.
         """
         return effect_plots.plot_smooths(smooth_curves(self._posterior, variable, by, prob), prob, ax)
+
+    def survival(
+        self,
+        data: Any = None,
+        times: Any = None,
+        *,
+        given: float | None = None,
+        kind: Literal["survival", "hazard"] = "survival",
+        groups: Groups = "own",
+        prob: float = 0.95,
+        draws: int | None = None,
+        summary: bool = True,
+    ) -> "pd.DataFrame | xr.DataArray":
+        """Pr(the time exceeds t), with a row for each row and time: `mean`, `sd`, `lower` and `upper`.
+
+        It is of the true time, before any censoring or truncation, for a subject whose predictors stay as in its
+        row. A note below the table says where no row was followed.
+
+        Parameters
+        ----------
+        data
+            Rows that need only the predictors; by default the fitted rows.
+        times
+            In the units of the response; by default 10 even steps up to the last that was seen.
+        given
+            A time that is known to have been survived, such as the age of entry.
+        kind
+            `"hazard"` gives the rate of events at each time, among those who have lasted until then.
+        groups, prob, draws, summary
+            As in `means`.
+        """
+        posterior = self._posterior.thinned(draws)
+        return estimating.answer(lambda: survival.survival(posterior, data, times, given, kind, groups), prob, summary)
+
+    def plot_survival(
+        self,
+        data: Any = None,
+        times: Any = None,
+        by: Any = None,
+        *,
+        given: float | None = None,
+        kind: Literal["survival", "hazard"] = "survival",
+        groups: Groups = "own",
+        prob: float = 0.95,
+        ax: "Axes | None" = None,
+        label: str | None = None,
+    ) -> "Axes":
+        """The curve of `survival` for each row of `data`, up to 12, with its band.
+
+        Without `data` it is the average over the fitted rows, or over those at each level of `by`. Kaplan and Meier's
+        estimate is then drawn too, if all rows were followed from the start and censored only on the right. Give
+        several fits the same `ax`, and each a `label`, to compare them.
+        """
+        curves = survival.curves(self._posterior, data, times, by, given, kind, groups, prob)
+        return survival_plots.plot(curves, self._spec.rows.response.name, kind, prob, ax, label)
 
     # ---- latent variables
 

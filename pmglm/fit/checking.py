@@ -38,6 +38,10 @@ def plot_residuals(
         what = "category code" if spec.family.categories else "mean"
         label = responses.per_unit(f"Fitted {what} of {spec.rows.response.name}", spec.data)
         x = pd.Series(residuals.fitted(posterior), name=label)
+        if np.isinf(x).all():  # the tail is too heavy for a mean
+            x = pd.Series(
+                residuals.typical(posterior).stack(lambda batch: batch.at["mu"].value)[:, 0], name="Fitted mu"
+            )
     else:
         x = require_known(fitted_column(spec, by, "by")) if isinstance(by, str) else row_values(spec, by, "by")
     positions = Observations.of(posterior, draws).positions

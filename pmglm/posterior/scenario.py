@@ -75,6 +75,8 @@ def with_groups(spec: Spec, frame: pd.DataFrame, groups: Groups) -> pd.DataFrame
 
 def expected(family: Family, at: At) -> list[Floats]:
     """E[y], or the probability of each category."""
+    if not family.traced_mean:
+        return [family.mean(at) + np.zeros(at.shape)]
     return evaluate(family, "probabilities" if family.categories else "mean", at)
 
 
@@ -149,8 +151,11 @@ class Scenario:
     @classmethod
     def per_unit(cls, posterior: Posterior, frame: pd.DataFrame, groups: Groups) -> "Scenario":
         """For a table's rows, each taken as a single unit, such as one trial."""
-        data = responses.unit_rows(posterior.spec.data, len(frame))
-        return cls(posterior, code_predictors(posterior.spec, frame, groups), data, groups)
+        spec, rows = posterior.spec, code_predictors(posterior.spec, frame, groups)
+        data = responses.unit_rows(spec.data, len(frame))
+        return cls(
+            posterior, rows, data | (spec.family.observe(rows.response) if responses.staying(spec.data) else {}), groups
+        )
 
     def __len__(self) -> int:
         return len(self.rows)

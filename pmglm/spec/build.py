@@ -82,6 +82,7 @@ def specify_design(
     _check_formulas(family, design.schema.formulas, list(design.schema.plan.uncertain))
     data = family.observe(rows.response)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    family = family.adapted(data, weights)
     sample = family.sample(data, weights)
     if not sample.weights.any():
         units = f"{responses.unit(data)}s"

@@ -32,6 +32,7 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
         "schema": design.schema.to_dict(),
         "missing_counts": dict(design.missing_counts),
         "family": {"name": name, "link": str(family.link), "built_in": built_in, **_own_link(family.link)},
+        "family_settings": dict(registry.unwrapped(family).settings),
         "priors": {key: _plain(prior) for key, prior in spec.priors.items()},
         "at_means": [part.name for part in spec.every_part if part.intercept and part.intercept.prior_at_means],
         "chosen": list(spec.chosen),
@@ -72,6 +73,7 @@ def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | N
         raise PmglmError(f"This fit has the link {saved['link']}, and the one that was given differs from it.")
     if family.name != saved["name"]:
         raise PmglmError(f"This fit has the {saved['name']} family, not {family.name}.")
+    family = replace(family, **description.get("family_settings", {}))
     schema = Schema.from_dict(description["schema"])
     table = columns.decode_columns(tree["table"].to_dataset(), schema, columns.decode_index(tree["index"].to_dataset()))
     dropped = columns.decode_index(tree["dropped"].to_dataset())

@@ -11,6 +11,10 @@ import pandas as pd
 from scipy import stats
 from scipy.special import expit, gamma, gammaln, softmax
 
+from pmglm.families import ProportionalHazards
+
+_SMALL = {"proportional_hazards": ProportionalHazards(knots=3)}  # quicker to compile
+
 
 def _negative_binomial(eta):
     return stats.nbinom(2.0, 2.0 / (2.0 + np.exp(eta)))
@@ -68,6 +72,8 @@ _RESPONSES = {
     "inverse_gaussian": _law(lambda eta: stats.invgauss(np.exp(eta) / 5, scale=5)),
     "exponential": _law(lambda eta: stats.expon(scale=np.exp(eta))),
     "weibull": _law(lambda eta: stats.weibull_min(1.6, scale=np.exp(eta) / gamma(1 + 1 / 1.6))),
+    "loglogistic": _law(lambda eta: stats.fisk(5, scale=np.exp(eta))),
+    "proportional_hazards": _law(lambda eta: stats.gompertz(0.5 * np.exp(-eta))),
     "beta": _law(lambda eta: stats.beta(8 * expit(eta), 8 * expit(-eta))),
     "bernoulli": _law(lambda eta: stats.bernoulli(expit(eta))),
     "binomial": lambda eta, n, rng: rng.binomial(n, expit(eta)),
@@ -106,7 +112,7 @@ def _case(family, seed=0, rows=120):
     eta = _eta(data)
     data["y"] = _RESPONSES[family](eta, data.n.to_numpy(), rng)
     left = "prop(y, n)" if family.endswith("binomial") and "negative" not in family else "y"
-    return {"formula": f"{left} ~ x + f", "data": data, "family": family}
+    return {"formula": f"{left} ~ x + f", "data": data, "family": _SMALL.get(family, family)}
 
 
 def _multinomial(seed=0, rows=120):
@@ -130,12 +136,27 @@ def _censored(family, seed=0, rows=120):
         upper=np.select(hidden, [low, high, stop], truth),
         status=np.select(hidden, ["left", "right", "interval"], "none"),
     )
-    return {"formula": "censored(y, upper, status) ~ x + f", "data": data, "family": family}
+    return {"formula": "censored(y, upper, status) ~ x + f", "data": data, "family": _SMALL.get(family, family)}
+
+
+def _truncated(seed=0, rows=120):
+    """Between a lower bound that is a column, and 3."""
+    data = _case("gaussian", seed, 3 * rows)["data"].assign(least=lambda d: -d.n / 10)
+    data = data[data.y.between(data.least, 3)].head(rows).reset_index(drop=True)
+    return {"formula": "truncated(y, lb=least, ub=3) ~ x + f", "data": data, "family": "gaussian"}
+
+
+def _late_entry(seed=0, rows=120):
+    """Followed from a start that is a column, until 4."""
+    data = _case("weibull", seed, 3 * rows)["data"].assign(start=lambda d: (d.n - 4) / 10)
+    data = data[data.y > data.start].head(rows).reset_index(drop=True)
+    data = data.assign(y=np.minimum(data.y, 4), event=data.y < 4)
+    return {"formula": "Surv(start, y, event) ~ x + f", "data": data, "family": "weibull"}
 
 
 CASES = {name: functools.partial(_case, name) for name in _RESPONSES} | {
     f"censored_{name}": functools.partial(_censored, name)
-    for name in ("gaussian", "lognormal", "weibull", "exponential")
+    for name in ("gaussian", "lognormal", "weibull", "exponential", "loglogistic", "proportional_hazards")
 }
 CASES["multinomial"] = _multinomial
 
@@ -163,3 +184,4 @@ VARIANTS = {"precise_gamma": _precise_gamma, "se_sigma_gaussian": _known_errors,
 """Families as a model's further arguments complete them. They are tried under their usual links."""
 
 CASES |= VARIANTS
+CASES |= {"truncated_gaussian": _truncated, "late_entry": _late_entry}

@@ -46,6 +46,10 @@ def typical(family, size, seed=0):
             low, high = 6, 12
         elif parameter.name == "sigma":
             low, high = 0.4, 0.8
+        elif parameter.name == "shape" and family.name.endswith("loglogistic"):
+            low, high = 9, 12
+        elif parameter.name.startswith(("trend", "bend")):
+            low, high = -0.4, 0.6
         elif parameter.name in ("shape", "m", "lam", "phi"):
             low, high = 1, 4
         elif parameter.moves:

@@ -1,8 +1,12 @@
-"""Textbook densities in mpmath, which share nothing with the package."""
+"""Textbook densities in mpmath, which share no mathematics with the package."""
+
+from itertools import pairwise
 
 import functools
 
 import mpmath as mp
+
+from pmglm.families.registry import unwrapped
 
 
 def _both(function):
@@ -44,6 +48,26 @@ def _weibull_hazard(y, p):
 
 def _weibull(y, p):
     return p.get("shape", 1) / y * _weibull_hazard(y, p) * mp.exp(-_weibull_hazard(y, p))
+
+
+def _spline_hazard(y, p):
+    """The hazard, and its integral: piece by piece a power of time."""
+    knots, middle = [mp.mpf(knot) for knot in p["knots"]], (len(p["knots"]) - 1) // 2
+
+    def hazard(t):
+        x = [mp.log(min(max(t, knots[0]), knots[-1]) / knot) for knot in knots]
+        bends = (p[f"bend[{k}]"] * max(x[k] if k > middle else -x[k], 0) for k in range(1, len(knots) - 1))
+        return p["mu"] * mp.exp(p["trend"] * x[middle] + mp.fsum(bends))
+
+    ends = [*(knot for knot in knots if knot < y), y]
+    total = ends[0] * hazard(ends[0])
+    for a, b in pairwise(ends):
+        total += (b * hazard(b) - a * hazard(a)) * mp.log(b / a) / mp.log(b * hazard(b) / (a * hazard(a)))
+    return hazard(y), total
+
+
+def _loglogistic_tails(y, p):
+    return INVERSES["logit"](p["shape"] * mp.log(y / p["mu"]))
 
 
 def _student_t(y, p):
@@ -171,6 +195,8 @@ _DENSITIES = {
     ),
     "exponential": lambda y, p: mp.exp(-y / p["mu"]) / p["mu"],
     "weibull": _weibull,
+    "loglogistic": lambda y, p: p["shape"] / y * mp.fprod(_loglogistic_tails(y, p)),
+    "proportional_hazards": lambda y, p: _spline_hazard(y, p)[0] * mp.exp(-_spline_hazard(y, p)[1]),
     "beta": _beta,
     "bernoulli": lambda y, p: p["mu"] if y else p["1 - mu"],
     "binomial": lambda y, p: mp.binomial(p["trials"], y) * p["mu"] ** y * p["1 - mu"] ** (p["trials"] - y),
@@ -186,12 +212,44 @@ _DENSITIES = {
     "categorical": _categorical,
 }
 
+
+def _gamma_tails(a, x):
+    return mp.gammainc(a, 0, x, regularized=True), mp.gammainc(a, x, regularized=True)
+
+
+def _beta_tails(a, b, x, rest):
+    return mp.betainc(a, b, 0, x, regularized=True), mp.betainc(b, a, 0, rest, regularized=True)
+
+
+def _inverse_gaussian_tails(y, p):
+    root, ratio = mp.sqrt(p["lam"] / y), y / p["mu"]
+    far = mp.exp(2 * p["lam"] / p["mu"]) * mp.ncdf(-root * (ratio + 1))
+    return mp.ncdf(root * (ratio - 1)) + far, mp.ncdf(root * (1 - ratio)) - far
+
+
 _TAILS = {
     "gaussian": lambda y, p: INVERSES["probit"]((y - p["mu"]) / p["sigma"]),
     "lognormal": lambda y, p: INVERSES["probit"](mp.log(y / p["mu"]) / p["sigma"]),
     "weibull": lambda y, p: (-mp.expm1(-_weibull_hazard(y, p)), mp.exp(-_weibull_hazard(y, p))),
 }
-_TAILS["exponential"] = _TAILS["weibull"]
+_TAILS |= {
+    "exponential": _TAILS["weibull"],
+    "loglogistic": _loglogistic_tails,
+    "proportional_hazards": lambda y, p: (-mp.expm1(-_spline_hazard(y, p)[1]), mp.exp(-_spline_hazard(y, p)[1])),
+    "student_t": lambda y, p: _both(lambda z: student_cdf(p["nu"], z))((y - p["mu"]) / p["sigma"]),
+    "gamma": lambda y, p: _gamma_tails(p["shape"], y * p["shape"] / p["mu"]),
+    "beta": lambda y, p: _beta_tails(p["mu"] * p["phi"], p["1 - mu"] * p["phi"], y, 1 - y),
+    "inverse_gaussian": _inverse_gaussian_tails,
+    "negative_binomial_1": lambda y, p: _TAILS["negative_binomial"](y, p | {"m": p["m"] * p["mu"]}),
+    "poisson": lambda y, p: _gamma_tails(y + 1, p["mu"])[::-1],
+    "negative_binomial": lambda y, p: _beta_tails(p["m"], y + 1, *(v / (p["m"] + p["mu"]) for v in (p["m"], p["mu"]))),
+}
+
+
+def _truncated_density(base, y, p):
+    low = p["lb"] - base.startswith(("poisson", "negative_binomial"))
+    lower = _TAILS[base](low, p) if low > -mp.inf else (0, 1)
+    return density(base, y, p) / _between(lower, _TAILS[base](p["ub"], p) if p["ub"] < mp.inf else (1, 0))
 
 
 def density(name, y, p):
@@ -206,6 +264,8 @@ def density(name, y, p):
         return p["pi"] * density(base, y, p) + (y == 0) * p["1 - pi"]
     if base := name.partition("zero_truncated_")[2]:
         return density(base, y, p) / (1 - density(base, mp.mpf(0), p))
+    if base := name.partition("truncated_")[2]:
+        return _truncated_density(base, y, p)
     if base := name.partition("hurdle_")[2]:
         part = base if base in ("gamma", "lognormal") else f"zero_truncated_{base}"
         return p["pi"] * density(part, y, p) if y else p["1 - pi"]
@@ -222,7 +282,11 @@ def value_and_gradient(family, etas, row):
     """One row's log density and its derivative by each eta, by central differences in 90 digits."""
 
     def log_density(etas):
-        p = {"link": family.link, **{name: mp.mpf(float(value)) for name, value in row.items()}}
+        p = {
+            "link": family.link,
+            **unwrapped(family).settings,
+            **{name: mp.mpf(float(value)) for name, value in row.items()},
+        }
         for parameter, eta in zip(family.parameters, etas, strict=True):
             p[parameter.name], p[f"1 - {parameter.name}"] = INVERSES[parameter.link.name](eta)
         return mp.log(density(family.name, p["y"], p))

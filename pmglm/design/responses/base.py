@@ -32,6 +32,7 @@ class RowData:
     hides_value: ClassVar[bool] = False  # its columns say how y was seen, so rows without a response lack them
     sets_noise: ClassVar[bool] = False  # its columns are part of the model, and rows without them are unit rows
     assumption: ClassVar[str] = ""  # the warning, if any, when a new response is given for such rows
+    stays: ClassVar[bool] = False  # its columns stay as they are on the rows that effects and curves are for
     unit: ClassVar[str] = ""  # what a row holds several of, if it does
     unit_row: ClassVar[Mapping[str, float]] = {}  # its columns on the rows that effects and curves are for
 
@@ -67,6 +68,10 @@ class RowData:
         """The checked columns that come from `known`."""
         return {}
 
+    def read_observed(self, scope: Scope) -> Columns:
+        """The checked columns that come from `observed`, if they are read apart from the value."""
+        return {}
+
     def read_value(self, value: Node, scope: Scope) -> tuple[Floats, Columns] | None:
         """The checked values and the columns that come with them; None to read them as a plain response's."""
         return None
@@ -92,6 +97,11 @@ class RowData:
     def units(data: Data) -> Real:
         """How many units each row holds. It weighs that much in default priors and in averages."""
         return 1.0
+
+    @staticmethod
+    def floor(data: Data) -> Real:
+        """The least value that each row could have had."""
+        return -np.inf
 
     @staticmethod
     def ceiling(data: Data) -> Real:

@@ -7,6 +7,8 @@ import numpy as np
 
 from pmglm.arrays import Bools, Floats, Ints, Real
 from pmglm.design.responses.base import Columns, Data, RowData
+from pmglm.design.responses.entry import Entry
+from pmglm.errors import PmglmError
 from pmglm.formula.algebra import column_names
 from pmglm.formula.expressions import as_numbers, evaluate, finite, numbers, unchecked
 from pmglm.formula.factors import Factor
@@ -37,6 +39,9 @@ class Censoring(RowData):
 
     @classmethod
     def parse(cls, call: Node) -> tuple[Node, tuple[RowData, ...]]:
+        if call.calls("Surv") and len(call.args) > 2:
+            start, stop, event = bind(call, "start", "stop", "event", required=3)
+            return stop, (cls(event, marks_events=True), Entry(start))
         if call.calls("Surv"):
             time, event = bind(call, "time", "event", required=2)
             return time, (cls(event, marks_events=True),)
@@ -44,6 +49,8 @@ class Censoring(RowData):
             lower, upper, status = bind(call, "lower", "upper", "status", required=3)
             return lower, (cls(status, upper),)
         value, status = bind(call, "y", "status", required=2)
+        if value.calls("truncated"):
+            raise PmglmError(f"In {call.text}, put the truncation outside: truncated(censored(y, status), lb=, ub=).")
         return value, (cls(status),)
 
     def observed(self) -> tuple[Node, ...]:

@@ -40,6 +40,16 @@ def assumptions(data: Data, given: Data) -> list[str]:
     return [kind.assumption for kind in kinds_in(data) if kind.assumption and kind not in kinds_in(given)]
 
 
+def staying(data: Data) -> Columns:
+    """The columns that rows keep when they are taken as one unit each, such as bounds."""
+    return {name: data[name] for kind in kinds_in(data) if kind.stays for name in kind.columns}
+
+
+def floor(data: Data) -> Floats:
+    """The least value that each row could have had, as its entry or its lower bound."""
+    return reduce(np.maximum, (kind.floor(data) for kind in kinds_in(data)), np.full(np.shape(data["y"]), -np.inf))
+
+
 def ceilings(data: Data) -> list[Real]:
     """Each kind's limit on the rows' values, as arrays or as tensors."""
     return [kind.ceiling(data) for kind in kinds_in(data)]

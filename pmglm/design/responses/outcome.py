@@ -39,6 +39,8 @@ class Outcome:
                 f"{left.text} is brms's notation. Write prop(y, n) for trials, censored(y, status) for "
                 "censoring, or pass weights='column'."
             )
+        if left.kind == "|" and left.args[1].calls("trunc"):
+            raise PmglmError(f"{left.text} is brms's notation. Write truncated(y, lb=, ub=).")
         if left.kind == "|" and left.args[1].calls("se"):
             raise PmglmError(f"{left.text} is brms's notation. Write se(y, s), or se(y, s, sigma=True).")
         return cls(left)
@@ -59,6 +61,16 @@ class Outcome:
         """The table's columns that a prediction reads."""
         return column_names(node for part in self.parts for node in part.known())
 
+    def staying_columns(self) -> tuple[str, ...]:
+        """Those of them that effects and curves read too."""
+        return column_names(node for part in self.parts if part.stays for node in part.known())
+
+    def read_staying(self, scope: Scope) -> Response:
+        """No response, and only the per-row data that stay."""
+        blank = self.read(replace(scope, columns={}))
+        kept = (part for part in self.parts if part.stays and set(column_names(part.known())) <= set(scope.columns))
+        return replace(blank, columns={k: v for part in kept for k, v in part.read_known(scope).items()})
+
     def holds_keywords(self, node: Node) -> bool:
         """Whether this very expression is a bare column of some kind's own words."""
         return node.kind == "name" and any(node is other for part in self.parts for other in part.keywords())
@@ -77,6 +89,8 @@ class Outcome:
             levels, ordered = scope.learnt.get("response", (None, False))
             return Response(self.value.text, scope.index, None, levels and tuple(levels), ordered, known, self.parts)
         response = self._values(scope)
+        for part in self.parts:
+            known |= part.read_observed(scope)
         response = replace(response, columns={**response.columns, **known}, declared=self.parts)
         for part in self.parts:
             part.check(response, scope)

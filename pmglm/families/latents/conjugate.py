@@ -1,6 +1,8 @@
 """Latent variables whose distribution given the response is of the same kind as their prior."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from pmglm.numerics import ops
 
 class GammaLatent(Latent):
     """A gamma multiplier, whose prior has mean 1."""
+
+    tilting: ClassVar[Mapping[str, float]]  # the powers of c that the parameters gain if its prior's shape gains c
 
     @abstractmethod
     def shape_and_rate(self, at: At) -> tuple[Real, Real]: ...
@@ -32,6 +36,7 @@ class GammaLatent(Latent):
 class GammaMixing(GammaLatent):
     """e ~ Gamma(m, m) and y ~ Poisson(mu e), so that e | y ~ Gamma(m + y, m + mu)."""
 
+    tilting: ClassVar[Mapping[str, float]] = {"mu": 1.0, "m": 1.0}
     name, title = "e", "rate multiplier"
 
     def shape_and_rate(self, at: At) -> tuple[Real, Real]:
@@ -46,6 +51,7 @@ class GammaMixing(GammaLatent):
 class LinearMixing(GammaMixing):
     """e ~ Gamma(m mu, m mu) and y ~ Poisson(mu e), so that e | y ~ Gamma(m mu + y, m mu + mu)."""
 
+    tilting: ClassVar[Mapping[str, float]] = {"mu": 1.0}
     def shape_and_rate(self, at: At) -> tuple[Real, Real]:
         return super().shape_and_rate(with_size(at))
 
@@ -58,6 +64,7 @@ def with_size(at: At) -> At:
 class StudentWeight(GammaLatent):
     """w ~ Gamma(nu / 2, nu / 2) and y ~ Normal(mu, sigma / sqrt(w)). A small weight marks an outlier."""
 
+    tilting: ClassVar[Mapping[str, float]] = {"nu": 1.0, "sigma": -0.5}
     name, title = "w", "weight"
 
     def scale(self, at: At) -> Real:

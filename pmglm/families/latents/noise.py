@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Real
+from pmglm.families.incomplete import beta_tails
 from pmglm.families.latents.base import Moments
 from pmglm.families.variates import polynomial
 from pmglm.links import LINKS, CdfLink, Link, link_of
@@ -104,6 +105,17 @@ class Logistic(Noise):
 
     def edge(self, log_tail: Real, side: Real) -> Real:
         return side * (ops.log1mexp(log_tail) - log_tail)
+
+    def tilted(self, power: Real, edge: Floats) -> tuple[Floats, Floats]:
+        """Incomplete beta functions of 1 + power and 1 - power. From a power of 1 on, the upper is infinite."""
+        finite = power < 1
+        a, b = 1 + power, np.where(finite, 1 - power, 1.0)
+        bounded = np.clip(edge, -1e10, 1e10)
+        lower, upper = (special.betaln(a, b) + tail for tail in beta_tails(a, b, bounded))
+        if not np.all(finite):
+            heavy = a * bounded - np.log(a) + np.log(special.hyp2f1(2, a, a + 1, -np.exp(np.minimum(bounded, 300))))
+            lower, upper = np.where(finite, lower, heavy), np.where(finite, upper, np.inf)
+        return np.where((edge < np.inf) | finite, lower, np.inf), upper
 
 
 class Gumbel(Noise):

@@ -67,10 +67,12 @@ class TrueValue(Latent):
         noise, location, scale = self.base.location_scale(at)
         ends = [(end - location) / scale for end in self._ends(at)]
         mass, first, second = (log_between(*(noise.tilted(k * scale, end) for end in ends)) for k in range(3))
+        first, second = (np.where(np.isnan(log), np.inf, log) for log in (first, second))  # a heavy tail has none
         # Where the log hardly varies, the differences below have no digits left, and the delta method has.
         narrow = variance < 1e-7
         mean = np.exp(np.where(narrow, mean + variance / 2, location + first - mass))
-        return [mean, mean**2 * np.where(narrow, variance, np.expm1(second - 2 * first + mass))]
+        spread = np.where(second < np.inf, np.expm1(second - 2 * first + mass), np.inf)
+        return [mean, mean**2 * np.where(narrow, variance, spread)]
 
     def _fill(self, at: At, exact: list[Real], function: Callable[[At], list[Floats]]) -> list[Floats]:
         hidden = np.broadcast_to(at.data["censoring"] != EXACT, at.shape)

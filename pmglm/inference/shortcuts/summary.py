@@ -125,7 +125,9 @@ def summaries(target: Target, mode: Mode, cores: int) -> Iterator[tuple[Target, 
 def _looseness(likelihood: Likelihood, points: Floats) -> Floats:
     """How far each row's predictors vary: their variance in the link's units, plus their leverage."""
     etas, gaps, total = likelihood.etas(points[0]), points[1::2] - points[0], np.zeros(len(likelihood.rows))
-    for part in likelihood.spec.parts:
+    splined = any(part.parameter.spline for part in likelihood.spec.parts)
+    # A spline's coefficients nearly cancel, and every row reads them all, so they single out no rows.
+    for part in (part for part in likelihood.spec.parts if not (splined and part.constant)):
         own = gaps[:, likelihood.spans[part.name]].T
         weights = part.default.unit**-2 + likelihood.curvature(part, etas)
         for rows in likelihood.batches(part):

@@ -47,6 +47,7 @@ class Columns(Alternative):
 
     vectors: Callable[[], Floats]  # vectors x observations, made only when needed
     remedy: Callable[[], Floats] | None = None  # the columns that mend the fault, if it takes more
+    guarded: bool = True  # False where the variance follows from the mean, as that of a count of events does
 
     def evidence(self, working: Working) -> Evidence | None:
         vectors = self.vectors()
@@ -61,7 +62,8 @@ class Columns(Alternative):
         if not len(basis):
             return None
         scores = basis @ _inner(added, working.residuals[:, None])[:, 0]
-        statistic, inflation = float(scores @ scores), _inflation(working, basis @ left, scores)
+        statistic = float(scores @ scores)
+        inflation = _inflation(working, basis @ left, scores) if self.guarded else 1.0
         return Evidence(normal_score(statistic / inflation, len(basis)), normal_score(statistic, len(basis)))
 
     def added_to(self, working: Working) -> Working:

@@ -14,7 +14,7 @@ from pmglm.arrays import Floats
 from pmglm.design import responses
 from pmglm.errors import PmglmError
 from pmglm.families.base import Kind
-from pmglm.posterior.checks.observations import Observations, binned, expectations, outcomes
+from pmglm.posterior.checks.observations import Observations, binned, orderings, outcomes
 from pmglm.posterior.checks.residuals import normal_scores, uniform_within
 from pmglm.posterior.draws import Batch
 
@@ -111,7 +111,7 @@ def _shape(sums: Mapping[str, Floats], size: int, continuous: bool) -> Iterator[
 def _sums(observations: Observations, edges: list[Floats], batch: Batch) -> dict[str, Floats]:
     """The batch's share of every sum. The first axis tells the data from the replicate."""
     family, at, support = observations.family, batch.at, observations.family.support
-    y, expected = observations.pair(batch), expectations(family, at)
+    y, expected = observations.pair(batch), orderings(family, at)
     sums = {}
     for k, (mean, outcome) in enumerate(zip(expected, outcomes(family, y), strict=True)):
         sums[f"total {k}"] = outcome.sum(axis=1)

@@ -28,6 +28,9 @@ class Feature(ABC):
         """Roughly how its excess follows the mean if the family is wrong on every row alike; None if it does not."""
         return None
 
+    def workings(self, observations: Observations, shifts: Mapping[int, Floats]) -> tuple[Working, Working]:
+        return _workings(observations, self, shifts)
+
 
 class Zero(Feature):
     def of(self, family: Family, at: At, y: Floats) -> Floats:
@@ -57,7 +60,7 @@ class TemperedScore(Feature):
         return np.arcsinh(row_scores(family, at.given(**responses.seen_exactly(at.data, y)))[self.part])
 
 
-def workings(observations: Observations, feature: Feature, shifts: Mapping[int, Floats]) -> tuple[Working, Working]:
+def _workings(observations: Observations, feature: Feature, shifts: Mapping[int, Floats]) -> tuple[Working, Working]:
     """A cautious model, which says whether any predictor is at fault, and a plain one, which says which.
 
     They differ where the feature is off on the whole. The family is then wrong, by an amount that follows the mean,

@@ -99,10 +99,10 @@ class Observations:
         return np.stack([self.completed(batch), self.family.simulate(batch.at, batch.rng)])
 
     def bin_edges(self, bins: int) -> list[Floats]:
-        """For each of `expectations`, the inner edges of bins with about equal numbers of observations."""
+        """For each of `orderings`, the inner edges of bins with about equal numbers of observations."""
 
         def fitted(batch: Batch) -> Floats:
-            return np.mean(expectations(self.family, batch.at), axis=2)
+            return np.mean(orderings(self.family, batch.at), axis=2)
 
         means = np.concatenate(list(self.map(fitted, posterior=self.posterior.thinned(20))), axis=1)
         return [_edges(np.sort(values), bins) for values in means]
@@ -122,6 +122,12 @@ def expectations(family: Family, at: At) -> list[Floats]:
     if family.categories:
         return family.probabilities(at)
     return [family.mean(at) / np.maximum(responses.units(at.data), 1.0)]
+
+
+def orderings(family: Family, at: At) -> list[Floats]:
+    """What observations are binned by: `expectations`, unless the family has something that serves better."""
+    own = family.ordering(at)
+    return expectations(family, at) if own is None else [own + np.zeros(at.shape)]
 
 
 def outcomes(family: Family, y: Floats) -> Iterator[Floats]:

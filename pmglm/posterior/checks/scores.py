@@ -42,7 +42,7 @@ def of_likelihood(observations: Observations) -> Working:
     bases = {formula: np.linalg.qr(x)[0] for formula, x in matrices.items()}
     fitted = {observations.place(part): bases[part.formula] for part in spec.parts}
     columns = tuple(fitted.get(k, np.ones((len(observations), 1))) for k in range(len(scores)))
-    return Working(scores, information, columns, tuple(_effects(observations)), observations.posterior.seed)
+    return Working(scores, information, columns, tuple(fitted_effects(observations)), observations.posterior.seed)
 
 
 def rescored(working: Working, observations: Observations, shifts: Mapping[int, Floats]) -> Working:
@@ -91,7 +91,7 @@ def shifted(batch: Batch, shifts: Mapping[int, Floats]) -> At:
     return batch.at.having(**moved)
 
 
-def _effects(observations: Observations) -> Iterator[Effects]:
+def fitted_effects(observations: Observations) -> Iterator[Effects]:
     posterior, spec = observations.posterior, observations.posterior.spec
     for part, block, _, rows in spec.looked_up():
         draws = np.array([posterior.flat(variable) for variable in block.variables])

@@ -12,8 +12,10 @@ from scipy import special
 
 from pmglm.arrays import Floats
 from pmglm.numerics.cores import serial_blas
-from pmglm.posterior.checks import features, scores
+from pmglm.posterior.checks import scores
 from pmglm.posterior.checks.alternatives import Evidence
+from pmglm.posterior.checks.features import Feature
+from pmglm.posterior.checks.hazards import OverTime
 from pmglm.posterior.checks.profiles import Profile, Residuals
 from pmglm.posterior.checks.suspects import KINDS, Inquiry, Suspect
 from pmglm.posterior.checks.working import Working
@@ -58,14 +60,14 @@ class _Mended:
     likelihood: Working
     shifts: dict[int, Floats] = field(default_factory=dict)  # what those add to the predictors that they are in
     faults: tuple[Suspect, ...] = ()
-    _features: dict[features.Feature, tuple[Working, ...]] = field(default_factory=dict, init=False)
+    _features: dict[Feature | OverTime, tuple[Working, ...]] = field(default_factory=dict, init=False)
 
     def workings(self, suspect: Suspect) -> tuple[Working, ...]:
         """For the guarded evidence, and for the plain."""
         if (feature := suspect.feature) is None:
             return self.likelihood, self.likelihood
         if feature not in self._features:
-            pair: tuple[Working, ...] = features.workings(self.inquiry.observations, feature, self.shifts)
+            pair: tuple[Working, ...] = feature.workings(self.inquiry.observations, self.shifts)
             for fault in (fault for fault in self.faults if fault.feature):
                 pair = tuple(map(fault.alternative.added_to, pair))
             self._features[feature] = pair

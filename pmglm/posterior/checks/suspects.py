@@ -15,10 +15,13 @@ import pandas as pd
 from pmglm.arrays import Floats, Ints
 from pmglm.errors import listing
 from pmglm.families.base import Family, Kind, Parameter
+from pmglm.families.follow_up import FollowUp
+from pmglm.families.proportional_hazards import HAZARD_RATIO
 from pmglm.formula.bases import natural_splines
 from pmglm.links import POSITIVE, PROBABILITY
 from pmglm.posterior.checks import features, profiles, scores, subjects
 from pmglm.posterior.checks.alternatives import Alternative, Columns, Serial, Varying
+from pmglm.posterior.checks.hazards import OverTime
 from pmglm.posterior.checks.inflation import Inflated
 from pmglm.posterior.checks.observations import Observations
 from pmglm.posterior.checks.subjects import Column, Formula, Grouping
@@ -36,7 +39,7 @@ class Suspect:
     remedy: str
     alternative: Alternative
     profile: Callable[[profiles.Residuals], profiles.Profile]
-    feature: features.Feature | None = None  # what it is a fault in, if not the likelihood's scores
+    feature: features.Feature | OverTime | None = None  # what it is a fault in, if not the likelihood's scores
     column: str | None = None  # along which that feature changes
     stands_for: float = 1.0  # the tests that it counts as, if it was picked from several
 
@@ -200,7 +203,7 @@ def spreads(inquiry: Inquiry) -> Suspects:
     if own := [(k, p.name) for k, p in enumerate(family.parameters) if not p.main and p.domain == POSITIVE]:
         k, name = own[0]
         yield from _by_column(_lacking(inquiry, k), *words, 0, features.TemperedScore(f"log({name})", k))
-    elif family.support.kind is not Kind.BINARY and not family.categories:
+    elif family.support.kind is not Kind.BINARY and not family.categories and not family.hazards_vary_by:
         wider = family.advice.get("over-dispersed", "a family with a parameter for the spread")
         remedies = {column: f"{wider}, with {column.tested} in a formula for its spread" for column in inquiry.columns}
         yield from _by_column(remedies, *words, 0, features.Distance("the spread"))
@@ -225,6 +228,21 @@ def _sets_zeros(family: Family, parameter: Parameter) -> bool:
     return parameter.domain == PROBABILITY or parameter.name == family.zeros_parameter
 
 
+def hazards(inquiry: Inquiry) -> Suspects:
+    """Whether each predictor's hazard ratio changes with time, in a model of times that says it does not."""
+    observations, name = inquiry.observations, inquiry.observations.family.hazards_vary_by
+    spec = observations.posterior.spec
+    if name is None or not (observations.censored or spec.parts[0].parameter.ratio == HAZARD_RATIO):
+        return
+    if len(FollowUp.of(spec.data, spec.weights).times) < 3:
+        yield "proportional hazards (too few times of events)"
+        return
+    remedies = {column: f"proportional_hazards, with {_formulas('trend', column)}" for column in inquiry.columns}
+    yield from _by_column(
+        _lacking(inquiry, 1) if name else remedies, "hazard ratio", "hazards are not proportional", 0, OverTime()
+    )
+
+
 def _formulas(parameter: str, column: Column) -> str:
     return f'formulas={{"{parameter}": "~ {column.tested}"}}'
 
@@ -240,10 +258,11 @@ def _lacking(inquiry: Inquiry, part: int) -> dict[Column, str]:
 
 
 def _by_column(
-    remedies: Mapping[Column, str], noun: str, fault: str, part: int, feature: features.Feature | None = None
+    remedies: Mapping[Column, str], noun: str, fault: str, part: int, feature: features.Feature | OverTime | None = None
 ) -> Suspects:
     for column, remedy in remedies.items():
-        alternative, profile = Columns((part,), partial(getattr, column, "coded")), partial(profiles.along, column)
+        alternative = Columns((part,), partial(getattr, column, "coded"), guarded=not isinstance(feature, OverTime))
+        profile = partial(profiles.along, column)
         yield Suspect(f"{noun} by {column.name}", fault, remedy, alternative, profile, feature, column.name)
 
 
@@ -324,6 +343,7 @@ KINDS: dict[str, Callable[[Inquiry], Suspects]] = {
     "proportional odds": proportional_odds,
     "spread by predictor": spreads,
     "zeros by predictor": zeros,
+    "proportional hazards": hazards,
     "slopes by group": slopes,
     "group left out": groups,
     "serial correlation": serial,

@@ -165,17 +165,24 @@ class Cohort:
                 totals[cells, k] += total
             beyond.append(crossed)
         assert totals is not None
+        if (note := self.posterior.spec.family.note) and not (
+            np.isfinite(totals).all() or np.concatenate(beyond).any()
+        ):
+            raise PmglmError(
+                f"Under some draws this is infinite, so it has no average. {note} "
+                "survival(), ratios() and plot_effect(scale='link') need no mean."
+            )
         return totals, np.concatenate(beyond)
 
 
-def stratified(sample: Cohort) -> Cohort:
+def stratified(sample: Cohort, predict: Callable[[Slab], list[Floats]] = Slab.means) -> Cohort:
     """`ROWS` rows that stand for all of one cell: the middle one of each equally heavy stratum of the prediction."""
     if len(sample.frame) <= ROWS:
         return sample
     groups: Groups = "typical" if sample.groups == "average" else sample.groups
     rough = replace(sample, posterior=sample.posterior.thinned(16), groups=groups).scenario()
     with np.errstate(all="ignore"):
-        order = np.argsort(np.concatenate([rough.slab(rows).means()[-1].mean(axis=1) for rows in rough.slices()]))
+        order = np.argsort(np.concatenate([predict(rough.slab(rows))[-1].mean(axis=1) for rows in rough.slices()]))
     total = np.cumsum(sample.weights[order])
     middles = np.arange(ROWS) + 0.5 + 1e-6 * (-1) ** np.arange(ROWS)  # a tie between two rows goes to each in turn
     chosen, counts = np.unique(np.searchsorted(total, middles / ROWS * total[-1]), return_counts=True)
@@ -185,7 +192,8 @@ def stratified(sample: Cohort) -> Cohort:
 def _read(spec: Spec, groups: Groups) -> list[str]:
     """The columns on which a prediction depends."""
     columns = spec.design.schema.columns
-    return [name for name, column in columns.items() if column.predictor or (column.group and groups in ("own", "new"))]
+    read = [name for name, column in columns.items() if column.predictor or (column.group and groups in ("own", "new"))]
+    return [*read, *spec.design.schema.plan.outcome.staying_columns()]
 
 
 def _set(frame: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:

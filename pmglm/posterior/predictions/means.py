@@ -63,7 +63,8 @@ class Grid:
         given = {name: values[0] for name, values in at.items()} | dict(given)
         other_rows = data is not None or any(posterior.spec.design.schema.columns[name].group for name in given)
         cohort = Cohort.of(posterior, data, by, groups, given, weights)
-        return cls(cohort, at, target, groups_note(posterior.spec, groups, other_rows))
+        notes = "" if target.parameter else posterior.spec.family.note, groups_note(posterior.spec, groups, other_rows)
+        return cls(cohort, at, target, " ".join(filter(None, notes)))
 
     def samples(self) -> Iterator[Cohort]:
         """The cohort under each combination of `at`."""

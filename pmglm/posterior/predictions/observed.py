@@ -37,7 +37,8 @@ class Adjustment:
 def fitted_means(posterior: Posterior) -> Floats:
     """Categories x rows: the posterior mean of E[y] for one unit of each fitted row, in its own groups."""
     spec = posterior.spec
-    scenario = Scenario(posterior.thinned(DRAWS), spec.rows, responses.unit_rows(spec.data, len(spec.rows)), "own")
+    data = responses.unit_rows(spec.data, len(spec.rows)) | responses.staying(spec.data)
+    scenario = Scenario(posterior.thinned(DRAWS), spec.rows, data, "own")
     return np.hstack([[mean.mean(axis=1) for mean in scenario.slab(rows).means()] for rows in scenario.slices()])
 
 

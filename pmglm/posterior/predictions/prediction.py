@@ -18,7 +18,7 @@ from pmglm.posterior.population import shifted
 from pmglm.posterior.predictions import predictive
 from pmglm.posterior.scenario import Scenario, Slab, beyond_constraints, warn_of_constraints
 from pmglm.posterior.scoring.held_out import log_likelihood
-from pmglm.summaries import Results, tails
+from pmglm.summaries import NOTE, Results, tails
 from pmglm.terms import ROW
 
 SLABS = 64
@@ -107,7 +107,9 @@ def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
     found = np.concatenate(list(in_parallel(run, runs)), axis=1).T[which]
     if family.constraints:
         warn_of_constraints(family, index[np.isnan(found[:, 0])], "Their predictions are NaN.")
-    return Results(found, index=index, columns=columns)
+    table = Results(found, index=index, columns=columns)
+    table.attrs = {NOTE: family.note} if family.note else {}
+    return table
 
 
 def _simulated(slab: Slab, rng: np.random.Generator) -> Floats:

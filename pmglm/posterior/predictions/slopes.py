@@ -5,7 +5,7 @@ averaged over, eta is centre + sd z for a standard normal z, and a group slope m
 d eta/dx = d centre/dx + (eta - centre) d log(sd)/dx.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.families.kernels import evaluate
 from pmglm.numerics.expression import lift
-from pmglm.posterior.population import covariance, integrate
+from pmglm.posterior.population import covariance, integrate, shifted
 from pmglm.posterior.scenario import Scenario, Slab, with_groups
 
 
@@ -26,6 +26,7 @@ class _ChainRule:
 
     family: Family
     parameter: str | None  # in place of E[y]
+    steps: tuple[float, ...] = field(compare=False)  # in each eta, for differences
 
     def slopes(self, at: At) -> list[Real]:
         names = [name for name in at.parameters if f"slope {name}" in at.data]
@@ -35,12 +36,23 @@ class _ChainRule:
             else at.data[f"slope {n}"]
             for n in names
         ]
+        if not (self.parameter or self.family.traced_mean):
+            return [sum(self._by_differences(at, name) * rate for name, rate in zip(names, rates, strict=True))]
         if self.parameter:
             means = [at[self.parameter].value]
         else:
             means = self.family.probabilities(at) if self.family.categories else [self.family.mean(at)]
         partials = (gradient(lift(mean), [at[name].eta for name in names]) for mean in means)
         return [sum(partial * rate for partial, rate in zip(row, rates, strict=True)) for row in partials]
+
+    def _by_differences(self, at: At, name: str) -> Floats:
+        """dE[y]/d eta on arrays, for a mean that cannot be traced."""
+        step = self.steps[list(at.parameters).index(name)]
+        up, down = (self.family.mean(shifted(at, {name: np.array(by)})) for by in (step, -step))
+        return (up - down) / (2 * step) + np.zeros(at.shape)
+
+    def on_arrays(self, at: At) -> list[Floats]:
+        return evaluate(self, "slopes", at) if self.parameter or self.family.traced_mean else self.slopes(at)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +75,9 @@ class Slopes:
                 if any(rows.x.any() for rows in dx.lookups):
                     data[f"stretch {part.name}"] = np.where(sd > 0, covariance(posterior, part, x, dx) / sd**2, 0.0)
                     data[f"centre {part.name}"] = slab.at[part.name].eta
-        rule = _ChainRule(posterior.spec.family, self.parameter)
-        return integrate(lambda at: evaluate(rule, "slopes", at), slab.at.given(**data), slab.spreads)
+        steps = tuple(1e-4 * part.default.unit for part in posterior.spec.parts)
+        rule = _ChainRule(posterior.spec.family, self.parameter, steps)
+        return integrate(rule.on_arrays, slab.at.given(**data), slab.spreads)
 
     @classmethod
     def of(cls, scenario: Scenario, frame: pd.DataFrame, name: str, parameter: str | None = None) -> "Slopes":

@@ -28,11 +28,32 @@ WITH_LATENTS = [
 ]
 
 
+class SplineHazard:
+    """The law of three knots, with its hazard integrated on a fine grid."""
+
+    def __init__(self, p):
+        self.knots = family_of("censored_proportional_hazards").base.times
+        self.grid = np.unique(np.r_[np.geomspace(1e-9, 500, 200_000), self.knots])
+        x = [np.log(self.grid.clip(self.knots[0], self.knots[-1]) / knot) for knot in self.knots]
+        hazard = p["mu"] * np.exp(p["trend"] * x[1] + p["bend[1]"] * np.maximum(-x[1], 0))
+        self.heights = hazard * np.exp(-integrate.cumulative_trapezoid(hazard, self.grid, initial=0))
+
+    def pdf(self, u):
+        return np.interp(u, self.grid, self.heights, right=0)
+
+    def support(self):
+        return 0, np.inf
+
+
 def true_law(name, p):
+    if name == "proportional_hazards":
+        return SplineHazard(p)
     if name == "gaussian":
         return stats.norm(p["mu"], p["sigma"])
     if name == "lognormal":
         return stats.lognorm(p["sigma"], scale=p["mu"])
+    if name == "loglogistic":
+        return stats.fisk(p["shape"], scale=p["mu"])
     return stats.weibull_min(p.get("shape", 1), scale=p["mu"] / math.gamma(1 + 1 / p.get("shape", 1)))
 
 
@@ -65,7 +86,11 @@ def model_of(name, link, p, eta):
     if base := name.partition("censored_")[2]:
         law = true_law(base, p)
         low, high = {LEFT: (-np.inf, y), RIGHT: (y, np.inf), INTERVAL: (y, p["upper"])}[p["censoring"]]
-        return law.pdf, lambda u: (low < u) & (u < high), sorted({law.support()[0], y, p["upper"], np.inf})
+        return (
+            law.pdf,
+            lambda u: (low < u) & (u < high),
+            sorted({law.support()[0], *getattr(law, "knots", ()), y, p["upper"], np.inf}),
+        )
     mu, m, pi = p["mu"], p["m"] * (p["mu"] if name == "negative_binomial_1" else 1), p.get("pi", 1.0)
     gamma = stats.gamma(m, scale=1 / m).pdf
     if name.startswith(("hurdle", "zero_truncated")):

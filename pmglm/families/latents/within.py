@@ -1,0 +1,70 @@
+"""Latent variables that follow from a distribution's restriction to a range."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pmglm.arrays import Floats, Real
+from pmglm.design.responses.censoring import INTERVAL, LEFT
+from pmglm.families.at import At, Linked
+from pmglm.families.latents.base import Moments
+from pmglm.families.latents.conjugate import GammaLatent
+from pmglm.families.latents.true_value import TrueValue
+from pmglm.families.within import Within
+
+
+@dataclass(frozen=True)
+class HiddenValue(TrueValue):
+    """The true value under a family that is truncated, or is no noise shifted and scaled."""
+
+    family: Any = None  # `base`, before any truncation
+
+    def _within(self, at: At) -> Within:
+        how = at.data["censoring"]
+        low = np.where(how == LEFT, -np.inf, at.y)
+        high = np.where(how == LEFT, at.y, np.where(how == INTERVAL, at.data["upper"], np.inf))
+        if self.base != self.family:
+            floor, ceiling = self.base.range(at)
+            low, high = np.maximum(low, floor), high if ceiling is None else np.minimum(high, ceiling)
+        return Within(self.family, at, low, high if np.isfinite(high).any() else None)
+
+    def _censored_moments(self, at: At) -> list[Floats]:
+        return list(self._within(at).moments())
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        if not at.observed:
+            return self.base.simulate(at, rng)
+        return self._fill(at, [at.y], lambda hidden: [self._within(hidden).draw(rng)])[0]
+
+
+@dataclass(frozen=True)
+class KeptMultiplier(GammaLatent):
+    """A gamma multiplier under truncation. Given y it is as without; its own distribution is that among kept rows."""
+
+    inner: Any
+    family: Any
+
+    name = property(lambda self: self.inner.name)
+    title = property(lambda self: self.inner.title)
+
+    def shape_and_rate(self, at: At) -> tuple[Real, Real]:
+        return self.inner.shape_and_rate(at)
+
+    @np.errstate(all="ignore")
+    def moments(self, at: At) -> Moments:
+        """E[v^k | kept] = E[v^k] Pr_k(kept) / Pr(kept), where Pr_k has k more in the shape of v's gamma prior."""
+        if at.observed:
+            return self.inner.moments(at)
+        shape, _ = self.inner.shape_and_rate(at)
+        whole, first, second = (self.family.within(self._tilted(at, 1 + k / shape)).log_mass for k in range(3))
+        mean = np.exp(first - whole)
+        return mean, (1 + 1 / shape) * np.exp(second - whole) - mean**2
+
+    def _tilted(self, at: At, factor: Real) -> At:
+        """The response's parameters when the prior's shape, and so its mean, is multiplied by the factor."""
+        powers = self.inner.tilting
+        return at.having(**{name: Linked(at[name].value * factor**power) for name, power in powers.items()})
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        return self.inner.draw(at if at.observed else at.given(y=self.family.simulate(at, rng)), rng)
