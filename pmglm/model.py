@@ -56,6 +56,9 @@ class Model(Displayed):
     precision
         A column that divides each row's variance, as for a mean of that many observations. These are the `weights`
         of R's `lm`, and of its Gaussian and gamma `glm`.
+    matrices
+        The DataFrames that terms name, as in `{"A": kinship}` for `(1 | gr(g, cov=A))`. They are matched to levels
+        by label. The neighbours of `car(area, W)` may also be a sparse frame, or a table of pairs.
     latent
         `"marginal"` integrates latent variables out and recovers them afterwards; `"explicit"` samples
         them with the parameters. Both give the same joint posterior.
@@ -74,6 +77,7 @@ class Model(Displayed):
         priors: Mapping[str, Any] | None = None,
         weights: str | None = None,
         precision: str | None = None,
+        matrices: Mapping[str, Any] | None = None,
         latent: str = "marginal",
         missing: str = "raise",
     ) -> None:
@@ -86,6 +90,7 @@ class Model(Displayed):
             priors=priors,
             weights=weights,
             precision=precision,
+            matrices=matrices,
             latent=latent,
             missing=missing,
         )
@@ -104,6 +109,7 @@ class Model(Displayed):
             "priors": dict(priors or {}),
             "weights": weights,
             "precision": precision,
+            "matrices": dict(spec.design.schema.plan.relations),
             "latent": latent,
             "missing": missing,
         }
@@ -125,6 +131,7 @@ class Model(Displayed):
                 "priors": dict(spec.chosen),
                 "weights": schema.weights,
                 "precision": schema.precision,
+                "matrices": dict(schema.plan.relations),
                 "latent": "explicit" if explicit else "marginal",
                 "missing": "drop" if len(spec.design.dropped) else "raise",
             },

@@ -28,6 +28,7 @@ def regression(
     priors: Mapping[str, Any] | None = None,
     weights: str | None = None,
     precision: str | None = None,
+    matrices: Mapping[str, Any] | None = None,
     latent: str = "marginal",
     missing: str = "raise",
 ) -> "Embedded":
@@ -75,6 +76,7 @@ def regression(
         priors=priors,
         weights=weights,
         precision=precision,
+        matrices=matrices,
         latent=latent,
         missing=missing,
     )

@@ -21,6 +21,7 @@ from pmglm.formula.algebra import column_names
 from pmglm.formula.drawn import is_drawn
 from pmglm.formula.factors import Factor, quoted, settled
 from pmglm.formula.numerals import check_no_gaps, check_not_numbers
+from pmglm.formula.relations import read_relations
 from pmglm.formula.scope import Scope
 from pmglm.formula.spelling import check_spelling
 from pmglm.formula.table import Table, Values, count_missing, missing_error
@@ -81,6 +82,7 @@ def build(
     formulas: Mapping[str, str] | None = None,
     weights: str | None = None,
     precision: str | None = None,
+    matrices: Mapping[str, Any] | None = None,
     missing: str = "raise",
     absorb_intercept: bool = False,
 ) -> Design:
@@ -94,9 +96,10 @@ def build(
         raise PmglmError(f"missing must be 'raise' or 'drop', not {missing!r}.")
     table, formulas = Table(data), dict(formulas or {})
     offered = [name for name in table.labels if not (_UNNAMED.fullmatch(name) and table.is_empty(name))]
+    relations = read_relations(matrices)
 
     def planned() -> Plan:
-        return make_plan(formula, formulas, weights, absorb_intercept, offered, precision)
+        return make_plan(formula, formulas, weights, absorb_intercept, offered, precision, relations)
 
     plan = planned()
     table.require(plan.mentioned)
@@ -116,11 +119,11 @@ def build(
             raise PmglmError(f"{name!r} is a tensor, so it can be a predictor but not a {other[0]}. Pass its values.")
     table.check_not_total(values.values(), -1 if kept is None else int(np.flatnonzero(kept)[-1]))
     scope = Scope(values, index, {}, fitting=True)
-    layouts, matrices = plan.run(scope)
+    layouts, rows = plan.run(scope)
     for name in (name for layout in layouts.values() for name in layout.stepwise):
         columns[name] = replace(columns[name], predictor=True)
     schema = Schema(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan, precision)
-    return Design(schema, matrices.with_readings(Readings.as_fitted), dropped, counts, values, table.snapshot(), kept)
+    return Design(schema, rows.with_readings(Readings.as_fitted), dropped, counts, values, table.snapshot(), kept)
 
 
 def _survey(plan: Plan) -> tuple[dict[str, set[str]], dict[str, set[str]]]:

@@ -74,7 +74,9 @@ class Predictor:
 
     def take(self, positions: slice | Ints) -> "Predictor":
         """The rows at these positions; a slice copies nothing."""
-        lookups = tuple(Lookup(r.codes[positions], r.x[positions], r.new_levels, r.typical) for r in self.lookups)
+        lookups = tuple(
+            Lookup(r.codes[positions], r.x[positions], r.new_levels, r.typical, r.fresh) for r in self.lookups
+        )
         offset = None if self.offset is None else self.offset[positions]
         varying, readings = (
             self.varying and self.varying.take(positions),

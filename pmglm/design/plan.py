@@ -12,9 +12,10 @@ from pmglm.design.readings import Readings
 from pmglm.design.responses import Outcome, counts, functions
 from pmglm.design.responses.precision import MEANINGS, Precision
 from pmglm.design.uncertain import measurements
-from pmglm.errors import PmglmError, listing
+from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.formula.algebra import column_names
 from pmglm.formula.expressions import FACTOR_FUNCTIONS
+from pmglm.formula.relations import Relation
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind, constants, make_node, parse
 from pmglm.terms import registry
@@ -30,6 +31,7 @@ class Plan:
     mentioned: tuple[str, ...]  # every column that is written, even to be removed
     dot: tuple[str, ...]  # the columns that `.` could stand for; empty if no formula has one
     uncertain: Mapping[str, Measurement]  # each is also the key of a side, which is its own model's
+    relations: Mapping[str, Relation]  # by the keys of `matrices=`
 
     def variables(self) -> Iterator[tuple[Node, str]]:
         """Every expression that is read, with its role: response, predictor, auxiliary, group or weight."""
@@ -75,7 +77,7 @@ class Plan:
 
     def run(self, scope: Scope, *, predictors_only: bool = False) -> tuple[dict[str, Layout], Matrices]:
         layouts, predictors = {}, {}
-        scope.response_functions = functions()
+        scope.response_functions, scope.relations = functions(), self.relations
         scope.term_functions = tuple(word for kind in registry.KINDS for word in kind.syntax if word.isidentifier())
         with np.errstate(all="ignore"):  # what is not finite is refused by name
             if self.weights and self.weights.value in scope.columns and not predictors_only:
@@ -99,7 +101,8 @@ def make_plan(
     weights: str | None,
     absorb_intercept: bool,
     columns: Sequence[str],
-    precision: str | None = None,
+    precision: str | None,
+    relations: Mapping[str, Relation],
 ) -> Plan:
     """Parse a model's formulas. `columns` are those from which `.` may choose."""
     left, *main = parse(formula)
@@ -126,8 +129,10 @@ def make_plan(
     outcome = Outcome.parse(left)
     if precise:
         outcome = replace(outcome, parts=(*outcome.parts, Precision(precise)))
-    plan = Plan(outcome, sides, weight, absorb_intercept, column_names([*fixed, *trees]), dot, uncertain)
+    mentioned = tuple(name for name in column_names([*fixed, *trees]) if name not in relations)
+    plan = Plan(outcome, sides, weight, absorb_intercept, mentioned, dot, uncertain, relations)
     _check_response(plan)
+    _check_relations(plan)
     return plan
 
 
@@ -144,6 +149,19 @@ def _split(sides: Mapping[str, Side]) -> dict[str, Side]:
             )
         found |= {SPECIFIC: specific} if specific else {}
     return found
+def _check_relations(plan: Plan) -> None:
+    named = [name for side in plan.sides.values() for term in side.terms for name in term.relations]
+    for name in (name for name in named if name not in plan.relations):
+        raise PmglmError(
+            f"The formula names the matrix {name}. Pass it as matrices={{{name!r}: frame}}."
+            + did_you_mean(name, plan.relations)
+        )
+    for name in plan.relations.keys() - named:
+        raise PmglmError(
+            f"No term names the matrix {name}. Write (1 | gr(g, cov={name})) or car(area, {name}), or leave it out."
+        )
+    for name in plan.relations.keys() & column_names(node for node, _ in plan.variables()):
+        raise PmglmError(f"The formula uses {name} both as a matrix and as a column. Give the matrix another name.")
 
 
 def _named_column(argument: str, name: str | None) -> Node | None:

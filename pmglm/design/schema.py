@@ -16,6 +16,7 @@ from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import column_names
 from pmglm.formula.drawn import is_drawn
 from pmglm.formula.factors import Factor, Known, Order, from_numbers
+from pmglm.formula.relations import Relation
 from pmglm.formula.scope import Scope
 from pmglm.formula.spelling import matched, warn_of_lookalikes
 from pmglm.formula.table import Table, Values, missing_error
@@ -134,14 +135,16 @@ class Schema:
         }
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+    def from_dict(cls, saved: Mapping[str, Any], relations: Mapping[str, Relation] | None = None) -> Self:
         """The inverse of `to_dict`. The formulas are parsed again and tried on no rows; no code is run."""
         try:
             if saved["format"] != _FORMAT:
                 raise ValueError(f"it has format {saved['format']!r} and this version reads {_FORMAT}")
             formula, formulas, weights = saved["formula"], dict(saved["formulas"]), saved["weights"]
             precision = saved.get("precision")
-            plan = make_plan(formula, formulas, weights, saved["absorb_intercept"], saved["dot"], precision)
+            plan = make_plan(
+                formula, formulas, weights, saved["absorb_intercept"], saved["dot"], precision, relations or {}
+            )
             columns = {name: _restored(**saved_column) for name, saved_column in saved["columns"].items()}
             if set(columns) != set(column_names(node for node, _ in plan.variables())):
                 raise ValueError("its columns are not those of its formulas")

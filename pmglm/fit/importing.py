@@ -140,7 +140,7 @@ def _check_no_more(spec: Spec, part: Regression, posterior: xr.Dataset, observed
 
 def _check_domains(spec: Spec, variables: dict[str, np.ndarray]) -> None:
     domains = {part.variable.name: part.parameter.domain for part in spec.every_part if part.constant}
-    domains |= {h.variable.name: h.link.values for block in spec.blocks for h in block.hypers if h.reported}
+    domains |= {h.variable.name: h.domain for block in spec.blocks for h in block.hypers if h.reported}
     for name, (low, high) in domains.items():
         if not ((low <= variables[name]) & (variables[name] <= high)).all():
             raise PmglmError(

@@ -11,6 +11,7 @@ from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, name_rows
 from pmglm.formula.drawn import is_drawn
 from pmglm.formula.factors import Known
+from pmglm.formula.relations import Relation
 from pmglm.formula.syntax import Node
 from pmglm.formula.table import Values
 
@@ -24,6 +25,7 @@ class Scope:
     weights: Floats | None = None  # frequencies, for learning
     response_functions: tuple[str, ...] = ()  # for messages: those that belong on the left of ~
     term_functions: tuple[str, ...] = ()  # and those that are terms of their own
+    relations: Mapping[str, Relation] = field(default_factory=dict)  # by the keys of `matrices=`
     references: dict[str, str] = field(default_factory=dict)
 
     def learn(self, key: str, compute: Callable[[], Any]) -> Any:

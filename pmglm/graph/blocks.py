@@ -16,7 +16,7 @@ from pmglm.graph.scalars import add_scalar, add_users_scalar, constant, dim_of, 
 from pmglm.links import intersect
 from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Fixed
-from pmglm.terms import Block, ComputedBlock, Hyper, LevelBlock, Variable
+from pmglm.terms import Block, Hyper, LevelBlock, Variable
 from pmglm.terms.blocks import Centring
 from pmglm.terms.computed import Computed
 
@@ -74,7 +74,7 @@ class _NormalLevels(FreeLaw):
 
 
 def _add_hyper(hyper: Hyper, variable: Variable, near: Near, **parents: Real) -> Real:
-    domain = hyper.link.values
+    domain = hyper.domain
     assert not isinstance(hyper.prior, Computed)
     if isinstance(hyper.prior, Fixed):
         value = parents.get("shift", 0.0) + parents.get("stretch", 1.0) * given_value(hyper.prior)
@@ -126,12 +126,11 @@ def add_factor(block: LevelBlock, near: Near, constants: Constants) -> Triangle:
 
 def add_block(block: Block, information: Triangle, near: Near, constants: Constants) -> list[Real]:
     """Add a block that has variables of its own, and return them. `information` is the guess for each level."""
-    if isinstance(block, LevelBlock):
+    if isinstance(block, LevelBlock) and block.independent:
         known = [[each * (block.centring is not Centring.NONE) for each in row] for row in information]
         return _add_effects(block, add_factor(block, near, constants), known, near)
     hypers, _ = _add_hypers(block, block.data, near, constants)
-    random = () if isinstance(block, ComputedBlock) else block.variables
-    z = [pm.Normal(f"{variable.name}_z", shape=block.levels, dims=dim_of(variable)) for variable in random]
+    z = [pm.Normal(f"{v.name}_z", shape=size) for v, size in zip(block.variables, block.normals, strict=False)]
     pairs = zip(block.variables, block.coefficients(hypers, z), strict=True)
     return [pm.Deterministic(variable.name, value, dims=dim_of(variable)) for variable, value in pairs]
 

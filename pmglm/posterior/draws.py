@@ -146,7 +146,7 @@ class Posterior:
         effects = [_elements(self.values, v.name, np.minimum(codes, block.levels - 1)) for v in block.variables]
         rng = partial(self.rng, "new group", part.name, part.blocks.index(block))
         for k in np.flatnonzero(codes >= block.levels):
-            unseen = block.unseen(self, rows.new_levels[codes[k] - block.levels], rng)
+            unseen = (block.fresh if rows.fresh else block.unseen)(self, rows.new_levels[codes[k] - block.levels], rng)
             for effect, values in zip(effects, unseen, strict=True):
                 effect[k] = values
         return effects if len(codes) == len(which) else [effect[which] for effect in effects]

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pmglm.arrays import Bools, Floats
+from pmglm.arrays import Bools, Floats, Real
 from pmglm.design import Predictor
 from pmglm.families.at import At, Linked
 from pmglm.posterior.draws import Posterior
 from pmglm.spec import Part
+from pmglm.terms import Block
 
 SIZES = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0)
 """The sds for which there is a rule. Each element takes the first that is at least its own."""
@@ -30,15 +31,31 @@ def spreads(posterior: Posterior, part: Part, predictor: Predictor) -> Floats:
 
 def covariance(posterior: Posterior, part: Part, first: Predictor, second: Predictor) -> Floats:
     """The covariance among groups of the etas that two sets of matrices give on the same rows."""
-    total = np.zeros((1, posterior.size))
-    for block in part.blocks:
-        if block.lookup is not None and (root := block.population_root(posterior)) is not None:
-            pair = (predictor.lookups[block.lookup].x[:, block.effects] for predictor in (first, second))
-            a, b = (x[:1] if (x == x[0]).all() else x for x in pair)
-            for column in root.transpose(2, 1, 0):
-                left = a @ column
-                total = total + left * (left if second is first else b @ column)
+    return sum((_among_groups(posterior, block, first, second) for block in part.blocks), np.zeros((1, posterior.size)))
+
+
+def _among_groups(posterior: Posterior, block: Block, first: Predictor, second: Predictor) -> Real:
+    """One block's share of that."""
+    total: Real = 0.0
+    if block.lookup is not None and (root := block.population_root(posterior)) is not None:
+        pair = (predictor.lookups[block.lookup].x[:, block.effects] for predictor in (first, second))
+        a, b = (x[:1] if (x == x[0]).all() else x for x in pair)
+        for column in root.transpose(2, 1, 0):
+            left = a @ column
+            total = total + left * (left if second is first else b @ column)
     return total
+
+
+def given_other_levels(posterior: Posterior, part: Part, predictor: Predictor) -> tuple[Floats, Floats]:
+    """The prior mean and sd of what each row's own levels add to eta, given the effects of all other levels."""
+    mean = variance = np.zeros((1, posterior.size))
+    for block in part.blocks:
+        if block.lookup is not None and (rows := predictor.lookups[block.lookup]).x.any():
+            means, share = block.given_others(posterior, rows.codes)
+            if not block.independent:
+                mean = mean + sum(rows.x[:, k, None] * each for k, each in zip(block.effects, means, strict=True))
+            variance = variance + share * _among_groups(posterior, block, predictor, predictor)
+    return mean, np.sqrt(variance)
 
 
 def shifted(at: At, shifts: Mapping[str, Floats]) -> At:

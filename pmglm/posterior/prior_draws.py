@@ -66,9 +66,9 @@ def _block(
         if isinstance(h.prior, Computed):
             known[h] = h.prior.value(known.__getitem__, OnDraws())
         else:
-            known[h] = _within(h.prior, h.link.values, (draws, len(h.variable.labels)), rng)
+            known[h] = _within(h.prior, h.domain, (draws, len(h.variable.labels)), rng)
     hypers = [known[h] for h in block.hypers]
-    coefficients = block.coefficients(hypers, list(rng.standard_normal((block.width, draws, block.levels))))
+    coefficients = block.coefficients(hypers, [rng.standard_normal((draws, size)) for size in block.normals])
     variables = [*(hyper.variable for hyper in block.hypers), *block.derived, *block.variables]
     values |= {
         v.name: x for v, x in zip(variables, [*hypers, *block.derive(hypers, block.data), *coefficients], strict=False)

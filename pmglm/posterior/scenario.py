@@ -213,7 +213,7 @@ class Scenario:
         if groups == "new":
             codes, used = pd.factorize(rows.codes)
             names = map(Factor(rows.codes, levels.levels, "declared", rows.new_levels).name, used.tolist())
-            return replace(rows, codes=codes + len(levels.levels), new_levels=tuple(names))
+            return replace(rows, codes=codes + len(levels.levels), new_levels=tuple(names), fresh=True)
         return replace(rows, typical=True)
 
     def regrouped(self) -> Matrices:

@@ -43,6 +43,7 @@ def specify(
     priors: Mapping[str, Any] | None = None,
     weights: str | None = None,
     precision: str | None = None,
+    matrices: Mapping[str, Any] | None = None,
     latent: str = "marginal",
     missing: str = "raise",
 ) -> Spec:
@@ -58,6 +59,7 @@ def specify(
         formulas=formulas,
         weights=weights,
         precision=precision,
+        matrices=matrices,
         missing=missing,
         absorb_intercept=_has_cutpoints(family),
     )

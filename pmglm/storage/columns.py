@@ -1,14 +1,20 @@
-"""The columns that a model used, and their index, as netCDF variables."""
+"""The columns that a model used, their index and its matrices, as netCDF variables."""
 
 import json
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 import pyarrow
 import xarray as xr
+from scipy import sparse
 
 from pmglm.design import Schema
 from pmglm.formula import drawn
+from pmglm.formula.factors import Known
+from pmglm.formula.relations import Relation
+
+_SPARSE_PARTS = ("data", "indices", "indptr")
 
 
 def encode_columns(table: pd.DataFrame, schema: Schema) -> xr.Dataset:
@@ -27,6 +33,23 @@ def decode_columns(group: xr.Dataset, schema: Schema, index: pd.Index) -> pd.Dat
             pd.Categorical.from_codes(values, column.levels) if column.levels and not column.boolean else values
         )
     return pd.DataFrame(columns, index=index, copy=False)
+
+
+def encode_relations(relations: Mapping[str, Relation]) -> xr.Dataset:
+    """Each matrix's lower triangle, in compressed sparse rows."""
+    arrays = {}
+    for k, relation in enumerate(relations.values()):
+        arrays |= {f"{part}_{k}": getattr(relation.lower, part) for part in _SPARSE_PARTS}
+    return xr.Dataset({name: (f"{name}_element", array) for name, array in arrays.items()})
+
+
+def decode_relations(group: xr.Dataset, labels: Mapping[str, list[str]]) -> dict[str, Relation]:
+    relations = {}
+    for k, (name, own) in enumerate(labels.items()):
+        lower = sparse.csr_array(tuple(group[f"{part}_{k}"].values for part in _SPARSE_PARTS), (len(own), len(own)))
+        lower.check_format()
+        relations[name] = Relation(name, Known(own), lower)
+    return relations
 
 
 def encode_index(index: pd.Index) -> xr.Dataset:

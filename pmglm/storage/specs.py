@@ -39,11 +39,13 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
         "borrowed": list(spec.borrowed),
         "joint": {part.name: list(part.joint.columns) for part in spec.every_part if part.joint},
         "learnt_by_priors": dict(spec.learnt),
+        "matrices": {name: list(relation.labels) for name, relation in design.schema.plan.relations.items()},
     }
     groups = {
         "table": columns.encode_columns(design.table, design.schema),
         "index": columns.encode_index(design.matrices.index),
         "dropped": columns.encode_index(design.dropped),
+        "matrices": columns.encode_relations(design.schema.plan.relations),
         "joint": xr.Dataset(
             {
                 f"part_{k}": (f"cell_{k}", part.joint.mixing.ravel())
@@ -74,7 +76,9 @@ def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | N
     if family.name != saved["name"]:
         raise PmglmError(f"This fit has the {saved['name']} family, not {family.name}.")
     family = replace(family, **description.get("family_settings", {}))
-    schema = Schema.from_dict(description["schema"])
+    labels = description.get("matrices")
+    relations = columns.decode_relations(tree["matrices"].to_dataset(), labels) if labels else {}
+    schema = Schema.from_dict(description["schema"], relations)
     table = columns.decode_columns(tree["table"].to_dataset(), schema, columns.decode_index(tree["index"].to_dataset()))
     dropped = columns.decode_index(tree["dropped"].to_dataset())
     design = Design.restored(schema, table, dropped, description["missing_counts"])

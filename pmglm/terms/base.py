@@ -14,9 +14,10 @@ from pmglm.arrays import Floats, Ints
 from pmglm.formula.algebra import Algebra, Product, column_names
 from pmglm.formula.coding import CodedTerm, Coder
 from pmglm.formula.matrices import Span
+from pmglm.formula.relations import Relation
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
-from pmglm.links import LOG, Link
+from pmglm.links import LOG, REAL, Interval, Link, intersect
 from pmglm.priors import JointPrior, Prior
 from pmglm.priors.choices import Choices
 from pmglm.terms.blocks import Block, Draws, Hyper, LevelBlock
@@ -35,6 +36,7 @@ class Levels:
     effects: tuple[str, ...] = ("1",)  # each level has one of each: "1", "1 at year=2005", "x", "f[b]"
     population: bool = False  # the levels are a sample of groups, so that `groups=` can ask for others
     spans: tuple[Span, ...] = ()  # of `effects`
+    relation: Relation | None = None  # the matrix that relates them, if there is one
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,7 @@ class Lookup:
     x: Floats  # rows x effects
     new_levels: tuple[str, ...] = ()
     typical: bool = False  # the rows are in the typical group, whose effects are 0
+    fresh: bool = False  # the new levels are groups from the population, unrelated to the fitted ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +71,26 @@ class Site:
         assert self.lookup is not None
         return self.lookups[self.lookup]
 
-    def hyper(self, label: str, default: Prior, start: float, link: Link = LOG, unit: Computed | None = None) -> Hyper:
+    def hyper(
+        self,
+        label: str,
+        default: Prior,
+        start: float,
+        link: Link = LOG,
+        unit: Computed | None = None,
+        bounds: Interval = REAL,
+    ) -> Hyper:
         """A scalar hyperparameter, under the user's prior for this label if there is one."""
-        given = self.choices.find(label, domain=link.values)
-        return Hyper(Variable.scalar(label), default if given is None else given, start, link, key=label, unit=unit)
+        given = self.choices.find(label, domain=intersect(link.values, bounds))
+        return Hyper(
+            Variable.scalar(label),
+            default if given is None else given,
+            start,
+            link,
+            key=label,
+            unit=unit,
+            bounds=bounds,
+        )
 
     def sd(self, label: str, size: float) -> Hyper:
         """An sd, by default exponential with this mean."""
@@ -135,6 +154,11 @@ class Term(ABC):
     def level_columns(self) -> tuple[str, ...]:
         """The table's columns that choose a row's level."""
         return column_names(node for node, role in self.reads() if role == "group")
+
+    @property
+    def relations(self) -> tuple[str, ...]:
+        """The keys of `matrices=` that it names."""
+        return ()
 
     def needs(self) -> Iterable[Product]:
         """Plain terms that the formula gains, unless it has them."""

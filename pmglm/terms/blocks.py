@@ -11,10 +11,11 @@ from enum import Enum, auto
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from scipy import sparse
 
-from pmglm.arrays import Floats, Real
+from pmglm.arrays import Floats, Ints, Real
 from pmglm.errors import PmglmError, listing
-from pmglm.links import IDENTITY, LOG, Link
+from pmglm.links import IDENTITY, LOG, REAL, Interval, Link, intersect
 from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Fixed, JointPrior, Prior
 from pmglm.priors.fixed import stated
@@ -34,6 +35,11 @@ class Hyper:
     key: str = ""  # that of its prior in `priors=`, if it has one
     stand_in: Variable | None = None  # a derived variable that is affine in it, given the hyperparameters before it
     unit: Computed | None = None  # NUTS moves it in multiples of this, and `start` is one of those
+    bounds: Interval = REAL  # any that its link does not impose
+
+    @property
+    def domain(self) -> Interval:
+        return intersect(self.link.values, self.bounds)
 
     @classmethod
     def computed(cls, name: str, value: Computed) -> "Hyper":
@@ -46,6 +52,10 @@ class Hyper:
         if self.link != IDENTITY or not isinstance(self.prior, Prior) or self.prior.symbolic:
             return None
         return self.unit if all(end == 0 or np.isinf(end) for end in self.prior.support) else None
+
+
+type Streams = Callable[[object], np.random.Generator]
+"""Gives a generator with the same stream for equal keys."""
 
 
 class Draws(Protocol):
@@ -84,6 +94,16 @@ class Block(ABC):
     @property
     def width(self) -> int:
         return len(self.effects)
+
+    @property
+    def normals(self) -> tuple[int, ...]:
+        """The length of each array of its z."""
+        return (self.levels,) * self.width
+
+    @property
+    def independent(self) -> bool:
+        """Whether its levels are independent, given the hyperparameters."""
+        return False
 
     @abstractmethod
     def coefficients(self, hypers: Sequence[Real], z: Sequence[Real]) -> list[Real]:
@@ -131,12 +151,31 @@ class Block(ABC):
 
     # ---- after the fit
 
-    def unseen(self, draws: Draws, level: str, rng: Callable[[object], np.random.Generator]) -> Floats:
-        """Width x draws of the effects at a level that was not fitted. Equal arguments give `rng` equal streams."""
+    def unseen(self, draws: Draws, level: str, rng: Streams) -> Floats:
+        """Width x draws of the effects at a level that was not fitted."""
         raise PmglmError(f"{self.variables[0].label} has no effect at {level!r}, which the fitted rows did not have.")
 
     def population_root(self, draws: Draws) -> Floats | None:
         """If its levels are a sample of groups: for each draw, a Cholesky factor of a new group's covariance."""
+        return None
+
+    # ---- only if its levels are such a sample
+
+    def fresh(self, draws: Draws, level: str, rng: Streams) -> Floats:
+        """Width x draws of the effects of a group that is unrelated to the fitted ones."""
+        root = self.population_root(draws)
+        assert root is not None
+        return np.einsum("sij,js->is", root, rng(level).standard_normal((self.width, draws.size)))
+
+    def given_others(self, draws: Draws, codes: Ints) -> tuple[Sequence[Real], Real]:
+        """The prior of each of these levels given all the others, as levels x draws.
+
+        It is the mean of each effect, and the variance as a multiple of a new group's.
+        """
+        return [0.0] * self.width, 1.0
+
+    def typical_whitening(self, draws: Draws) -> sparse.csr_array | None:
+        """Unless the levels are independent, R such that the log prior is near -|Rb|^2 / 2, with b level by level."""
         return None
 
 
@@ -146,12 +185,16 @@ class ComputedBlock(Block):
 
     compiled = True
 
+    @property
+    def normals(self) -> tuple[int, ...]:
+        return ()
+
     def coefficients(self, hypers: Sequence[Real], z: Sequence[Real]) -> list[Real]:
         return [hypers[-1]]
 
 
 class Centring(Enum):
-    """How NUTS moves a block whose levels are independent."""
+    """How NUTS moves a normal block."""
 
     PARTIAL = auto()  # each level is centred as far as its own rows inform it, which suits most blocks
     COUPLED = auto()  # likewise, but the levels trade off against each other, so the scales move slowly
@@ -160,11 +203,45 @@ class Centring(Enum):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LevelBlock(Block):
-    """A block whose levels are independent, each `factor @ z`. The factor is traced, and compiled into a kernel."""
+class NormalBlock(Block):
+    """A block that is normal given its hyperparameters, in one of the forms that are compiled."""
 
     compiled = True
     centring: ClassVar[Centring] = Centring.PARTIAL
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinkedBlock(NormalBlock):
+    """One whose levels are linked to a few others each, so that its precision is sparse."""
+
+    @abstractmethod
+    def whitening(self, hypers: Sequence[float]) -> sparse.csr_array:
+        """R such that the log prior is -|Rb|^2 / 2, with b level by level."""
+
+    @property
+    def summed(self) -> Floats | None:
+        """Level by level, 1 for any coefficients that add up to 0 over each connected set of levels."""
+        return None
+
+    def typical_whitening(self, draws: Draws) -> sparse.csr_array:
+        return self.whitening([float(np.median(draws.flat(hyper.variable))) for hyper in self.hypers])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LevelBlock(NormalBlock):
+    """A block whose levels are each `factor @ z`. The factor is traced, and compiled into a kernel.
+
+    They are independent, unless a fixed `mixing` of such levels gives them a known covariance.
+    """
+
+    @property
+    def mixing(self) -> Floats | None:
+        """Levels x levels, and lower triangular."""
+        return None
+
+    @property
+    def independent(self) -> bool:
+        return self.mixing is None
 
     @classmethod
     def factor(cls, hypers: Sequence[Real], data: Mapping[str, Real]) -> Triangle:
@@ -177,6 +254,7 @@ class LevelBlock(Block):
         return cls.factor(hypers, data)
 
     def coefficients(self, hypers: Sequence[Real], z: Sequence[Real]) -> list[Real]:
+        z = z if self.mixing is None else [each @ self.mixing.T for each in z]
         return [sum(entry * z[j] for j, entry in enumerate(row)) for row in self.factor(hypers, self.data)]
 
 

@@ -1,28 +1,31 @@
 """Group terms, as in `(1 + x | g)`: effects that vary by level, drawn from one normal population."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from pmglm.arrays import Floats, Real
+from pmglm.arrays import Floats, Ints, Real
 from pmglm.errors import PmglmError
 from pmglm.formula import limits
 from pmglm.formula.algebra import Algebra, Product, term_name
 from pmglm.formula.coding import Coder
 from pmglm.formula.grouping import grouping_factor
 from pmglm.formula.matrices import Span, assemble, differentiate
+from pmglm.formula.relations import relation_name
 from pmglm.formula.scope import Scope
-from pmglm.formula.syntax import Node
+from pmglm.formula.syntax import Node, bind
 from pmglm.links import LOGIT, POSITIVE
 from pmglm.numerics import ops
 from pmglm.numerics.moments import moments
 from pmglm.numerics.triangles import Triangle, cholesky, products
 from pmglm.priors import LKJ, Fixed, Prior
 from pmglm.terms.base import Levels, Lookup, Site, Term
-from pmglm.terms.blocks import Block, Draws, Hyper, LevelBlock
+from pmglm.terms.blocks import Block, Draws, Hyper, LevelBlock, Streams
+from pmglm.terms.kin import Kin
 from pmglm.terms.variables import Variable
 
 _FAR = 3  # sds between 0 and a column's nearest value
@@ -34,6 +37,7 @@ class GroupTerm(Term):
     effects: tuple[Product, ...]
     factor: Product
     correlated: bool  # False for ||
+    matrix: str | None = None  # the key of the levels' known covariance
 
     syntax = ("|", "||")
 
@@ -43,11 +47,15 @@ class GroupTerm(Term):
         if not effects or not factors or () in factors:
             raise PmglmError(f"({node.text}) needs an effect and a grouping factor, as in (1 | g).")
         algebra.require_plain([*effects, *factors], f"inside ({node.text})")
-        return [cls(effects, factor, node.kind == "|") for factor in factors]
+        return [cls(effects, own, node.kind == "|", matrix) for own, matrix in (_related(f, algebra) for f in factors)]
 
     @classmethod
     def withheld(cls, node: Node) -> Iterable[Node]:
         return node.args[-1:]
+
+    @property
+    def relations(self) -> tuple[str, ...]:
+        return (self.matrix,) if self.matrix else ()
 
     def reads(self) -> Iterable[tuple[Node, str]]:
         yield from ((node, "predictor") for effect in self.effects for node in effect)
@@ -79,14 +87,18 @@ class GroupTerm(Term):
                 raise PmglmError(
                     f"The effect ({effect} | {name}) is given twice. A group term has an intercept "
                     f"unless it starts with 0, so write (1 | {name}) + (0 + x | {name})."
+                    + f" For independent effects beside those of gr(), write (1 | C({name}))."
+                    * bool(scope.relations)
                 )
         if self.correlated and "1" in effects:
             origins = scope.learn(f"origins of {effects} by {name}", lambda: _origins(x, scope.weights))
             x -= origins
             moved = [f"{label}={origin:.15g}" for label, origin in zip(labels, origins, strict=True) if origin]
             effects = (f"1 at {' and '.join(moved)}", *effects[1:]) if moved else effects
-        text = f"({' + '.join(effects)} {'|' if self.correlated else '||'} {name})"
-        return Levels(text, name, factor.levels, effects, True, spans), Lookup(factor.codes, x, factor.unseen)
+        relation = scope.relations[self.matrix] if self.matrix else None
+        written = f"gr({name}, cov={self.matrix})" if self.matrix else name
+        text = f"({' + '.join(effects)} {'|' if self.correlated else '||'} {written})"
+        return Levels(text, name, factor.levels, effects, True, spans, relation), Lookup(factor.codes, x, factor.unseen)
 
     def lookup_slopes(self, rows: Lookup, column: str, scope: Scope) -> Floats:
         coder = Coder(scope)
@@ -104,10 +116,25 @@ class GroupTerm(Term):
         if effects[0] == "1":  # it is at x = 0, and the slopes fan out over any gap from the data to there
             gaps = np.maximum(0, np.maximum(x.min(axis=0), -x.max(axis=0)))
             sizes[0] *= math.hypot(1, *(gaps / spreads)[1:])
+        kin = Kin.of(levels, levels.relation) if levels.relation else None
+        sizes /= math.sqrt(kin.variance) if kin else 1.0
         everything = tuple(range(len(effects)))
         for chosen in [everything] if self.correlated else [(k,) for k in everything]:
-            block = _Effects.of(site, levels, chosen, sizes)
+            block = replace(_Effects.of(site, levels, chosen, sizes), kin=kin)
             yield _AnchoredEffects.at(place, block) if place else block
+
+
+def _related(factor: Product, algebra: Algebra) -> tuple[Product, str | None]:
+    """The factor inside any gr(g, cov=A), and the name of that matrix."""
+    if not any(node.calls("gr") for node in factor):
+        return factor, None
+    call = next(node for node in factor if node.calls("gr"))
+    inside, cov = bind(call, "g", "cov")
+    factors = algebra.products(inside)
+    if len(factor) > 1 or len(factors) != 1 or not factors[0]:
+        raise PmglmError(f"{call.text} must stand alone after the bar, and hold one factor, as in (1 | gr(g, cov=A)).")
+    algebra.require_plain(factors, f"inside {call.text}")
+    return factors[0], cov and relation_name(cov, call)
 
 
 def _origins(x: Floats, weights: Floats | None) -> list[float]:
@@ -137,6 +164,7 @@ class _Effects(LevelBlock):
     sds: tuple[Variable, ...]
     correlations: tuple[Variable, ...]  # row by row, below the diagonal
     lkj: Mapping[str, LKJ | Fixed]  # by its key; empty for one effect
+    kin: Kin | None = None  # if the levels are related
 
     @classmethod
     def of(cls, site: Site, levels: Levels, effects: tuple[int, ...], sizes: Floats) -> Self:
@@ -197,13 +225,35 @@ class _Effects(LevelBlock):
         def compute() -> Floats:
             sds = np.concatenate([draws.flat(variable) for variable in self.sds])
             matrix = self._matrix(draws, self.correlations) + 1e-14 * np.eye(self.width)
-            return sds.T[:, :, None] * np.linalg.cholesky(matrix)
+            return sds.T[:, :, None] * np.linalg.cholesky(matrix * (self.kin.variance if self.kin else 1.0))
 
         return draws.once(self, compute)
 
-    def unseen(self, draws: Draws, level: str, rng: Callable[[object], np.random.Generator]) -> Floats:
-        normals = rng(level).standard_normal((self.width, draws.size))
-        return np.einsum("sij,js->is", self.population_root(draws), normals)
+    # ---- what related levels say of each other
+
+    @property
+    def mixing(self) -> Floats | None:
+        return self.kin.mixing if self.kin else None
+
+    def unseen(self, draws: Draws, level: str, rng: Streams) -> Floats:
+        if not (kin := self.kin):
+            return self.fresh(draws, level, rng)
+
+        def unmixed() -> Floats:
+            """Width x labels x draws: the independent effects behind all of the matrix's levels."""
+            others = [self.fresh(draws, label, rng) / math.sqrt(kin.variance) for label in kin.others]
+            return np.hstack([[kin.unmixing @ draws.flat(v) for v in self.variables], np.stack(others, axis=1)])
+
+        return kin.row(level) @ draws.once((self, "unmixed"), unmixed)
+
+    def given_others(self, draws: Draws, codes: Ints) -> tuple[Sequence[Real], Real]:
+        if not self.kin:
+            return super().given_others(draws, codes)
+        means, variances = zip(*(self.kin.given_others(draws.flat(v), codes) for v in self.variables), strict=True)
+        return means, variances[0] / self.kin.variance
+
+    def typical_whitening(self, draws: Draws) -> sparse.csr_array | None:
+        return self.kin and self.kin.whitening(self.population_root(draws).mean(axis=0) / math.sqrt(self.kin.variance))
 
 
 def _correlation_labels(effects: Sequence[str], factor: str) -> list[str]:

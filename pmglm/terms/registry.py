@@ -1,9 +1,11 @@
 """Every kind of term, and every prior that makes a block of ordinary columns."""
 
+from pmglm.terms.autoregression import Autoregression
 from pmglm.terms.base import Shrinkage, Term
 from pmglm.terms.groups import GroupTerm
 from pmglm.terms.horseshoe import Horseshoe
 from pmglm.terms.monotonic import Monotonic
+from pmglm.terms.neighbours import Neighbours
 from pmglm.terms.plain import Offset
 from pmglm.terms.process import Process
 from pmglm.terms.r2d2 import R2D2
@@ -12,6 +14,6 @@ from pmglm.terms.specific import Specific
 from pmglm.terms.tensor import Tensor
 from pmglm.terms.uncertain import UncertainTerm
 
-KINDS: list[type[Term]] = [Offset, Smooth, Tensor, Process, Specific, GroupTerm, Monotonic, UncertainTerm]
+KINDS: list[type[Term]] = [Offset, Smooth, Tensor, Process, Specific, GroupTerm, Autoregression, Neighbours, Monotonic, UncertainTerm]
 
 SHRINKAGES: tuple[type[Shrinkage], ...] = (Horseshoe, R2D2)

@@ -8,6 +8,14 @@ from pmglm.inference.coordinates.target import Target
 from pmglm.inference.modes.mode import find_mode
 
 
+def _normals(block, values):
+    """The z of related levels, from their coefficients, which are linear in it."""
+    ends, hypers = np.cumsum(block.normals)[:-1], [values[hyper.variable.name] for hyper in block.hypers]
+    matrix = np.hstack(block.coefficients(hypers, np.split(np.eye(sum(block.normals)), ends, axis=1)))
+    z = np.linalg.lstsq(matrix.T, np.hstack([values[variable.name] for variable in block.variables]))[0]
+    return {f"{variable.name}_z": each for variable, each in zip(block.variables, np.split(z, ends), strict=True)}
+
+
 def coordinates(model, graph):
     """The default route's density, points near its mode, and the map from its coordinates to PyMC's."""
     target = Target(model._spec)
@@ -20,7 +28,10 @@ def coordinates(model, graph):
 
     def to_pymc(x):
         values = density.report(x)
-        return forward(*[values[named[rv.name]].reshape([-1] * rv.ndim) for rv in graph.free_RVs])
+        found = {name: values[cells] for name, cells in named.items()}
+        for block in model._spec.blocks:
+            found |= _normals(block, found) if block.normals and not block.independent else {}
+        return forward(*[found[rv.name].reshape([-1] * rv.ndim) for rv in graph.free_RVs])
 
     noise = 0.3 * np.random.default_rng(0).standard_normal((3, density.size))
     noise[:, : target.head] = noise[:, : target.head] @ mode.peak.root.T

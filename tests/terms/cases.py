@@ -1,10 +1,16 @@
 """The models on which the contract is tested. A new kind of term needs a line in `CASES`."""
 
 import numpy as np
+import pandas as pd
 
 import pmglm
 from pmglm import LKJ, R2D2, Dirichlet, Horseshoe, Prior
 from tests.families import cases
+
+# Among the values of n, and a few others. The pairs make a ring, a path and an island.
+KIN = pd.DataFrame(2 * 0.7 ** abs(np.subtract.outer(np.arange(14), np.arange(14))))
+PAIRS = {"one": [1, 2, 3, 4, 5, 1, 6, 7, 8, 9, 10, 12], "other": [2, 3, 4, 5, 1, 3, 7, 8, 9, 10, 12, 13]}
+PAIRS = {side: [*areas, 11] for side, areas in PAIRS.items()}
 
 # Each is a family, and arguments of `Model`. The table has the numbers x, the whole numbers n, and the factors f and g.
 CASES = {
@@ -36,6 +42,10 @@ CASES = {
         "poisson",
         {"formula": "y ~ x + mi(m) + me(v, s)", "formulas": {"m": "~ x + (1 | f)"}, "weights": None},
     ),
+    "series": ("poisson", {"formula": "y ~ x + ar(n, by=f)"}),
+    "a series in two formulas": ("gaussian", {"formula": "y ~ ar(n) + (1 | g)", "formulas": {"sigma": "~ ar(n)"}}),
+    "kin": ("poisson", {"formula": "y ~ (1 + x | gr(n, cov=A))", "matrices": {"A": KIN}}),
+    "neighbours": ("gaussian", {"formula": "y ~ x + car(n, W) + (1 | f)", "matrices": {"W": PAIRS}}),
     "uncompiled effects": ("gaussian", {"formula": "y ~ x + versus(g) + (1 | f)"}),
     "uncompiled columns": ("gaussian", {"formula": "y ~ slow(x, k=5)", "formulas": {"sigma": "~ slow(n, k=4)"}}),
     "never centred": ("poisson", {"formula": "y ~ loose(x, k=5) + (1 | f)"}),

@@ -25,16 +25,20 @@ from scipy import linalg, sparse
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.inference.coordinates.centring import Approximation, Wide
 from pmglm.inference.coordinates.joint import joint_approximation
+from pmglm.inference.coordinates.fields import Bumps
 from pmglm.inference.coordinates.target import Target
+from pmglm.numerics.sparse import solve_by_sets
 from pmglm.priors.prior import Prior, centre_and_spread
 from pmglm.spec import Part
 from pmglm.spec.default_normal import WIDTH
 from pmglm.terms import LevelBlock
-from pmglm.terms.blocks import Centring
+from pmglm.terms.blocks import Centring, LinkedBlock, NormalBlock
+from pmglm.terms.fields import FieldBlock
 
-type Approximations = Mapping[LevelBlock, Approximation]
+type Approximations = Mapping[NormalBlock, Approximation]
 
 _MOST_SOLVED = 2000  # the largest block whose levels' joint response to earlier coefficients is worked out
+_MOST_NUMBERS = 20_000_000  # in the response of linked levels
 
 
 def first_approximations(target: Target, point: Floats) -> Approximations:
@@ -49,10 +53,19 @@ def first_approximations(target: Target, point: Floats) -> Approximations:
     return approximations_at(target, blank, point) if blank else {}
 
 
-def _blank(target: Target, block: LevelBlock, basis: tuple[Floats, Floats] | None = None) -> Approximation:
+def _blank(target: Target, block: NormalBlock, basis: tuple[Floats, Floats] | None = None) -> Approximation:
     """No information, under which the block is not centred at all."""
     size, information = block.levels * block.width, np.zeros((block.levels, block.width, block.width))
-    return Approximation(information, np.zeros(size), sparse.csr_array((size, target.likelihood.size)), basis=basis)
+    if isinstance(block, LevelBlock) and block.mixing is not None:
+        basis = block.mixing, np.zeros(block.levels)
+    bumps = _bumps(block, information, [hyper.start for hyper in block.hypers])
+    return Approximation(
+        information, np.zeros(size), sparse.csr_array((size, target.likelihood.size)), basis=basis, bumps=bumps
+    )
+
+
+def _bumps(block: NormalBlock, within: Floats, hypers: Sequence[Real]) -> Bumps | None:
+    return Bumps.of(block, within[:, 0, 0], np.ravel(hypers).tolist()) if isinstance(block, FieldBlock) else None
 
 
 def approximations_at(target: Target, current: Approximations, point: Floats) -> Approximations:
@@ -60,24 +73,25 @@ def approximations_at(target: Target, current: Approximations, point: Floats) ->
     program, cells = target.program(current)
     values = program.finish(np.arange(program.cells)).report(point)
     hypers = {block: [values[cells.hypers[hyper]] for hyper in block.hypers] for block in current}
-    found: dict[LevelBlock, Approximation] = {}
+    found: dict[NormalBlock, Approximation] = {}
     for part in target.blocks:
         # The information scales with the dispersion, but not level by level if levels trade off against each other.
         follows = part.parameter.main and not any(block.centring is Centring.COUPLED for block in target.blocks[part])
         power = target.dispersion_power * follows
         for block, approximation in _eliminated(target, part, values[cells.coefficients], hypers).items():
             found[block] = replace(approximation, power=power, reference=values[cells.coefficients[target.dispersion]])
+            power *= block.independent  # related levels, often one for each row, leave earlier blocks little to gain
     if true := target.true_values:
         found[true] = true.approximation(values[cells.coefficients], values[cells.coefficients[target.dispersion]])
     return found
 
 
 def _eliminated(
-    target: Target, part: Part, coefficients: Floats, hypers: Mapping[LevelBlock, Sequence[Real]]
+    target: Target, part: Part, coefficients: Floats, hypers: Mapping[NormalBlock, Sequence[Real]]
 ) -> Approximations:
     """A part's approximations, last block first. Each has what is left once later ones are integrated out."""
     likelihood = target.likelihood
-    found: dict[LevelBlock, Approximation] = {}
+    found: dict[NormalBlock, Approximation] = {}
     start = likelihood.spans[part.name].start
     information = likelihood.information(part, coefficients)
     earlier = np.ones(information.shape[0])
@@ -91,10 +105,13 @@ def _eliminated(
         if block.centring is Centring.NONE:
             found[block] = _blank(target, block)
             continue
-        within, prior = _diagonal_blocks(information, own), _prior_precision(block, hypers[block])
         between = sparse.csr_array(rows @ sparse.diags_array(earlier))  # H_ba
         between.eliminate_zeros()
-        response = _joint_response(rows[:, own.ravel()], prior, within, between)  # K
+        among, b, basis = rows[:, own.ravel()], coefficients[own + start], None  # H_bb and b0
+        if isinstance(block, LevelBlock) and block.mixing is not None:
+            among, between, b, basis = _unmixed(block.mixing, among, between, b)
+        within = _diagonal_blocks(among, block.width)
+        precision, response = _response(block, hypers[block], among, within, between)  # I + P, and K
         if block is not target.blocks[part][0]:
             information = sparse.csr_array(information - between.T @ response)  # the Schur complement
         if block.centring is Centring.JOINT:
@@ -102,23 +119,45 @@ def _eliminated(
             whole = sparse.csr_array((between.data, between.indices + start, between.indptr), shape)
             matrix, slopes = rows[:, own[:, 0]].toarray(), likelihood.slopes(coefficients)[places]
             found[block] = joint_approximation(
-                matrix, whole, prior[:, 0, 0], coefficients[places], coefficients, slopes
+                matrix, whole, _prior_precision(block, hypers[block])[:, 0, 0], coefficients[places], coefficients, slopes
             )
             continue
         by_effect = np.arange(own.size).reshape(own.shape).T.ravel()
-        in_part = sparse.csr_array(_block_diagonal(within + prior) @ response)[by_effect]  # C, over this part alone
+        in_part = sparse.csr_array(precision @ response)[by_effect]  # C, over this part alone
         cross = sparse.csr_array((in_part.data, in_part.indices + start, in_part.indptr), (own.size, likelihood.size))
-        shift = np.einsum("lij,lj->il", within + prior, coefficients[own + start]).ravel() + cross @ coefficients
-        found[block] = Approximation(within, shift, cross)
+        shift = (precision @ b.ravel())[by_effect] + cross @ coefficients
+        found[block] = Approximation(within, shift, cross, basis=basis, bumps=_bumps(block, within, hypers[block]))
     return found
 
 
-def _diagonal_blocks(matrix: sparse.csr_array, own: Ints) -> Floats:
+def _unmixed(
+    mixing: Floats, among: sparse.csr_array, between: sparse.csr_array, b: Floats
+) -> tuple[sparse.csr_array, sparse.csr_array, Floats, tuple[Floats, Floats]]:
+    """H_bb within levels, H_ba and b0 of the independent levels behind a mixed block, and the basis of those.
+
+    Any rotation Q leaves them independent. That which makes Q'S'HSQ diagonal, for the mixing S and the first effect's
+    H, leaves them independent given the rows too.
+    """
+    levels, width = b.shape
+    axes = np.linalg.eigh(mixing.T @ (among[::width, ::width] @ mixing))[1]
+    basis, span, used = mixing @ axes, range(width), np.unique(between.indices)
+    within = np.array([[(basis * (among[i::width, j::width] @ basis)).sum(axis=0) for j in span] for i in span])
+    turned = (basis.T @ between[:, used].toarray().reshape(levels, -1)).reshape(b.size, len(used))
+    b = axes.T @ linalg.solve_triangular(mixing, b, lower=True)
+    return _block_diagonal(within.T), _in_columns(turned, used, between.shape), b, (basis, np.zeros(levels))
+
+
+def _in_columns(values: Floats, used: Ints, shape: tuple[int, int]) -> sparse.csr_array:
+    return sparse.csr_array((values.ravel(), np.tile(used, len(values)), np.arange(len(values) + 1) * len(used)), shape)
+
+
+def _diagonal_blocks(matrix: sparse.csr_array, width: int) -> Floats:
     """I: each level's own information, less any negative curvature of a likelihood that is not log-concave."""
+    own = np.arange(matrix.shape[0]).reshape(-1, width)
     rows, columns = np.broadcast_arrays(own[:, :, None], own[:, None, :])
     sizes, axes = np.linalg.eigh(matrix[rows.ravel(), columns.ravel()].reshape(rows.shape))
     blocks = (axes * np.maximum(sizes, 0)[:, None, :]) @ axes.mT
-    ridge = 1e-12 * np.eye(own.shape[1])  # positive definite, even with columns that differ only by rounding
+    ridge = 1e-12 * np.eye(width)  # positive definite, even with columns that differ only by rounding
     return blocks * (1 + ridge)
 
 
@@ -126,17 +165,26 @@ def _block_diagonal(blocks: Floats) -> sparse.csr_array:
     return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
 
 
-def _joint_response(own: sparse.csr_array, prior: Floats, within: Floats, cross: sparse.csr_array) -> sparse.csr_array:
-    """K, from H_bb, P, I and H_ba: how far the block's mode falls as each earlier coefficient rises.
+def _response(
+    block: NormalBlock, hypers: Sequence[Real], among: sparse.csr_array, within: Floats, between: sparse.csr_array
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """I + P, and K: how far the block's mode falls as each earlier coefficient rises. It is from H_bb, I and H_ba.
 
     Integrating out a crossed term couples the levels. Where none has, or they are too many, I stands in for H_bb.
     """
-    used = np.unique(cross.indices)
-    if own.nnz <= within.size or max(own.shape[0], len(used)) > _MOST_SOLVED:
-        return _block_diagonal(np.linalg.inv(within + prior)) @ cross
-    response = np.linalg.solve((own + _block_diagonal(prior)).toarray(), cross[:, used].toarray())
-    starts = np.arange(len(response) + 1) * len(used)
-    return sparse.csr_array((response.ravel(), np.tile(used, len(response)), starts), cross.shape)
+    used = np.unique(between.indices)
+    coupled = among.nnz > within.size and max(among.shape[0], len(used)) <= _MOST_SOLVED
+    if isinstance(block, LinkedBlock):
+        root = block.whitening(np.ravel(hypers).tolist())
+        precision = sparse.csr_array(_block_diagonal(within) + root.T @ root)
+        response = solve_by_sets(among + root.T @ root if coupled else precision, between, block.summed, _MOST_NUMBERS)
+        return precision, sparse.diags_array(1 / precision.diagonal()) @ between if response is None else response
+    assert isinstance(block, LevelBlock)
+    prior = _prior_precision(block, hypers)
+    if not coupled:
+        return _block_diagonal(within + prior), _block_diagonal(np.linalg.inv(within + prior)) @ between
+    solved = np.linalg.solve((among + _block_diagonal(prior)).toarray(), between[:, used].toarray())
+    return _block_diagonal(within + prior), _in_columns(solved, used, between.shape)
 
 
 def _prior_precision(block: LevelBlock, hypers: Sequence[Real]) -> Floats:

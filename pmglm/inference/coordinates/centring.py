@@ -12,9 +12,14 @@ from scipy import sparse
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.program import Program, traced
 from pmglm.geometry.centring import partly_centred
+from pmglm.inference.coordinates.chains import add_chain
+from pmglm.inference.coordinates.fields import Bumps, add_field
 from pmglm.numerics import ops
 from pmglm.numerics.triangles import Triangle
 from pmglm.terms import LevelBlock
+from pmglm.terms.blocks import NormalBlock
+from pmglm.terms.chains import ChainBlock
+from pmglm.terms.fields import FieldBlock
 
 
 class Wide(LevelBlock):
@@ -38,12 +43,13 @@ class Approximation:
     cross: sparse.csr_array  # over the whole vector of coefficients
     power: float = 0.0  # all three grow as exp(power * (dispersion - reference))
     reference: float = 0.0
-    basis: tuple[Floats, Floats] | None = None  # for a wide block: coefficients = basis[0] @ b + basis[1]
+    basis: tuple[Floats, Floats] | None = None  # for a wide or mixed block: coefficients = basis[0] @ b + basis[1]
+    bumps: Bumps | None = None  # for a field
 
 
 def add_block(
     program: Program,
-    block: LevelBlock,
+    block: NormalBlock,
     approximation: Approximation,
     hypers: Sequence[Ints],
     z: Ints,
@@ -52,15 +58,29 @@ def add_block(
 ) -> Ints:
     """Add the stages from z to a block. Returns a row of cells for each effect, and then for each derived value."""
     r = program.sparse(-approximation.cross, coefficients, approximation.shift)
-    data = {**block.data, "power": approximation.power, "reference": approximation.reference}
+    scaling = {"power": approximation.power, "reference": approximation.reference}
+    if isinstance(block, ChainBlock | FieldBlock):
+        (gain,) = program.map(traced(_gain_stage, None, 1, tuple(scaling)), [[dispersion]], scaling)
+        given = approximation.information[:, 0, 0], hypers, gain, r, z
+        if isinstance(block, ChainBlock):
+            return add_chain(program, block, *given)
+        assert approximation.bumps
+        return add_field(program, block, approximation.bumps, *given)
+    data = {**block.data, **scaling}
     data |= {f"I {i} {j}": approximation.information[:, i, j] for i in range(block.width) for j in range(i + 1)}
     inputs = [dispersion, *hypers, *r.reshape(block.width, -1), *z.reshape(block.width, -1)]
     outputs = program.map(traced(_conditional, (type(block), block.width), len(inputs), tuple(data)), inputs, data)
-    return (
-        outputs
-        if approximation.basis is None
-        else program.dense(approximation.basis[0], outputs[0], approximation.basis[1])[None]
-    )
+    if basis := approximation.basis:
+        outputs[: block.width] = [program.dense(basis[0], b, basis[1]) for b in outputs[: block.width]]
+    return outputs
+
+
+def _gain(dispersion: Real, data: Mapping[str, Real]) -> Real:
+    return ops.exp(data["power"] * (dispersion - data["reference"]))
+
+
+def _gain_stage(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    return [_gain(inputs[0], data)], 0.0
 
 
 def _conditional(
@@ -68,7 +88,7 @@ def _conditional(
 ) -> tuple[list[Real], Real]:
     kind, width = option
     hypers, r, z, span = inputs[1 : -2 * width], inputs[-2 * width : -width], inputs[-width:], range(width)
-    factor, gain = kind.factor(hypers, data), ops.exp(data["power"] * (inputs[0] - data["reference"]))
+    factor, gain = kind.factor(hypers, data), _gain(inputs[0], data)
     information = [[gain * data[f"I {i} {j}"] for j in range(i + 1)] for i in span]
     coefficients, u, log_jacobian = partly_centred(factor, information, [gain * each for each in r], z)
     prior = 0.0 if kind is Wide else sum(-0.5 * each**2 for each in u)

@@ -75,8 +75,8 @@ def past_limit(target: Target, approximations: Approximations, whitening: Whiten
         coefficients = values[cells.coefficients]
         with np.errstate(all="ignore"):
             for part, (*_, block) in target.blocks.items():
-                if block in target.walls:
-                    sd = block.factor([values[cells.hypers[hyper]] for hyper in block.hypers], block.data)[0][0]
+                if walls := target.walls.get(block):
+                    sd = walls.block.factor([values[cells.hypers[hyper]] for hyper in block.hypers], block.data)[0][0]
                     own = likelihood.positions(part, block)[:, 0]
                     coefficients[own] = coefficients[own].clip(-_OUT_OF_REACH * sd, _OUT_OF_REACH * sd)
             etas = likelihood.etas(coefficients)

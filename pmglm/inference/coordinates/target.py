@@ -22,10 +22,11 @@ from pmglm.inference.density.computed import OnCells
 from pmglm.inference.density.shortcut import Shortcut
 from pmglm.inference.density.stages import Freed, add_priors
 from pmglm.inference.density.uncertain import likelihood_of
-from pmglm.links import IDENTITY, REAL, Link
+from pmglm.links import IDENTITY, REAL, Interval, Link
 from pmglm.priors import Fixed, Prior
 from pmglm.spec import Part, Spec
-from pmglm.terms import Block, ComputedBlock, Hyper, LevelBlock
+from pmglm.terms import Block, ComputedBlock, Hyper
+from pmglm.terms.blocks import NormalBlock
 from pmglm.terms.computed import Computed
 
 _DENSE_BLOCKS = 64  # small blocks are whitened with the head while they add no more coordinates than this
@@ -69,7 +70,7 @@ class Target:
         self.spec, self.priors = spec, priors
         self.likelihood = likelihood_of(spec, nodes)
         self.shortcut: Shortcut | None = None
-        self.walls: dict[LevelBlock, Walls] = {}
+        self.walls: dict[NormalBlock, Walls] = {}
         self.slots: list[Slot] = []
         self.where: dict[Key, Ints] = {}
         self.fixed: dict[Key, tuple[float, float]] = {}  # on the link's scale, and on its own
@@ -80,10 +81,10 @@ class Target:
             self.dispersion, self.dispersion_power = self._dispersion()[0], 0.0
         wide = wide if self.dispersion_power else []
         # Each block is conditioned on those before it: columns first, and then groups by their number.
-        self.blocks: dict[Part, list[LevelBlock]] = {}
+        self.blocks: dict[Part, list[NormalBlock]] = {}
         for part in spec.every_part:
-            own = [block for block in part.blocks if isinstance(block, LevelBlock)]
-            ordered = sorted(own, key=lambda block: 0 if block.columns else block.levels)
+            own = [block for block in part.blocks if isinstance(block, NormalBlock)]
+            ordered = sorted(own, key=lambda block: (0 if block.columns else block.levels, block.independent))
             if blocks := [*(wide if part is spec.parts[0] else []), *ordered]:
                 self.blocks[part] = blocks
         hypers = [(block, hyper) for block in spec.blocks for hyper in block.hypers]
@@ -100,9 +101,9 @@ class Target:
         self._spare = self._add(Slot("", Freed(), 0.0, 1.0), int(not self.slots))  # the head is never empty
         self.head = self.named = len(self.slots)
         for block in sorted([*wide, *spec.blocks], key=lambda block: block.levels * block.width):
-            if isinstance(block, ComputedBlock):
+            if not block.normals:
                 continue
-            self.where[block] = self._add(Slot("", Freed(), 0.0, 1.0), block.levels * block.width)
+            self.where[block] = self._add(Slot("", Freed(), 0.0, 1.0), sum(block.normals))
             self.head = len(self.slots) if len(self.slots) <= self.named + _DENSE_BLOCKS else self.head
         for block, hyper in hypers:
             if hyper.variable.dim is not None:
@@ -125,7 +126,7 @@ class Target:
             other.blocks = {part: blocks for part, blocks in left.items() if blocks}
         return other
 
-    def walled(self, approximations: Mapping[LevelBlock, Approximation], point: Floats) -> "Target":
+    def walled(self, approximations: Mapping[NormalBlock, Approximation], point: Floats) -> "Target":
         """The same with each part's last block kept inside its link's limits, by the rows nearest at this point."""
         if not (self.blocks and self.spec.family.constraints) or self.true_values:
             return self
@@ -147,8 +148,8 @@ class Target:
         self.slots += [slot] * count
         return np.arange(len(self.slots) - count, len(self.slots))
 
-    def _freed(self, link: Link, prior: Prior) -> Freed:
-        return Freed.under(link, prior) if self.priors else Freed(link)
+    def _freed(self, link: Link, prior: Prior, bounds: Interval = REAL) -> Freed:
+        return Freed.under(link, prior, bounds) if self.priors else Freed(link)
 
     def _add_hyper(self, hyper: Hyper, count: int = 1) -> None:
         if isinstance(hyper.prior, Computed):
@@ -156,7 +157,7 @@ class Target:
         if isinstance(hyper.prior, Fixed):
             self.fixed[hyper] = float(hyper.link.forward(hyper.prior.value)), hyper.prior.value
             return
-        freed = self._freed(hyper.link, hyper.prior)
+        freed = self._freed(hyper.link, hyper.prior, hyper.bounds)
         start = freed.start(float(hyper.link.forward(hyper.start)), 0.5)
         self.where[hyper] = self._add(Slot(hyper.variable.name, freed, start, 0.3), count)
 
@@ -172,7 +173,7 @@ class Target:
 
     def program(
         self,
-        approximations: Mapping[LevelBlock, Approximation],
+        approximations: Mapping[NormalBlock, Approximation],
         whitening: Whitening | None = None,
         barrier: float = 0.0,
     ) -> tuple[Program, Cells]:
@@ -203,7 +204,7 @@ class Target:
                 coefficients[self.likelihood.positions(part, block)] = outputs[: block.width].T
                 if walls := self.walls.get(block):
                     information, free = approximations[block].information, outputs[: block.width]
-                    outputs[0] = walls.add_to(program, block, information, own, free, coefficients)
+                    outputs[0] = walls.add_to(program, information, own, free, coefficients)
                     coefficients[self.likelihood.positions(part, block)[:, 0]] = outputs[0]
                 variables |= {v.name: cells for v, cells in zip(block.variables, outputs, strict=False)}
                 variables |= {v.name: outputs[block.width + k, :1] for k, v in enumerate(block.derived)}
@@ -289,7 +290,7 @@ class Target:
 
     def density(
         self,
-        approximations: Mapping[LevelBlock, Approximation],
+        approximations: Mapping[NormalBlock, Approximation],
         whitening: Whitening | None = None,
         barrier: float = 0.0,
     ) -> Density:

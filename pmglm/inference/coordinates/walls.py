@@ -20,7 +20,7 @@ from pmglm.compiler.program import Program, traced
 from pmglm.inference.density.likelihood import Likelihood
 from pmglm.numerics import ops
 from pmglm.spec import Part
-from pmglm.terms import LevelBlock
+from pmglm.terms import Block, LevelBlock
 
 _NEAREST = 6  # rows of a level, on each side
 _FAR = 1e30  # a wall that is not there
@@ -30,14 +30,15 @@ _FAR = 1e30  # a wall that is not there
 class Walls:
     """Each level's `low`, and then each one's `-high`, is the largest of its run of `shift + matrix @ coefficients`."""
 
+    block: LevelBlock
     matrix: sparse.csr_array
     shift: Floats
 
     @classmethod
-    def of(cls, likelihood: Likelihood, part: Part, block: LevelBlock, coefficients: Floats) -> "Walls | None":
+    def of(cls, likelihood: Likelihood, part: Part, block: Block, coefficients: Floats) -> "Walls | None":
         """On the block's first effect, from the rows that are nearest at these coefficients."""
         limits = [limit for limit in likelihood.spec.family.constraints if dict(limit.weights).keys() == {part.name}]
-        if not limits or block.lookup is None:
+        if not limits or block.lookup is None or not (isinstance(block, LevelBlock) and block.independent):
             return None
         predictor, span = likelihood.predictors[part.name], likelihood.spans[part.name]
         codes, x = predictor.lookups[block.lookup].codes, predictor.lookups[block.lookup].x[:, block.effects[0]]
@@ -60,13 +61,14 @@ class Walls:
         order, places = order[rank < _NEAREST], (run[order] * _NEAREST + rank)[rank < _NEAREST]
         padded = np.full(2 * block.levels * _NEAREST, -_FAR)
         padded[places] = shift[order]
-        return cls(sparse.csr_array((np.ones(len(order)), (places, order)), (len(padded), len(run))) @ matrix, padded)
+        return cls(
+            block, sparse.csr_array((np.ones(len(order)), (places, order)), (len(padded), len(run))) @ matrix, padded
+        )
 
-    def add_to(
-        self, program: Program, block: LevelBlock, information: Floats, hypers: Sequence[Ints], free: Ints, vector: Ints
-    ) -> Ints:
+    def add_to(self, program: Program, information: Floats, hypers: Sequence[Ints], free: Ints, vector: Ints) -> Ints:
         """The cells of the first effect inside its walls, from those of the `free` effects and of the whole vector."""
         walls = program.largest(program.sparse(self.matrix, vector, self.shift), _NEAREST).reshape(2, -1)
+        block = self.block
         inputs, data = [*hypers, *free, *walls], {**block.data, "I": information[:, 0, 0]}
         return program.map(traced(_between, (type(block), block.width), len(inputs), tuple(data)), inputs, data)[0]
 

@@ -26,9 +26,9 @@ class Freed:
     bounds: Interval = REAL
 
     @classmethod
-    def under(cls, link: Link, prior: Prior) -> "Freed":
-        """Within the prior's support."""
-        return cls(link, link.bounds(intersect(prior.support, link.values)))
+    def under(cls, link: Link, prior: Prior, bounds: Interval = REAL) -> "Freed":
+        """Within the prior's support, and these bounds."""
+        return cls(link, link.bounds(intersect(prior.support, intersect(link.values, bounds))))
 
     def add_to(self, program: Program, x: Ints, jacobian: bool = True) -> Ints:
         """Add the stage from these cells of x, and return a row of cells for eta and one for the value."""

@@ -72,6 +72,7 @@ def _is_normal(spec: Spec) -> bool:
         and not spec.uncertain
         and not any(isinstance(hyper.prior, Fixed) for block in blocks for hyper in block.hypers)
         and len(blocks) == len(spec.blocks)
+        and all(block.independent for block in blocks)
         and not any(hyper.variable.dim for block in blocks for hyper in block.hypers)
         and not any(np.ndim(column) for block in blocks if not block.columns for column in block.data.values())
         and all(

@@ -31,7 +31,11 @@ class Split:
 
 def split_levels(target: Target, mode: Mode) -> list[Split]:
     """The group effects with another mode that holds at least 1% of their mass."""
-    blocks = [block for block in target.spec.blocks if block.lookup is not None and block in target.where]
+    blocks = [
+        block
+        for block in target.spec.blocks
+        if block.lookup is not None and block.independent and block in target.where
+    ]
     if target.spec.family.log_concave or not blocks:
         return []
     density, rng, found = target.density(mode.approximations), np.random.default_rng(0), []

@@ -123,6 +123,8 @@ def _candidate(target: Target) -> tuple[Part, LevelBlock] | None:
     if not pairs:
         return None
     part, block = max(pairs, key=lambda pair: pair[1].levels)
+    if not (isinstance(block, LevelBlock) and block.independent):
+        return None
     scalar = block.width == 1 and not (block.columns or block.data or block.derived)
     alike = block.centring is Centring.PARTIAL and all(hyper.variable.dim is None for hyper in block.hypers)
     small = block.levels >= max(_LEAST_LEVELS, len(target.likelihood.rows) / _MOST_ROWS, len(target.slots) * 0.6)

@@ -95,10 +95,12 @@ def fitted_effects(observations: Observations) -> Iterator[Effects]:
     posterior, spec = observations.posterior, observations.posterior.spec
     for part, block, _, rows in spec.looked_up():
         draws = np.array([posterior.flat(variable) for variable in block.variables])
-        if (roots := block.population_root(posterior)) is None:
+        if (whitening := block.typical_whitening(posterior)) is not None:
+            root = np.eye(block.width)
+        elif (roots := block.population_root(posterior)) is None:
             root = np.diag(np.sqrt(_LOOSE * np.mean(draws**2, axis=(1, 2))))
         else:
             root = np.linalg.cholesky(np.mean(roots @ roots.transpose(0, 2, 1), axis=0))
         x = rows.x[observations.positions][:, block.effects] @ root
         fitted = np.linalg.solve(root, draws.mean(axis=2)).T
-        yield Effects.of(observations.place(part), rows.codes[observations.positions], x, fitted)
+        yield Effects.of(observations.place(part), rows.codes[observations.positions], x, fitted, whitening)

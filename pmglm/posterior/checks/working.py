@@ -23,25 +23,29 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from pmglm.arrays import Floats, Ints
+from pmglm.numerics.sparse import SparseCholesky
 
 _PROBES = 2_000_000  # observations x probes
 
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """Looked-up effects in one part's predictor, scaled so that their prior is standard normal: P = I."""
+    """Looked-up effects in one part's predictor, with the prior precision P = R'R."""
 
     part: int
     z: sparse.csr_array  # observations x effects
     fitted: Floats
+    whitening: sparse.csr_array  # R
 
     @classmethod
-    def of(cls, part: int, codes: Ints, x: Floats, fitted: Floats | None = None) -> Self:
-        """Observation i adds `x[i] @ fitted[codes[i]]`. Effects that were not fitted are 0."""
+    def of(
+        cls, part: int, codes: Ints, x: Floats, fitted: Floats | None = None, whitening: sparse.csr_array | None = None
+    ) -> Self:
+        """Observation i adds `x[i] @ fitted[codes[i]]`. Effects that were not fitted are 0. By default P = I."""
         fitted = np.zeros((codes.max() + 1, x.shape[1])) if fitted is None else fitted
         cells = codes[:, None] * x.shape[1] + np.arange(x.shape[1])
         z = sparse.csr_array((x.ravel(), cells.ravel(), np.arange(len(x) + 1) * x.shape[1]), (len(x), fitted.size))
-        return cls(part, z, fitted.ravel())
+        return cls(part, z, fitted.ravel(), sparse.eye_array(fitted.size) if whitening is None else whitening)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +100,7 @@ class Working:
     @cached_property
     def step(self) -> Floats:
         """Parts x observations: how far one step of Fisher scoring moves each predictor."""
-        fitted = np.concatenate([np.zeros(0), *(e.fitted for e in self.effects)])
+        fitted = np.concatenate([np.zeros(0), *(e.whitening.T @ (e.whitening @ e.fitted) for e in self.effects)])
         return self.explained(self.scores[:, None], -fitted[:, None])[:, 0]
 
     @cached_property
@@ -111,7 +115,8 @@ class Working:
         values, axes = np.linalg.eigh(self.information.transpose(2, 0, 1))
         roots = np.ascontiguousarray((axes * np.sqrt(np.maximum(values, 0))[:, None]).transpose(1, 2, 0))
         noise = np.einsum("kln,lvn->kvn", roots, rng.standard_normal((len(self.scores), count, self.size)))
-        pull = rng.standard_normal((sum(len(e.fitted) for e in self.effects), count))
+        pulls = (e.whitening.T @ rng.standard_normal((e.whitening.shape[0], count)) for e in self.effects)
+        pull = np.vstack([np.zeros((0, count)), *pulls])
         return noise - self.weighed(self.explained(noise, pull))
 
     # ---- the blocks of H
@@ -123,8 +128,10 @@ class Working:
     def _factor(self) -> tuple[Ints, SuperLU]:
         """A, factored. Eliminating the effects with the fewest neighbours first keeps the factor sparse."""
         a = sparse.block_array([[self._weighed_effects(e, f.part) @ f.z for f in self.effects] for e in self.effects])
-        a = (a + sparse.eye_array(a.shape[0])).tocsc()
-        order = np.argsort(np.diff(a.indptr), kind="stable")
+        prior = sparse.block_diag([e.whitening.T @ e.whitening for e in self.effects])
+        a = (a + prior).tocsc()
+        linked = prior.nnz > a.shape[0]  # a map's areas all have few neighbours, and need a better order
+        order = SparseCholesky(a).order if linked else np.argsort(np.diff(a.indptr), kind="stable")
         return order, splu(a[order][:, order].tocsc(), "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
     def _among_effects(self, loads: Floats) -> Floats:

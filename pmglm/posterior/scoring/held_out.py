@@ -20,7 +20,7 @@ from pmglm.design import Matrices, Predictor
 from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.posterior.draws import Batch, Posterior
-from pmglm.posterior.population import shifted, spreads
+from pmglm.posterior.population import given_other_levels, shifted
 from pmglm.posterior.scoring.normal_terms import Terms, added, at_readings, normal_terms
 from pmglm.posterior.scoring.psis import log_sum_exp
 from pmglm.spec import Part, Spec
@@ -91,14 +91,15 @@ def _levels(spec: Spec, weight: int) -> Chosen:
 def _without(
     posterior: Posterior, levels: Chosen, positions: Ints, function: Callable[[Batch, dict[str, Floats]], Floats]
 ) -> Floats:
-    """The function of batches in which these levels' effects are 0, and of the sd they add to each part."""
+    """The function of batches with these levels at their prior means, and of the sd that they add to each part."""
     rows = at_readings(posterior.spec.rows.take(positions))
     kept = {part.formula: _only(terms, part.predictor(rows), False) for part, terms in levels.items() if part.formula}
 
     def one(batch: Batch) -> Floats:
         predictors = {part: _only(terms, part.predictor(rows).take(batch.positions)) for part, terms in levels.items()}
-        sds = {part.name: spreads(posterior, part, predictor) for part, predictor in predictors.items()}
-        return function(batch, {name: sd for name, sd in sds.items() if sd.any()})
+        priors = {part.name: given_other_levels(posterior, part, predictor) for part, predictor in predictors.items()}
+        at = shifted(batch.at, {name: mean for name, (mean, _) in priors.items()})
+        return function(replace(batch, at=at), {name: sd for name, (_, sd) in priors.items() if sd.any()})
 
     batches = posterior.map(one, replace(rows, predictors={**rows.predictors, **kept}), "held out")
     return np.concatenate(list(batches), axis=-1)
