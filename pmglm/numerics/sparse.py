@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Ints
 
 
 def _factored(matrix: sparse.sparray) -> linalg.SuperLU:
@@ -42,7 +42,7 @@ class SparseCholesky:
         """
         starts, rows, entries = self.lower.indptr, self.lower.indices, self.lower.data
         children = np.bincount(rows[starts[:-1][np.diff(starts) > 0]], minlength=len(self.order))
-        found, kept = np.empty(len(self.order)), {}
+        found, kept = np.empty(len(self.order)), dict[int, tuple[Ints, Floats]]()
         for j in reversed(range(len(found))):
             own, column = rows[starts[j] : starts[j + 1]], entries[starts[j] : starts[j + 1]]
             inverse = np.empty((len(own) + 1, len(own) + 1))

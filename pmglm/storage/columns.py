@@ -37,7 +37,7 @@ def decode_columns(group: xr.Dataset, schema: Schema, index: pd.Index) -> pd.Dat
 
 def encode_relations(relations: Mapping[str, Relation]) -> xr.Dataset:
     """Each matrix's lower triangle, in compressed sparse rows."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for k, relation in enumerate(relations.values()):
         arrays |= {f"{part}_{k}": getattr(relation.lower, part) for part in _SPARSE_PARTS}
     return xr.Dataset({name: (f"{name}_element", array) for name, array in arrays.items()})

@@ -132,7 +132,7 @@ class _Process(ChainBlock):
     regular: bool  # every gap is a whole number of lags, so rho may be negative
 
     @cached_property
-    def data(self) -> Mapping[str, Floats]:  # type: ignore[override]
+    def data(self) -> Mapping[str, Floats]:
         return self._gaps(np.where(self.starts, self.lag, np.diff(self.times, prepend=0)), self.starts)
 
     def _gaps(self, gaps: Real, starts: Real = False) -> dict[str, Floats]:

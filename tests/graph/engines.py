@@ -23,7 +23,7 @@ def coordinates(model, graph):
     program, cells = target.program(mode.approximations)
     named = {hyper.variable.name: found for hyper, found in cells.hypers.items()} | dict(cells.variables)
     density = program.finish(np.arange(program.cells))
-    free = [graph.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs) for rv in graph.free_RVs]
+    free = [t.forward(rv, *rv.owner.inputs) if (t := graph.rvs_to_transforms[rv]) else rv for rv in graph.free_RVs]
     forward = pytensor.function(graph.free_RVs, free)
 
     def to_pymc(x):

@@ -133,7 +133,7 @@ def test_slopes_equal_finite_differences(case, column):
     fit, data, h = fit_of(case), certain(case), 1e-6
     rows = table(case) if data is None else data
     schema = fit._spec.design.schema
-    if column not in schema.columns or any(column in layout.stepwise for layout in schema.layouts.values()):
+    if column not in schema.columns or schema.columns[column].group:
         pytest.skip("The model has no slope by this column.")
     above, below = (fit.draws("mean", rows.assign(**{column: rows[column] + step})).values for step in (h, -h))
     expected = np.average((above - below) / (2 * h), axis=2, weights=fit._spec.weights).mean(axis=(0, 1))
