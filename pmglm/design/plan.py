@@ -149,6 +149,8 @@ def _split(sides: Mapping[str, Side]) -> dict[str, Side]:
             )
         found |= {SPECIFIC: specific} if specific else {}
     return found
+
+
 def _check_relations(plan: Plan) -> None:
     named = [name for side in plan.sides.values() for term in side.terms for name in term.relations]
     for name in (name for name in named if name not in plan.relations):

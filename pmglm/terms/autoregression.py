@@ -146,6 +146,13 @@ class _Process(ChainBlock):
         carry = data["linked"] * ops.exp(log_size) * ops.where(rho < 0, 1 - 2 * data["odd"], 1.0)
         return carry, sd * ops.sqrt(1 - data["linked"] - data["linked"] * ops.expm1(2 * log_size))
 
+    @classmethod
+    def beside_noise(cls, x: Sequence[Real]) -> list[Real]:
+        """The share of sd^2 that the past does not foretell is 1 - rho^2, or roughly this under either range of rho."""
+        rough = 1 - ops.sigmoid(x[2]) ** 4
+        shift = 0.5 * ops.log1p(rough * ops.exp(2 * (x[1] - x[0])))
+        return [x[0] - shift, x[1] - shift, x[2]]
+
     def population_root(self, draws: Draws) -> Floats:
         return draws.flat(self.hypers[0].variable).reshape(-1, 1, 1)
 

@@ -218,6 +218,14 @@ class LinkedBlock(NormalBlock):
     def whitening(self, hypers: Sequence[float]) -> sparse.csr_array:
         """R such that the log prior is -|Rb|^2 / 2, with b level by level."""
 
+    @classmethod
+    def beside_noise(cls, x: Sequence[Real]) -> list[Real]:
+        """A map with a constant Jacobian, onto log sigma and its hyperparameters' free coordinates.
+
+        Where its levels can imitate the rows' noise, the first of x should be the log of the sd of both together.
+        """
+        return list(x)
+
     @property
     def summed(self) -> Floats | None:
         """Level by level, 1 for any coefficients that add up to 0 over each connected set of levels."""

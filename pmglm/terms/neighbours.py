@@ -115,6 +115,12 @@ class _Bym2(FieldBlock):
         sd, share = hypers
         return sd * ops.sqrt(1 - share), sd * ops.sqrt(share)
 
+    @classmethod
+    def beside_noise(cls, x: Sequence[Real]) -> list[Real]:
+        """From the log of the sd of both noises, that of the field's sd, and the logit of sigma's share of the noise."""
+        sigma, noise = x[0] - 0.5 * ops.softplus(-x[2]), x[0] - 0.5 * ops.softplus(x[2])
+        return [sigma, noise + 0.5 * ops.softplus(2 * (x[1] - noise)), 2 * (x[1] - noise)]
+
     def population_root(self, draws: Draws) -> Floats:
         sd, share = (draws.flat(hyper.variable)[0] for hyper in self.hypers)
         return np.moveaxis(sd * np.array([[1 + 0 * sd, 0 * sd], [share, np.sqrt(share * (1 - share))]]), -1, 0)

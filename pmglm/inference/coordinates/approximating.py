@@ -24,9 +24,10 @@ from scipy import linalg, sparse
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.inference.coordinates.centring import Approximation, Wide
-from pmglm.inference.coordinates.joint import joint_approximation
 from pmglm.inference.coordinates.fields import Bumps
+from pmglm.inference.coordinates.joint import joint_approximation
 from pmglm.inference.coordinates.target import Target
+from pmglm.links import IDENTITY
 from pmglm.numerics.sparse import solve_by_sets
 from pmglm.priors.prior import Prior, centre_and_spread
 from pmglm.spec import Part
@@ -58,14 +59,16 @@ def _blank(target: Target, block: NormalBlock, basis: tuple[Floats, Floats] | No
     size, information = block.levels * block.width, np.zeros((block.levels, block.width, block.width))
     if isinstance(block, LevelBlock) and block.mixing is not None:
         basis = block.mixing, np.zeros(block.levels)
-    bumps = _bumps(block, information, [hyper.start for hyper in block.hypers])
+    bumps = _bumps(block, information, [hyper.start for hyper in block.hypers], information[:, 0])
     return Approximation(
         information, np.zeros(size), sparse.csr_array((size, target.likelihood.size)), basis=basis, bumps=bumps
     )
 
 
-def _bumps(block: NormalBlock, within: Floats, hypers: Sequence[Real]) -> Bumps | None:
-    return Bumps.of(block, within[:, 0, 0], np.ravel(hypers).tolist()) if isinstance(block, FieldBlock) else None
+def _bumps(block: NormalBlock, within: Floats, hypers: Sequence[Real], b: Floats) -> Bumps | None:
+    return (
+        Bumps.of(block, within[:, 0, 0], np.ravel(hypers).tolist(), b[:, 1]) if isinstance(block, FieldBlock) else None
+    )
 
 
 def approximations_at(target: Target, current: Approximations, point: Floats) -> Approximations:
@@ -119,15 +122,29 @@ def _eliminated(
             whole = sparse.csr_array((between.data, between.indices + start, between.indptr), shape)
             matrix, slopes = rows[:, own[:, 0]].toarray(), likelihood.slopes(coefficients)[places]
             found[block] = joint_approximation(
-                matrix, whole, _prior_precision(block, hypers[block])[:, 0, 0], coefficients[places], coefficients, slopes
+                matrix,
+                whole,
+                _prior_precision(block, hypers[block])[:, 0, 0],
+                coefficients[places],
+                coefficients,
+                slopes,
             )
             continue
         by_effect = np.arange(own.size).reshape(own.shape).T.ravel()
         in_part = sparse.csr_array(precision @ response)[by_effect]  # C, over this part alone
         cross = sparse.csr_array((in_part.data, in_part.indices + start, in_part.indptr), (own.size, likelihood.size))
-        shift = (precision @ b.ravel())[by_effect] + cross @ coefficients
-        found[block] = Approximation(within, shift, cross, basis=basis, bumps=_bumps(block, within, hypers[block]))
+        pull = precision @ b.ravel()
+        if block is target.blocks[part][-1] and not block.independent and _is_quadratic(target, part):
+            slopes = likelihood.slopes(coefficients)[own + start]  # Pb only at the exact mode
+            pull = _block_diagonal(within) @ b.ravel() + (slopes if basis is None else basis[0].T @ slopes).ravel()
+        shift = pull[by_effect] + cross @ coefficients
+        found[block] = Approximation(within, shift, cross, basis=basis, bumps=_bumps(block, within, hypers[block], b))
     return found
+
+
+def _is_quadratic(target: Target, part: Part) -> bool:
+    """Whether h can be exact. As sigma goes to 0, any error in it is ever more sds."""
+    return target.spec.family.least_squares and part.parameter.main and part.parameter.link == IDENTITY
 
 
 def _unmixed(

@@ -9,8 +9,9 @@ and the rows the coarse ones. In s = Tw each w is treated as a level of its own,
 
     p (size at the mode / size)^2 + (1 - p) (I / I at the mode),
 
-where p is the prior's share of it at the mode. The totals are then partly centred around s. All this is a change of
-variables: the prior itself is evaluated exactly.
+where p is the prior's share of it at the mode. That is too rough for the centre, which can be hundreds of sds from 0. So
+s starts from the best multiple of its value at the mode, and the bumps answer only to the pull that is left there. The
+totals are then partly centred around s. All this is a change of variables: the prior itself is evaluated exactly.
 
 The sum of s over a set of areas is a'w, with a = T'1. A Householder reflection turns a into the axis of the set's
 coarsest bump, which is then left out, so every sum is 0.
@@ -41,9 +42,10 @@ class Bumps:
     mirrors: sparse.csr_array  # a unit row m for each set: w = x - 2 m (m'x), for an x that is 0 outside `kept`
     kept: Ints
     data: Mapping[str, Real]  # of `_bump`
+    mode: Floats  # of s
 
     @classmethod
-    def of(cls, block: FieldBlock, information: Floats, hypers: Sequence[float]) -> Self:
+    def of(cls, block: FieldBlock, information: Floats, hypers: Sequence[float], mode: Floats) -> Self:
         field, (noise, size) = block.field, block.sds(hypers)
         prior, left = field.proper.T @ field.proper / size**2, information / (1 + noise**2 * information)
         factor, stiffer = (SparseCholesky(weight * prior + sparse.diags_array(left)) for weight in (1, np.exp(_STEP)))
@@ -64,7 +66,7 @@ class Bumps:
             "rows": (1 - shares[kept]) / left.sum() if left.any() else 0.0,
             "log Jacobian": -log_volume / len(kept),
         }
-        return cls(factor, mirrors, kept, data)
+        return cls(factor, mirrors, kept, data, mode)
 
     def _reflected(self, program: Program, cells: Ints, given: sparse.sparray, wanted: sparse.sparray) -> Ints:
         """`wanted @ H @ given @ cells`, for the reflection H."""
@@ -101,9 +103,15 @@ def add_field(
     noise, stiffness = program.map(traced(_scales, type(block), len(hypers), tuple(rank)), hypers, rank)
     r, own_z, field_z = r[: block.levels], z[: block.levels], z[block.levels :]
     left, pull = program.map(traced(_left, None, 3, tuple(data)), [gain, noise, r], data)
+    steps, ones = block.field.differences @ bumps.mode, sparse.eye_array(block.levels)
+    inputs, energy = [stiffness, program.combine(left, bumps.mode**2), program.combine(pull, bumps.mode)], steps @ steps
+    (multiple,) = program.map(traced(_multiple, None, 3, ("energy",)), inputs, {"energy": energy})
+    mode = {"s": bumps.mode, "Qs": block.field.differences.T @ steps}
+    (pull,) = program.map(traced(_unanswered, None, 4, tuple(mode)), [stiffness, multiple, left, pull], mode)
     inputs = [stiffness, program.combine(left, np.ones(len(left))), bumps.pulled(program, pull), field_z]
     (w,) = program.map(traced(_bump, None, 4, tuple(bumps.data)), inputs, bumps.data)
-    s = bumps.summed(program, w)
+    both = sparse.hstack([ones, bumps.mode[:, None]], format="csr")
+    s = program.sparse(both, np.concatenate([bumps.summed(program, w), multiple]))
     program.map(traced(_difference, None, 2), [stiffness, program.sparse(block.field.differences, s)], {})
     (total,) = program.map(traced(_total, None, 5, tuple(data)), [gain, noise, r, s, own_z], data)
     return np.array([total, s])
@@ -119,6 +127,18 @@ def _left(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[li
     gain, noise, r = inputs
     share = gain / (1 + noise**2 * gain * data["I"])
     return [share * data["I"], share * r], 0.0
+
+
+def _multiple(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    """s'r / s'Ms, for the s of the mode."""
+    stiffness, informed, pull = inputs
+    return [pull / (stiffness * data["energy"] + informed + 1e-100)], 0.0
+
+
+def _unanswered(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    """r - Ms, for that multiple."""
+    stiffness, multiple, information, pull = inputs
+    return [pull - multiple * (stiffness * data["Qs"] + information * data["s"])], 0.0
 
 
 def _bump(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:

@@ -15,6 +15,7 @@ from pmglm.compiler.program import Program
 from pmglm.geometry.start import starting_coefficients
 from pmglm.inference.coordinates.centring import Approximation, Wide, add_block
 from pmglm.inference.coordinates.joint import JointApproximation, add_joint_block
+from pmglm.inference.coordinates.noise import imitator, straightened
 from pmglm.inference.coordinates.true_values import TrueValues
 from pmglm.inference.coordinates.walls import Walls
 from pmglm.inference.coordinates.whitening import Whitening
@@ -180,7 +181,7 @@ class Target:
         """The log density over x, or over z if whitened. `barrier` weighs a log barrier at the family's constraints."""
         program = Program(len(self.slots))
         point = np.arange(program.size) if whitening is None else whitening.add_to(program)
-        etas, values = self._scalars(program, point)
+        etas, values = self._scalars(program, self._straightened(program, point))
         coefficients = np.zeros(self.likelihood.size, dtype=np.int64)
         variables: dict[str, Ints] = {}
         priors: list[tuple[Prior | Fixed | Computed, Ints]] = []
@@ -240,6 +241,14 @@ class Target:
             if hyper.moves_in:
                 found[hyper] = engine.in_units(found[hyper], hyper.moves_in.value(leaf, engine))
         return found
+
+    def _straightened(self, program: Program, point: Ints) -> Ints:
+        if not (found := imitator(self.spec)):
+            return point
+        (noise, block), point = found, point.copy()
+        slots = np.concatenate([self.where[noise, 0], *(self.where[hyper] for hyper in block.hypers)])
+        point[slots] = straightened(program, block, point[slots])
+        return point
 
     def _scalars(self, program: Program, point: Ints) -> tuple[dict[Key, Ints], dict[Key, Ints]]:
         """The cells of all that is in `where` or `fixed`: on the link's scale, and on its own."""
