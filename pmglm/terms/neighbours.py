@@ -117,7 +117,7 @@ class _Bym2(FieldBlock):
 
     @classmethod
     def beside_noise(cls, x: Sequence[Real]) -> list[Real]:
-        """From the log of the sd of both noises, that of the field's sd, and the logit of sigma's share of the noise."""
+        """From the log sd of both noises together, the field's log sd, and the logit of sigma's share of the noise."""
         sigma, noise = x[0] - 0.5 * ops.softplus(-x[2]), x[0] - 0.5 * ops.softplus(x[2])
         return [sigma, noise + 0.5 * ops.softplus(2 * (x[1] - noise)), 2 * (x[1] - noise)]
 

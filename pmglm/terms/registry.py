@@ -14,6 +14,17 @@ from pmglm.terms.specific import Specific
 from pmglm.terms.tensor import Tensor
 from pmglm.terms.uncertain import UncertainTerm
 
-KINDS: list[type[Term]] = [Offset, Smooth, Tensor, Process, Specific, GroupTerm, Autoregression, Neighbours, Monotonic, UncertainTerm]
+KINDS: list[type[Term]] = [
+    Offset,
+    Smooth,
+    Tensor,
+    Process,
+    Specific,
+    GroupTerm,
+    Autoregression,
+    Neighbours,
+    Monotonic,
+    UncertainTerm,
+]
 
 SHRINKAGES: tuple[type[Shrinkage], ...] = (Horseshoe, R2D2)

@@ -1,8 +1,7 @@
 """Textbook densities in mpmath, which share no mathematics with the package."""
 
-from itertools import pairwise
-
 import functools
+from itertools import pairwise
 
 import mpmath as mp
 

@@ -95,7 +95,9 @@ def test_the_gamma_tail_of_a_huge_shape_is_the_integral_of_its_density():
     assert np.exp(gamma_tails(a, np.log(x))[0]) == pytest.approx(area, rel=1e-5, abs=0)
 
 
-@pytest.mark.parametrize(("name", "letter"), [("negative_binomial", "e"), ("negative_binomial_1", "e"), ("student_t", "w")])
+@pytest.mark.parametrize(
+    ("name", "letter"), [("negative_binomial", "e"), ("negative_binomial_1", "e"), ("student_t", "w")]
+)
 def test_a_multiplier_without_a_response_is_that_of_the_rows_that_are_kept(name, letter):
     family, at = law(name)
     latent, many = family.require_latent(letter), at.map(lambda column: column[:, None] + np.zeros(4000)).unobserved()

@@ -43,7 +43,7 @@ CASES = {
         {"formula": "y ~ x + mi(m) + me(v, s)", "formulas": {"m": "~ x + (1 | f)"}, "weights": None},
     ),
     "series": ("poisson", {"formula": "y ~ x + ar(n, by=f)"}),
-    "a series in two formulas": ("gaussian", {"formula": "y ~ ar(n) + (1 | g)", "formulas": {"sigma": "~ ar(n)"}}),
+    "a series of spreads": ("gaussian", {"formula": "y ~ x", "formulas": {"sigma": "~ ar(n) + (1 | g)"}}),
     "kin": ("poisson", {"formula": "y ~ (1 + x | gr(n, cov=A))", "matrices": {"A": KIN}}),
     "neighbours": ("gaussian", {"formula": "y ~ x + car(n, W) + (1 | f)", "matrices": {"W": PAIRS}}),
     "uncompiled effects": ("gaussian", {"formula": "y ~ x + versus(g) + (1 | f)"}),

@@ -52,6 +52,7 @@ class LinearMixing(GammaMixing):
     """e ~ Gamma(m mu, m mu) and y ~ Poisson(mu e), so that e | y ~ Gamma(m mu + y, m mu + mu)."""
 
     tilting: ClassVar[Mapping[str, float]] = {"mu": 1.0}
+
     def shape_and_rate(self, at: At) -> tuple[Real, Real]:
         return super().shape_and_rate(with_size(at))
 

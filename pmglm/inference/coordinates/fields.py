@@ -9,9 +9,9 @@ and the rows the coarse ones. In s = Tw each w is treated as a level of its own,
 
     p (size at the mode / size)^2 + (1 - p) (I / I at the mode),
 
-where p is the prior's share of it at the mode. That is too rough for the centre, which can be hundreds of sds from 0. So
-s starts from the best multiple of its value at the mode, and the bumps answer only to the pull that is left there. The
-totals are then partly centred around s. All this is a change of variables: the prior itself is evaluated exactly.
+where p is the prior's share of it at the mode. That is too rough for the centre, which can be hundreds of sds from 0.
+So s starts from the best multiple of its value at the mode, and the bumps answer only to the pull that is left there.
+The totals are then partly centred around s. All this is a change of variables: the prior itself is evaluated exactly.
 
 The sum of s over a set of areas is a'w, with a = T'1. A Householder reflection turns a into the axis of the set's
 coarsest bump, which is then left out, so every sum is 0.

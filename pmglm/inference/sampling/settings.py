@@ -69,7 +69,8 @@ def ladder(target: Target, density: Density, whitening: Whitening, options: Opti
         return [replace(PLAIN, tune=400, target_accept=0.85, thin=2), CAREFUL, SAFEST]
     if any(block.centring is Centring.JOINT for blocks in target.blocks.values() for block in blocks):
         return [replace(PLAIN, tune=250, target_accept=0.9), CAREFUL, SAFEST]
-    if whitening.constraints is not None or target.walls or target.likelihood.cost < _WORTH_CURVING:
+    related = sum(sum(block.normals) for block in target.spec.blocks if not block.independent)
+    if whitening.constraints is not None or target.walls or target.likelihood.cost + 80 * related < _WORTH_CURVING:
         return [PLAIN, CAREFUL, SAFEST]
     if target.blocks or target.true_values:
         return [replace(CURVED, tune=250, target_accept=0.85, least_share=0.0), CAREFUL, SAFEST]
