@@ -117,7 +117,7 @@ def _eliminated(
         precision, response = _response(block, hypers[block], among, within, between)  # I + P, and K
         if block is not target.blocks[part][0]:
             information = sparse.csr_array(information - between.T @ response)  # the Schur complement
-        if block.centring is Centring.JOINT:
+        if isinstance(block, LevelBlock) and block.centring is Centring.JOINT:
             places, shape = own[:, 0] + start, (own.size, likelihood.size)
             whole = sparse.csr_array((between.data, between.indices + start, between.indptr), shape)
             matrix, slopes = rows[:, own[:, 0]].toarray(), likelihood.slopes(coefficients)[places]

@@ -60,7 +60,9 @@ class OverTime:
         columns = bases[1] if len(bases) > 1 else np.ones((len(level), 1)), bases[0]
         at = observations.posterior.at(observations.rows.take(slice(1)), {})
         slope = float(np.mean(family.log_hazard_slope(at)))
-        effects = tuple(Effects(1, slope * e.z, e.fitted) for e in fitted_effects(observations) if e.part == 0)
+        effects = tuple(
+            Effects(1, slope * e.z, e.fitted, e.whitening) for e in fitted_effects(observations) if e.part == 0
+        )
         working = Working(
             np.array(scores), np.array([[change, cross], [cross, level]]), columns, effects, observations.posterior.seed
         )
