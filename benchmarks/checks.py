@@ -27,6 +27,7 @@ WORDS = {  # by which a failing row of each kind is known
     "spread by predictor": "spread by",
     "zeros by predictor": "zeros by",
     "slopes by group": "slope of",
+    "proportional odds": "proportional odds",
     "group left out": "left out",
     "serial correlation": "serial correlation",
 }
@@ -51,6 +52,11 @@ def table(rng):
 def timed_out(eta, rng):
     life, limit = np.exp(eta) * rng.weibull(1.5, ROWS), rng.exponential(2, ROWS)
     return {"y": np.minimum(life, limit), "seen": life < limit}
+
+
+def spread_cutpoints(eta, data, rng):
+    cuts = np.outer(data.treated, [0.6, 0, -0.6]) + np.array([-1, 0.3, 1.5])
+    return {"y": ((eta + rng.logistic(size=ROWS))[:, None] > cuts).sum(axis=1)}
 
 
 # By family: the left-hand side, and its columns for a linear predictor.
@@ -115,6 +121,7 @@ WRONG = [
     wrong("interaction of age and treated", "poisson", lambda d, r: 0.5 * d.age * d.treated),
     wrong("interaction of visits and region", "binomial", lambda d, r: 0.4 * (d.visits - 2) * (d.region == "e")),
     wrong("interaction of age and treated", "categorical", lambda d, r: 0.9 * d.age * d.treated),
+    ("proportional odds in treated", ("ordinal", TERMS, spread_cutpoints, {})),
     ("spread by income", ("gaussian", TERMS, lambda eta, d, r: {"y": eta + r.normal(0, d.income**0.5)}, {})),
     (
         "spread by treated",

@@ -70,7 +70,7 @@ class Side:
     def _from_origin(self, x: Floats, labels: Sequence[str], scope: Scope) -> Floats:
         """The columns, with any that is far from 0, as a year is, measured from its mean.
 
-        Every other coefficient is in units of the scale at the origin, so that has to be within reach of the rows.
+        Every other coefficient is in units of the scale at the origin, which would be out of reach of such rows.
         """
 
         def origins() -> Floats:

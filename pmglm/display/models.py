@@ -17,6 +17,8 @@ def model_report(spec: Spec, explicit: bool) -> Report:
     rows = [row for part in spec.every_part for row in _priors(spec, part)]
     if any(part.joint for part in spec.every_part):
         rows.append(["*", "jointly normal, and correlated so that columns which nearly cancel are not held back"])
+    if spec.scale and any(map(spec.relative, spec.parts)):
+        rows.append(["units", f"default priors are in those of {spec.scale.name} at its predictors' means"])
     priors = Section("Priors", rows, more="See model.priors.")
     return Report(title(spec), [equations(spec, explicit), priors, data(spec)])
 

@@ -86,6 +86,7 @@ class Parameter:
     cutpoint: bool = False  # always constant, and stands in for minus the main formula's intercept
     spline: bool = False  # always constant, and one of a spline's coefficients, which mean nothing one by one
     ratio: str | None = None  # what exp(coefficient) is called, where it means anything
+    scales: bool = False  # the main predictors and the cutpoints count only in its units
     moves: str = ""  # a cutpoint from which it is taken. It is then `main`, and follows the formula's `cs` terms
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pmglm.arrays import Floats, Ints, Real
+from pmglm.arrays import Bools, Floats, Ints, Real
 from pmglm.design.layouts import SPECIFIC, Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked
@@ -59,7 +59,7 @@ class Ordinal(Categories):
             mu,
             *(replace(mu, name=own, prefix=f"{own}_", moves=name) for name, own in self.shifts.items()),
             *(Parameter(name, REAL, IDENTITY, cutpoint=True) for name in self.cutpoints),
-            *[Parameter.other("sigma", POSITIVE)] * self.scaled,
+            *[replace(Parameter.other("sigma", POSITIVE), scales=True)] * self.scaled,
         )
 
     @property
@@ -157,3 +157,15 @@ class Ordinal(Categories):
         if len(shifts) > 1:
             return found | {shifts[0]: 1.0 - first, shifts[-1]: last - 1.0}
         return found | dict.fromkeys(shifts, found["mu"])
+
+    def separated(
+        self, data: Mapping[str, Floats], used: Bools, formulas: Mapping[str, tuple[Floats, list[int]]]
+    ) -> dict[str, list[int]]:
+        """A cutpoint is the intercept of its `cs` terms, and may move with them."""
+        widened = {
+            name: (np.column_stack([x, np.ones(len(x))]), [*columns, x.shape[1]])
+            for name, (x, columns) in formulas.items()
+            if columns and name in self.shifts.values()
+        }
+        found = super().separated(data, used, {**formulas, **widened})
+        return {name: [j for j in columns if j in formulas[name][1]] for name, columns in found.items()}

@@ -122,6 +122,8 @@ def add_regression(
             [pt.all((constraint.slack(at) > 0) | constant(spec.weights == 0)) for constraint in spec.family.constraints]
         )
         pm.Potential(f"{spec.observed}_constraints", pt.where(slacks.all(), 0.0, -math.inf))
+    if any(map(spec.relative, spec.parts)):
+        pm.Potential(f"{spec.observed}_units", parts.rescaling())
     within = spec.at({part.name: _within_constraints(part, etas[part.name]) for part in spec.parts}, data)
     latents: dict[str, Real] = {}
     if explicit:

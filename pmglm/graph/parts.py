@@ -24,6 +24,7 @@ from pmglm.graph.ordered import Tail, tails
 from pmglm.graph.scalars import add_scalar, add_users_scalar, constant, dim_of, given_value, is_users
 from pmglm.links import IDENTITY, REAL, intersect
 from pmglm.priors import Prior, from_pymc
+from pmglm.priors.common import normal
 from pmglm.spec import Part, Spec
 from pmglm.spec.intercepts import Intercept
 from pmglm.terms import Block, LevelBlock, Lookup, Variable
@@ -61,6 +62,26 @@ class Parts:
         """What these coefficients add to the intercept, at their columns' means; a tensor's are those of each draw."""
         start = intercept.sign * self._tensor_means.get(intercept.source, pt.zeros(()))
         return sum(((constant(intercept.to_means[columns]) * x).sum() for columns, x in pieces), start)
+
+    def rescaling(self) -> Real:
+        """What the log density gains when the normal priors of `Spec.relative` apply in the scale's units."""
+        scale, total = self.spec.scale, pt.zeros(())
+        assert scale is not None
+        log_unit = constant(scale.means) @ _in_order(self._pieces[scale.name])
+        for part in self.spec.parts:
+            if not (relative := self.spec.relative(part)):
+                continue
+            values = (
+                pt.atleast_1d(self._constants[part.name][0]) if part.constant else _in_order(self._pieces[part.name])
+            )
+            values += sum(self._at_means(own, self._pieces[own.source]) for own in part.intercepts)
+            if part.joint:
+                values = constant(part.joint.over(list(range(len(part.labels))))[0]) @ values
+            priors: list[Any] = [part.priors[j] for j in relative]
+            mu, sigma = (constant(np.array([prior.values[key] for prior in priors])) for key in ("mu", "sigma"))
+            plain = values[relative]
+            total += (normal(plain * pt.exp(-log_unit), mu, sigma) - log_unit - normal(plain, mu, sigma)).sum()
+        return total
 
     # ---- a parameter with no formula
 

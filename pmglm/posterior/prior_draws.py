@@ -1,5 +1,7 @@
 """Draws from the prior, and the prior's density at any draws."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pmglm.arrays import Floats
@@ -25,8 +27,7 @@ def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
             if prior is not None and not prior.proper:
                 raise PmglmError(f"The prior on {label}, {prior!r}, is improper, so nothing can be drawn from it.")
     if spec.family.constraints or spec.uncertain:
-        options = Options(draws, chains=1, cores=available_cores(), seed=seed)
-        return Posterior(spec, sample(spec.reweighted(0 * spec.weights), options).values, seed)
+        return _by_nuts(spec, draws, seed)
     rng = np.random.default_rng(seed)
     values: dict[str, Floats] = {}
     quantities = {part: np.zeros((len(part.labels), draws)) for part in spec.parts}
@@ -44,6 +45,23 @@ def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
     return Posterior(
         spec, {v.name: values[v.name].reshape((1, draws, -1) if v.dim else (1, draws)) for v in spec.variables}, seed
     )
+
+
+def _by_nuts(spec: Spec, draws: int, seed: int) -> Posterior:
+    """Priors that are `Spec.relative` to a scale form a funnel with it. If all that the constraints read is in those
+    units, or none of it, the draws are made at a scale of 1 and then multiplied."""
+    read = {spec.part(name) for constraint in spec.family.constraints for name, _ in constraint.weights}
+    alike = len({j in spec.relative(part) for part in read for j in range(len(part.labels))}) == 1
+    plain = replace(spec, chosen=dict.fromkeys(spec.labels)) if spec.scale and alike else spec
+    options = Options(draws, chains=1, cores=available_cores(), seed=seed)
+    drawn = Posterior(plain, sample(plain.reweighted(0 * spec.weights), options).values, seed)
+    if plain is spec:
+        return drawn
+    values = dict(drawn.values)
+    for part, found in spec.from_priors({p: plain.under_priors(p, drawn.coefficients) for p in spec.parts}).items():
+        if part.shown:
+            values[part.variable.name] = found[list(part.shown)].T.reshape(values[part.variable.name].shape)
+    return Posterior(spec, values, seed)
 
 
 def _within(prior: Prior | Fixed, domain: Interval, size: int | tuple[int, int], rng: np.random.Generator) -> Floats:

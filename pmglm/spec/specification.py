@@ -273,6 +273,20 @@ class Spec:
         """The parts that hold this formula's intercept: itself, an ordinal model's cutpoints, or none."""
         return [other for other in self.every_part if any(own.source == part.name for own in other.intercepts)]
 
+    @cached_property
+    def scale(self) -> Part | None:
+        """The part in whose units the main predictors and the cutpoints count, if it has any columns."""
+        return next((part for part in self.parts if part.parameter.scales and part.labels), None)
+
+    def relative(self, part: Part) -> list[int]:
+        """The columns whose default priors apply in units of `scale` at its predictors' means.
+
+        It is 1 where they are 0. Priors in those units would favour whichever slopes make it large on the rows.
+        """
+        if self.scale is None or not (part.parameter.main or part.parameter.cutpoint):
+            return []
+        return [j for j, prior in enumerate(part.priors) if prior is not None and part.labels[j] not in self.chosen]
+
     def under_priors(self, part: Part, columns: Callable[[Part], Floats]) -> Floats:
         """The quantities that follow the part's priors independently. `columns` gives any part's coefficients,
         as they are reported, by column along the first axis."""
@@ -281,12 +295,17 @@ class Spec:
             found[0] += intercept.to_prior @ columns(self.part(intercept.source))
         if joint := part.joint:
             found[list(joint.columns)] = joint.independent(found[list(joint.columns)])
+        if self.scale and (relative := self.relative(part)):
+            found[relative] /= np.exp(self.scale.means @ columns(self.scale))
         return found
 
     def from_priors(self, quantities: Mapping[Part, Floats]) -> dict[Part, Floats]:
         """The inverse of `under_priors`, for every part."""
         found = {part: values.copy() for part, values in quantities.items()}
-        for part, values in found.items():  # a cutpoint comes after its source
+        for part in sorted(found, key=lambda part: part is not self.scale):  # a cutpoint comes after its sources
+            values = found[part]
+            if self.scale and (relative := self.relative(part)):
+                values[relative] *= np.exp(self.scale.means @ found[self.scale])
             if joint := part.joint:
                 values[list(joint.columns)] = joint.dependent(values[list(joint.columns)])
             for intercept in part.intercepts:

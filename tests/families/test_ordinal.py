@@ -11,6 +11,7 @@ from scipy import optimize, special, stats
 
 import pmglm
 from pmglm import Model, PmglmError, PmglmWarning, Prior
+from tests.graph.engines import assert_same_density_and_gradient
 from tests.posterior.checks.helpers import faults, fitted
 
 SCALE = {"formulas": {"sigma": "~ f"}}
@@ -72,9 +73,10 @@ def test_u_lies_between_each_rows_own_thresholds_and_has_its_own_scale():
 def test_the_explicit_graph_keeps_u_between_each_rows_thresholds():
     table = ratings().head(40)
     graph = Model("y ~ f + cs(x)", table, "ordinal", **SCALE, latent="explicit").to_pymc()
-    point = graph.initial_point()
-    point["u_free__"] = np.resize([-3.0, 3.0], 40)
-    assert np.isfinite(graph.compile_logp()(point))
+    point = {
+        name: np.resize([-3.0, 3.0] if "u_" in name else 0.0, x.shape) for name, x in graph.initial_point().items()
+    }
+    assert np.isfinite(graph.logp(graph.observed_RVs).eval(point, on_unused_input="ignore"))
     given = pm.do(graph, {"beta": [0.5], "sigma_beta": [0.7]})
     b, u = (table.f == "b").to_numpy(), np.linspace(-3, 3, 40)
     assert_allclose(pm.logp(given["u"], u).eval(), stats.logistic.logpdf(u, 0.5 * b, np.exp(0.7 * b)))
@@ -93,28 +95,48 @@ def test_no_probability_is_negative_where_cutpoints_cross():
 
 
 def test_cutpoints_keep_their_order_on_fitted_rows_that_would_cross_them():
-    table = ratings(rows=200)
+    table = ratings(rows=600)
     table = table.assign(y=table.y.mask((table.x < 1) & (table.y == 1), 2))
     fit = fitted("y ~ cs(x)", table, "ordinal", draws=200)
     values = {label: fit.draws(label).to_numpy()[..., None] for label in fit.summary().index}
     assert 0 < np.diff(thresholds(values, table.x.to_numpy())).min() < 0.01
 
 
-def test_a_level_that_lacks_an_end_category_is_separated():
+@pytest.mark.parametrize("level", ["a", "b"])
+def test_a_level_that_lacks_an_end_category_is_separated(level):
     table = ratings(rows=200)
     with pytest.raises(PmglmError, match=r"separated.*cs\[2\]_f\[b\]"):
-        Model("y ~ cs(f)", table[(table.f == "a") | (table.y < 3)], "ordinal").mle()
+        Model("y ~ cs(f)", table[(table.f != level) | (table.y < 3)], "ordinal").mle()
 
 
 def test_default_priors_do_not_depend_on_a_columns_origin():
-    """Nor does the fit, since a scale's column that is far from 0 is measured from its mean."""
     table = ratings(rows=200)
-    near, far = (
-        fitted("y ~ f + cs(x)", table.assign(x=x), "ordinal", formulas={"sigma": "~ x"})
-        for x in (table.x - table.x.mean(), table.x + 2000)
+    centred, near, far = (
+        fitted("y ~ f + cs(x)", table.assign(x=table.x + origin), "ordinal", formulas={"sigma": "~ x"})
+        for origin in (-1, 1.5, 2000)
     )
-    assert_allclose(near.predict()["mean"], far.predict()["mean"], atol=0.01)
+    slope = centred.summary().loc["sigma_x"]
+    for other in (near, far):
+        assert_allclose(other.predict()["mean"], centred.predict()["mean"], atol=0.01)
+        assert other.summary().loc["sigma_x", "mean"] == pytest.approx(slope["mean"], abs=0.2 * slope["sd"])
+    assert "Reference of x, for sigma" not in repr(near)
     assert "Reference of x, for sigma" in repr(far)
+
+
+@pytest.mark.parametrize("highest", [1, 3])
+def test_prior_draws_are_in_units_of_the_scale_at_the_means(highest):
+    table = ratings(rows=200).assign(y=lambda t: t.y.clip(upper=highest))
+    model = Model("y ~ f", table, "ordinal", formulas={"sigma": "~ x"})
+    prior = model.prior_predictive(4000, random_seed=1).prior
+    relative = prior["beta"].to_numpy() / np.exp(prior["sigma_beta"].to_numpy() * table.x.mean())
+    assert relative.std() == pytest.approx(model.priors["f[b]"].values["sigma"], rel=0.05)
+    assert prior["sigma_beta"].std() == pytest.approx(model.priors["sigma_x"].values["sigma"], rel=0.05)
+
+
+@pytest.mark.usefixtures("uncompiled")
+def test_both_engines_put_the_priors_in_those_units():
+    table = ratings().head(30).assign(y=lambda t: t.y.clip(upper=2))
+    assert_same_density_and_gradient(Model("y ~ f + x", table, "ordinal", formulas={"sigma": "~ x"}))
 
 
 def test_one_key_sets_the_prior_at_every_cutpoint():

@@ -9,6 +9,7 @@ from pmglm.inference.coordinates.approximating import Approximations
 from pmglm.inference.coordinates.target import Target
 from pmglm.inference.coordinates.whitening import Whitening
 from pmglm.links import REAL
+from pmglm.numerics.hull import extreme_rows
 
 _OUT_OF_REACH = 7.0  # posterior sds. Constraints further off are left as they are: the density is still 0 beyond them
 
@@ -35,8 +36,9 @@ def limits(target: Target) -> Limits:
             constant += x @ part.fixed_coefficients
             if (offset := likelihood.predictors[part.name].offset) is not None:
                 constant += weight * offset
-        matrices.append(matrix)
-        constants.append(constant)
+        binding = extreme_rows(np.column_stack([matrix, constant]))
+        matrices.append(matrix[binding])
+        constants.append(constant[binding])
     return np.concatenate(matrices), np.concatenate(constants)
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from pmglm.arrays import Floats, Ints
 from pmglm.compiler.density import Density
-from pmglm.compiler.program import Program
+from pmglm.compiler.program import Program, traced
 from pmglm.geometry.start import starting_coefficients
 from pmglm.inference.coordinates.centring import Approximation, Wide, add_block
 from pmglm.inference.coordinates.joint import JointApproximation, add_joint_block
@@ -21,7 +21,7 @@ from pmglm.inference.coordinates.walls import Walls
 from pmglm.inference.coordinates.whitening import Whitening
 from pmglm.inference.density.computed import OnCells
 from pmglm.inference.density.shortcut import Shortcut
-from pmglm.inference.density.stages import Freed, add_priors
+from pmglm.inference.density.stages import Freed, add_priors, in_units
 from pmglm.inference.density.uncertain import likelihood_of
 from pmglm.links import IDENTITY, REAL, Interval, Link
 from pmglm.priors import Fixed, Prior
@@ -290,6 +290,9 @@ class Target:
             under_prior[list(joint.columns)] = program.dense(
                 joint.mixing, own, joint.centre - joint.mixing @ joint.centre
             )
+        if (scale := self.spec.scale) and (relative := self.spec.relative(part)) and self.priors:
+            log_unit = program.combine(columns(scale), scale.means)
+            (under_prior[relative],) = program.map(traced(in_units, None, 2), [under_prior[relative], log_unit], {})
         return reported, under_prior
 
     def to_prior(self, part: Part) -> Floats:

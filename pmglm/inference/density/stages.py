@@ -13,6 +13,7 @@ from pmglm.compiler.program import Map, Program, traced
 from pmglm.compiler.tensors import tensor_kernel
 from pmglm.geometry.ranges import Range, inside
 from pmglm.links import IDENTITY, REAL, Interval, Link, intersect
+from pmglm.numerics import ops
 from pmglm.priors import Fixed, Prior, from_pymc
 from pmglm.priors.common import COMMON
 from pmglm.terms.computed import Computed
@@ -44,6 +45,12 @@ def _free(option: tuple[Link, bool, bool], inputs: Sequence[Real], data: Mapping
     (link, has_low, has_high), (x,) = option, inputs
     eta, jacobian = Range(data["low"] if has_low else None, data["high"] if has_high else None).from_line(x)
     return [eta, link.inverse(eta)], data["jacobian"] * (jacobian + link.log_slope(eta))
+
+
+def in_units(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    """A value over a unit, which is given by its log; and the log Jacobian."""
+    value, log_unit = inputs
+    return [value * ops.exp(-log_unit)], -log_unit
 
 
 def _common(name: str, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
