@@ -62,7 +62,10 @@ class R2D2(Shrinkage):
             explained = linear(np.array([[site.noise**2]]), each(_odds, r2))
         per_gamma = each(_ratio, explained, linear(np.ones((1, len(columns))), local))
         hypers = (r2, local, Hyper.computed(f"{name}_scale", per_gamma))
-        return _Divided(hypers=hypers, columns=columns, prior=self, labels=labels, spread=site.spreads[list(columns)])
+        return Divided(
+            hypers=hypers, columns=columns, prior=self, labels=labels, spread=site.spreads[list(columns)],
+            concentration=self.concentration, noise=site.noise,
+        )  # fmt: skip
 
 
 def _odds(r2: Real) -> Real:
@@ -77,8 +80,15 @@ def _ratio(x: Real, y: Real) -> Real:
     return x / y
 
 
-class _Divided(ShrunkColumns):
-    """The hyperparameters are R2, each column's gamma, and the explained variance over the sum of those."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Divided(ShrunkColumns):
+    """Columns that divide an R-squared in Dirichlet shares.
+
+    The hyperparameters are R2, each column's gamma, and the explained variance over the sum of those.
+    """
+
+    concentration: float
+    noise: str | float | None  # see `Site`
 
     @classmethod
     def factor(cls, hypers: Sequence[Real], data: Mapping[str, Real]) -> Triangle:

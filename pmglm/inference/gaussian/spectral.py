@@ -31,7 +31,7 @@ def sample_spectral(spec: Spec, options: Options) -> Run | None:
     """None if the rows are fitted so closely that sigma has no floor."""
     main, count, scales = spec.parts[0], float(spec.weights.sum()), Scales(spec, [])
     size, unit = len(main.labels), main.default.unit * np.sqrt(spec.least_squares_weights.sum() / count)
-    rows, prior = _few_rows(spec) / unit, prior_residuals(spec, np.zeros(size), np.diag(1 / main.spreads))
+    rows, prior = few_rows(spec) / unit, prior_residuals(spec, np.zeros(size), np.diag(1 / main.spreads))
     rows[:, :-1] /= main.spreads
     triangle = np.linalg.qr(np.vstack([rows, prior]), mode="r")[:size]
     centre = linalg.solve_triangular(triangle[:, :-1], triangle[:, -1])
@@ -69,7 +69,7 @@ def sample_spectral(spec: Spec, options: Options) -> Run | None:
     return Run(values, statistics, diagnose(spec, cells, never, "independent sampling", (), options.cores))
 
 
-def _few_rows(spec: Spec) -> Floats:
+def few_rows(spec: Spec) -> Floats:
     """[A b]: about as many rows as columns, with the weighted sum of squares of [X y] at any coefficients."""
     rows, weights = spec.parts[0].predictor(spec.rows), spec.least_squares_weights
     y = spec.data["y"] if rows.offset is None else spec.data["y"] - rows.offset

@@ -12,6 +12,7 @@ from pmglm.inference.modes.climb import climb, holding, triangular
 from pmglm.inference.modes.mode import Mode, find_mode, reapproximated
 from pmglm.inference.modes.starts import Start, scales, starts
 from pmglm.inference.modes.within_levels import split_levels
+from pmglm.terms.blocks import Centring
 
 MOST_MODES = 6  # the search goes on from no more modes than this
 _APART = 2.0  # a point within this many sds of a mode belongs to it
@@ -22,6 +23,8 @@ _NEGLIGIBLE = 7.0  # a mode is dropped at log odds of minus this, besides Laplac
 
 def find_modes(target: Target, cores: int, precise: bool = False) -> list[Mode]:
     """The modes that may hold a share of the mass, largest first. If `precise`, highest first and to many digits."""
+    if held := _dispersion_without_a_mode(target):
+        return [find_mode(target, cores, tethered=held)]
     search = _ModeSearch(target, cores, precise)
     searched: list[Mode] = []
     while len(searched) < MOST_MODES and (waiting := [mode for mode in search.leaders() if mode not in searched]):
@@ -120,6 +123,19 @@ def rivals(target: Target, best: Mode, other: Mode) -> bool:
     named = target.named
     gap = np.linalg.solve(best.peak.root[:named, :named], (other.peak.point - best.peak.point)[:named])
     return not (np.linalg.norm(gap) < _APART or best.peak.log_mass - other.peak.log_mass > _HOPELESS)
+
+
+def _dispersion_without_a_mode(target: Target) -> list[int]:
+    """The dispersion's coordinates, if shrunk columns are enough to fit every row exactly.
+
+    The density then rises without limit as the variance goes to 0, in a funnel that holds no mass.
+    """
+    main, dispersion = target.spec.parts[0], target.spec.family.dispersion
+    shrunk = any(block.centring is Centring.COUPLED and block.columns for block in target.blocks.get(main, ()))
+    if not (dispersion and shrunk and 0 < np.count_nonzero(target.spec.weights) <= len(main.labels)):
+        return []
+    part = target.spec.part(dispersion.parameter)
+    return [target.where[part, j][0] for j in range(len(part.labels)) if (part, j) in target.where]
 
 
 def _dispersion_slopes(target: Target) -> list[int]:

@@ -2,6 +2,7 @@
 
 from pmglm.errors import PmglmError
 from pmglm.inference.diagnosis.report import Run
+from pmglm.inference.gaussian.divided import sample_divided
 from pmglm.inference.gaussian.sampler import sample_gaussian
 from pmglm.inference.sampling.fused import sample_fused
 from pmglm.inference.sampling.options import Options
@@ -21,7 +22,7 @@ def sample(spec: Spec, options: Options, explicit: bool = False) -> Run:
         return sample_through_pymc(spec, options, explicit)
     if options.pymc:
         raise PmglmError(f"fit() takes no argument {next(iter(options.pymc))!r}. PyMC's own need sampler='pymc'.")
-    if not chosen(options) and (run := sample_gaussian(spec, options)):
+    if not chosen(options) and (run := sample_gaussian(spec, options) or sample_divided(spec, options)):
         return run
     return sample_fused(spec, options)
 
