@@ -83,7 +83,8 @@ def _same(a: Floats | None, b: Floats | None) -> bool:
 
 
 def _intercepts(spec: Spec, part: Part) -> list[str]:
-    return [other.labels[0] for other in spec.intercepts_of(part)]
+    """The labels that take up a shift in a part's predictor. If it has no intercept, any may."""
+    return [other.labels[0] for other in spec.intercepts_of(part)] or list(spec.labels)
 
 
 def _centred_on_other_rows(first: Spec, spec: Spec) -> Iterator[str]:
@@ -120,7 +121,8 @@ def _recode(spec: Spec, part: Part, first: Matrices, own: Matrices, values: dict
         moved = values[part.variable.name] @ mapping[np.ix_([*part.shown, -1], part.shown)].T
         values[part.variable.name] = moved[..., :-1]
         for cutpoint in takers if constant else ():
-            values[cutpoint.variable.name] = values[cutpoint.variable.name] - moved[..., -1]
+            (sign,) = (intercept.sign for intercept in cutpoint.intercepts if intercept.source == part.name)
+            values[cutpoint.variable.name] = values[cutpoint.variable.name] + sign * moved[..., -1]
 
 
 def _combination(columns: Floats, column: Floats) -> Floats | None:

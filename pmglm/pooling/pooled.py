@@ -111,7 +111,7 @@ class Pooled(Fit):
 
     def _shares(self, labels: Iterable[str]) -> tuple[Floats, Floats]:
         draws = np.array([self._stacked.by_label[label] for label in labels])
-        return missing_information(draws.reshape(len(draws), len(self.imputations), -1))
+        return missing_information(draws.reshape(-1, len(self.imputations), self.imputations[0]._posterior.size))
 
     @property
     def _not_pooled(self) -> list[str]:
@@ -143,9 +143,7 @@ class Pooled(Fit):
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """As `Fit.summary`, with the worst fit's ESS and R-hat, and `missing`, the share of missing information."""
         labels = [label for label in self._stacked.spec.summary_labels if label in self._stacked.by_label]
-        if not labels:
-            raise PmglmError(*self._not_pooled)
-        table = coefficients.summary(self._stacked, self.diagnosis, labels, prob)
+        table = coefficients.summary(self._stacked, self.diagnosis, labels, prob) if labels else self.imputations[0].summary(prob)[:0]
         table["missing"] = self._shares(labels)[0]
         table.attrs = {NOTE: " ".join(notes)} if (notes := self._notes(table)) else {}
         return table

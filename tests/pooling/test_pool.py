@@ -68,7 +68,7 @@ def test_fits_that_disagree_are_no_problem_and_one_that_is_poor_is_named():
 
 @pytest.mark.parametrize(
     ("formula", "family"),
-    [("Temp ~ poly(Ozone, 2) + scale(Ozone):Wind + Wind", "gaussian"), ("heat ~ center(Ozone)", "ordinal")],
+    [("Temp ~ poly(Ozone, 2) + scale(Ozone):Wind + Wind", "gaussian"), ("heat ~ center(Ozone)", "ordinal"), ("heat ~ cs(center(Ozone))", "ordinal")],
 )
 def test_coefficients_are_put_in_one_coding(formula, family):
     """The pooled coefficients, with the first table's columns, must give what each fit gives with its own."""
@@ -88,6 +88,18 @@ def test_coefficients_with_no_common_meaning_are_withheld():
             call("Intercept")
     ours.plot_forest()
     assert ours.idata.posterior["beta"].sel(coef="Intercept").isnull().all()
+
+
+def test_with_no_intercept_a_learnt_centre_leaves_only_predictions():
+    ours = pooled("Temp ~ 0 + C(Month) + center(Ozone)", count=2, draws=50)
+    assert ours.summary().empty
+    assert "not pooled" in repr(ours)
+
+
+def test_a_monotonic_effect_of_an_imputed_column():
+    ours = pooled("Temp ~ mo(pmin(floor(Ozone / 30), 3))", count=2, draws=50)
+    assert "mo(pmin(floor(Ozone / 30), 3))" in ours.summary().index
+    assert "Intercept" not in ours.summary().index
 
 
 def test_slopes_of_groups_on_a_learnt_scale_are_withheld():
