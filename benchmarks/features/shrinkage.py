@@ -61,7 +61,10 @@ RACES = {
         pymc=monotonic_in_pymc,
     ),
     "R2D2, Boston": Race(
-        lambda: real("MASS/Boston").rename(columns={"medv": "y"}), r2d2, pymc=r2d2_in_pymc, options={"target_accept": 0.9}
+        lambda: real("MASS/Boston").rename(columns={"medv": "y"}),
+        r2d2,
+        pymc=r2d2_in_pymc,
+        options={"target_accept": 0.9},
     ),
     "R2D2, NCI60": Race(genes, r2d2, pymc=r2d2_in_pymc, options={"target_accept": 0.95}),
 }

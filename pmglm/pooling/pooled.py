@@ -143,7 +143,11 @@ class Pooled(Fit):
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """As `Fit.summary`, with the worst fit's ESS and R-hat, and `missing`, the share of missing information."""
         labels = [label for label in self._stacked.spec.summary_labels if label in self._stacked.by_label]
-        table = coefficients.summary(self._stacked, self.diagnosis, labels, prob) if labels else self.imputations[0].summary(prob)[:0]
+        table = (
+            coefficients.summary(self._stacked, self.diagnosis, labels, prob)
+            if labels
+            else self.imputations[0].summary(prob)[:0]
+        )
         table["missing"] = self._shares(labels)[0]
         table.attrs = {NOTE: " ".join(notes)} if (notes := self._notes(table)) else {}
         return table

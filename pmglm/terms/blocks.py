@@ -124,6 +124,11 @@ class Block(ABC):
         return []
 
     @property
+    def has_local_scales(self) -> bool:
+        """Whether each of its columns has a hyperparameter of its own."""
+        return bool(self.columns) and any(hyper.variable.dim for hyper in self.hypers)
+
+    @property
     def contrasts(self) -> tuple[str, ...]:
         """The labels of its scalars that are differences in the predictor, and so are shown beside the slopes."""
         return ()

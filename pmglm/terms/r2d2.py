@@ -12,9 +12,11 @@ from pmglm.numerics import ops
 from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Prior
 from pmglm.terms.base import Shrinkage, Site
-from pmglm.terms.blocks import Hyper, LevelBlock, ShrunkColumns
+from pmglm.terms.blocks import Centring, Hyper, LevelBlock, ShrunkColumns
 from pmglm.terms.computed import each, linear
 from pmglm.terms.variables import Variable
+
+_WIDE_FROM = 0.25  # columns per row
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class R2D2(Shrinkage):
             explained = linear(np.array([[site.noise**2]]), each(_odds, r2))
         per_gamma = each(_ratio, explained, linear(np.ones((1, len(columns))), local))
         hypers = (r2, local, Hyper.computed(f"{name}_scale", per_gamma))
-        return Divided(
+        return (_Wide if len(columns) >= _WIDE_FROM * site.weights.sum() else Divided)(
             hypers=hypers, columns=columns, prior=self, labels=labels, spread=site.spreads[list(columns)],
             concentration=self.concentration, noise=site.noise,
         )  # fmt: skip
@@ -94,3 +96,9 @@ class Divided(ShrunkColumns):
     def factor(cls, hypers: Sequence[Real], data: Mapping[str, Real]) -> Triangle:
         _, local, per_gamma = hypers
         return [[ops.sqrt(local * per_gamma) / data["spread"]]]
+
+
+class _Wide(Divided):
+    """Among so many columns the rows say far less of each than they would of it alone, so centring it slows R2."""
+
+    centring = Centring.NONE

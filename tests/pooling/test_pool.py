@@ -68,7 +68,11 @@ def test_fits_that_disagree_are_no_problem_and_one_that_is_poor_is_named():
 
 @pytest.mark.parametrize(
     ("formula", "family"),
-    [("Temp ~ poly(Ozone, 2) + scale(Ozone):Wind + Wind", "gaussian"), ("heat ~ center(Ozone)", "ordinal"), ("heat ~ cs(center(Ozone))", "ordinal")],
+    [
+        ("Temp ~ poly(Ozone, 2) + scale(Ozone):Wind + Wind", "gaussian"),
+        ("heat ~ center(Ozone)", "ordinal"),
+        ("heat ~ cs(center(Ozone))", "ordinal"),
+    ],
 )
 def test_coefficients_are_put_in_one_coding(formula, family):
     """The pooled coefficients, with the first table's columns, must give what each fit gives with its own."""

@@ -12,7 +12,6 @@ from pmglm.inference.modes.climb import climb, holding, triangular
 from pmglm.inference.modes.mode import Mode, find_mode, reapproximated
 from pmglm.inference.modes.starts import Start, scales, starts
 from pmglm.inference.modes.within_levels import split_levels
-from pmglm.terms.blocks import Centring
 
 MOST_MODES = 6  # the search goes on from no more modes than this
 _APART = 2.0  # a point within this many sds of a mode belongs to it
@@ -131,7 +130,7 @@ def _dispersion_without_a_mode(target: Target) -> list[int]:
     The density then rises without limit as the variance goes to 0, in a funnel that holds no mass.
     """
     main, dispersion = target.spec.parts[0], target.spec.family.dispersion
-    shrunk = any(block.centring is Centring.COUPLED and block.columns for block in target.blocks.get(main, ()))
+    shrunk = any(block.has_local_scales for block in main.blocks)
     if not (dispersion and shrunk and 0 < np.count_nonzero(target.spec.weights) <= len(main.labels)):
         return []
     part = target.spec.part(dispersion.parameter)

@@ -65,7 +65,7 @@ def ladder(target: Target, density: Density, whitening: Whitening, options: Opti
     """The settings for the fused sampler to try in turn."""
     if chosen(options):
         return chosen(options)
-    if any(block.centring is Centring.COUPLED for blocks in target.blocks.values() for block in blocks):
+    if any(b.centring is Centring.COUPLED or b.has_local_scales for blocks in target.blocks.values() for b in blocks):
         return [replace(PLAIN, tune=400, target_accept=0.85, thin=2), CAREFUL, SAFEST]
     if any(block.centring is Centring.JOINT for blocks in target.blocks.values() for block in blocks):
         return [replace(PLAIN, tune=250, target_accept=0.9), CAREFUL, SAFEST]
