@@ -36,7 +36,7 @@ def _graph(table, specific):
     import pymc as pm
 
     x, z = (pd.get_dummies(table[names], drop_first=True).to_numpy(float) for names in (list("abc"), ["z"]))
-    x, centred, count = (x - x.mean(axis=0)) / x.std(axis=0), z - z.mean(axis=0), table.y.max()
+    x, centred, count = (x - x.mean(axis=0)) / x.std(axis=0), z - z.mean(axis=0), int(table.y.max())
     with pm.Model() as graph:
         cuts = pm.Normal(
             "cuts", np.linspace(-1, 1, count), 5, transform=pm.distributions.transforms.ordered, shape=count

@@ -201,7 +201,7 @@ class Family(ABC):
     def sample(self, data: Mapping[str, Floats], weights: Floats) -> Sample:
         """The fitted response as `defaults` reads it: by unit, so that grouped and ungrouped rows are alike."""
         units = responses.units(data)
-        return Sample(data["y"] / np.maximum(units, 1), weights * units, columns=data)
+        return Sample(data["y"] / np.maximum(units, 1), weights * units)
 
     def events(self, name: str, data: Mapping[str, Floats], weights: Floats) -> float:
         """How many observations can bound this parameter: for a binary response, those with the rarer outcome."""

@@ -36,9 +36,8 @@ class Sample:
     y: Floats  # per trial, where there are trials
     weights: Floats  # frequency weights times trials
     offset: Floats | float = 0.0
-    known: Mapping[str, float] = field(default_factory=dict)  # typical values of parameters that are not estimated
+    known: Mapping[str, float] = field(default_factory=dict)  # typical values of what sets the noise, if it is given
     exact: float = 1.0  # the share of the rows that are not censored
-    columns: Mapping[str, Floats] = field(default_factory=dict)  # the family's data
 
     @property
     def size(self) -> float:

@@ -77,7 +77,7 @@ class KnownError(Respread):
         A few estimates can agree by chance far more closely than they were measured, so their spread alone will not do.
         """
         spread = sample.spread(link_of(self.link)) * math.sqrt(sample.size / max(sample.size - 1, 1))
-        unit = math.hypot(spread, sample.mean(sample.columns["se"]))
+        unit = math.hypot(spread, sample.known["se"])
         found = self.base.defaults(replace(sample, known={"sigma": unit}))
         return {**found, "mu": replace(found["mu"], reach=_REACH)}
 

@@ -14,20 +14,32 @@ from pmglm.links import LOG
 from pmglm.numerics import ops
 from pmglm.priors import Prior
 
-_SCALES = {"Exponential": ("lam", -1), "InverseGamma": ("beta", 1)}
-"""For the default priors of dispersions: the argument that sets the scale, and its power of that scale."""
+
+def _divided(prior: Prior, factor: float) -> Prior:
+    """The default prior of a dispersion, for that dispersion over a factor."""
+    given = dict(prior.arguments)
+    match prior.name:
+        case "Exponential":
+            given["lam"] *= factor
+        case "InverseGamma":
+            given["beta"] /= factor
+        case "LogNormal":
+            given["mu"] -= math.log(factor)
+        case _:
+            raise NotImplementedError(prior.name)
+    return Prior(prior.name, **given)
 
 
 class Precise(Respread):
     """1 / Var[y] is in proportion to d^k, for the base's dispersion d. So a row of precision n has d n^(1/k).
 
-    A Gaussian, gamma or inverse Gaussian row is then exactly the mean of n observations, and a lognormal row is their
-    geometric mean. The parameter that is reported is that of a row of precision 1.
+    A Gaussian, gamma, inverse Gaussian or Tweedie row is then exactly the mean of n observations, and a lognormal row
+    is their geometric mean. The parameter that is reported is that of a row of precision 1.
     """
 
     prefix = ""
     answers = Precision
-    wraps = ("gaussian", "student_t", "lognormal", "gamma", "inverse_gaussian")
+    wraps = ("gaussian", "student_t", "lognormal", "gamma", "inverse_gaussian", "tweedie")
 
     @property
     def dispersion(self) -> Dispersion:  # type: ignore[override]
@@ -48,15 +60,11 @@ class Precise(Respread):
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         """The base's, for a row of the mean precision. So the units of the precision change nothing."""
         name = self.dispersion.parameter
-        factor = sample.mean(sample.columns["precision"]) ** (1 / self.dispersion.power)
+        factor = sample.known["precision"] ** (1 / self.dispersion.power)
         known = {key: value * (factor if key == name else 1) for key, value in sample.known.items()}
         found = self.base.defaults(replace(sample, known=known))
         own = found[name]
-        argument, power = _SCALES[own.prior.name]
-        prior = Prior(
-            own.prior.name, **{**dict(own.prior.arguments), argument: own.prior.values[argument] / factor**power}
-        )
-        return {**found, name: replace(own, centre=own.centre - math.log(factor), prior=prior)}
+        return {**found, name: replace(own, centre=own.centre - math.log(factor), prior=_divided(own.prior, factor))}
 
     def deviance_factor(self, at: At) -> Real:
         """That of a row of precision 1, so that each row's deviance is multiplied by its precision, as in R."""

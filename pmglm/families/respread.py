@@ -2,18 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.design.layouts import Response
 from pmglm.design.responses import RowData
 from pmglm.errors import PmglmError
 from pmglm.families.at import At
 from pmglm.families.base import Family
-from pmglm.families.latents import Latent, StudentWeight
+from pmglm.families.latents import Claims, Latent, StudentWeight
+from pmglm.families.latents.base import Moments
 from pmglm.families.latents.noise import Noise
+from pmglm.families.within import Within
 from pmglm.families.wrapper import Wrapper
 
 
@@ -39,6 +42,10 @@ class Respread(Wrapper):
         return self.base.least_squares
 
     @property
+    def cost(self) -> int:  # type: ignore[override]
+        return self.base.cost
+
+    @property
     def log_concave(self) -> bool:
         return self.base.log_concave
 
@@ -48,7 +55,11 @@ class Respread(Wrapper):
 
     @property
     def latents(self) -> tuple[Latent, ...]:
-        return tuple(RowWeight(self) if isinstance(own, StudentWeight) else own for own in self.base.latents)
+        by_row = {StudentWeight(): RowWeight(self), Claims(): RowClaims(self)}
+        return tuple(by_row[latent] for latent in self.base.latents)
+
+    def bind(self, response: Response) -> Family:
+        return replace(self, base=self.base.bind(response))
 
     def log_density(self, at: At) -> Real:
         return self.base.log_density(self.inner(at))
@@ -58,6 +69,9 @@ class Respread(Wrapper):
 
     def location_scale(self, at: At) -> tuple[Noise, Real, Real]:
         return self.base.location_scale(self.inner(at))
+
+    def moments_within(self, within: Within) -> Moments:
+        return self.base.moments_within(replace(within, family=self.base, at=self.inner(within.at)))
 
     def mean(self, at: At) -> Real:
         return self.base.mean(self.inner(at))
@@ -74,6 +88,9 @@ class Respread(Wrapper):
     def simulate(self, at: At, rng: np.random.Generator) -> Floats:
         return self.base.simulate(self.inner(at), rng)
 
+    def tensor_draw(self, at: At) -> Any:
+        return self.base.tensor_draw(self.inner(at))
+
     def distribution(self, at: At) -> Any:
         return self.base.distribution(self.inner(at))
 
@@ -89,3 +106,16 @@ class RowWeight(StudentWeight):
 
     def scale(self, at: At) -> Real:
         return self.family.inner(at)["sigma"].value
+
+
+@dataclass(frozen=True)
+class RowClaims(Claims):
+    """The Tweedie's n, where each row has its own phi. It counts the claims of the row's whole exposure."""
+
+    family: Respread
+
+    def formulas(self, at: At) -> Moments:
+        return Claims().formulas(self.family.inner(at))
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        return Claims().draw(self.family.inner(at), rng)

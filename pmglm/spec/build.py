@@ -121,8 +121,13 @@ def specify_design(
 
 
 def _known(family: Family, design: Design, choices: Choices, weights: Floats) -> dict[str, float]:
-    """The typical value of each further parameter whose level is fixed, or is an offset's: `~ 0 + offset(log(s))`."""
-    found = {}
+    """The typical value of each further parameter whose level is fixed, or is an offset's: `~ 0 + offset(log(s))`.
+
+    And the mean of each of the response's columns that sets its noise, as a precision does.
+    """
+    columns = design.matrices.response.columns
+    noise = columns.keys() - responses.recorded(columns).keys()
+    found = {name: float(np.average(columns[name], weights=weights)) for name in noise}
     for parameter in (parameter for parameter in family.parameters if not parameter.main):
         layout = design.schema.layouts.get(parameter.name)
         if layout:

@@ -46,7 +46,8 @@ def noise_of(family: Family, parameter: Parameter, unit: float, with_formulas: C
         return unit
     if parameter.link == IDENTITY:
         scale = family.dispersion.parameter if family.dispersion and family.dispersion.power == -2 else None
-        return None if scale in with_formulas else scale
+        by_row = scale in with_formulas or any(kind.sets_noise for kind in family.takes)
+        return None if by_row else scale
     variances = (latent.noise.variance for latent in family.latents if isinstance(latent, Threshold))
     return next((math.sqrt(variance) for variance in variances if math.isfinite(variance)), unit)
 

@@ -254,7 +254,7 @@ def _truncated_density(base, y, p):
 def density(name, y, p):
     if n := p.get("precision"):
         rest = {key: value for key, value in p.items() if key != "precision"}
-        changes = {"sigma": 1 / mp.sqrt(n), "shape": n, "lam": n}
+        changes = {"sigma": 1 / mp.sqrt(n), "shape": n, "lam": n, "phi": 1 / n}
         return density(name, y, {key: v * changes[key] if key in changes else v for key, v in rest.items()})
     if name.startswith("se_"):
         base = name.removeprefix("se_").removeprefix("sigma_")

@@ -34,7 +34,7 @@ def test_the_gamma_has_variance_weights():
     assert_allclose([*ours.coef[:2], ours.deviance], [*theirs.params, theirs.deviance], rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", Precise.wraps)
+@pytest.mark.parametrize("name", [name for name in Precise.wraps if name != "tweedie"])
 def test_densities_are_the_textbooks_in_the_tails(name):
     family = Model("y ~ x", AVERAGES, name, precision="n").family
     for y, n, eta in ((3.0, 1e6, -4.0), (1e4, 0.3, 3.0), (1e-9, 1e-7, 0.5)):
@@ -52,10 +52,32 @@ def test_the_units_of_the_precision_change_only_the_dispersion(name):
         assert_allclose(draws[0], draws[1] * 1e6 ** ((label == dispersion.parameter) / dispersion.power))
 
 
+def test_a_tweedie_rate_is_its_total_over_its_exposure():
+    """The total of n observations has the mean n mu, and the dispersion phi n^(1 - power)."""
+    family = Model("y ~ x", AVERAGES, "tweedie", precision="n").family
+    rate = at_of(family, [0.3, 0.2, 0.0], {"y": np.array([0.0, 2.0]), "precision": 4.0})
+    total = at_of(family.base, [0.3 + np.log(4), 0.2 - 0.5 * np.log(4), 0.0], {"y": np.array([0.0, 8.0])})
+    assert_allclose(family.log_density(rate), family.base.log_density(total) + np.log([1, 4]))
+    assert_allclose(family.latents[0].formulas(rate), family.base.latents[0].formulas(total))
+
+
+def test_a_truncated_average_has_its_own_tail():
+    spec = Model("truncated(y, lb=0) ~ x", AVERAGES, precision="n")._spec
+    family, data = spec.family, spec.data
+    sd = 3 / np.sqrt(data["precision"])
+    law, at = stats.truncnorm(-0.5 / sd, np.inf, 0.5, sd), at_of(family, [0.5, np.log(3)], data)
+    assert_allclose([family.log_density(at), family.mean(at)], [law.logpdf(data["y"]), law.mean()])
+
+
 def test_a_censored_average_has_its_own_tail():
     family = Model("censored(y, y > 2) ~ x", AVERAGES, precision="n").family
     at = at_of(family, [0.5, np.log(3)], {"y": 2.0, "upper": 2.0, "censoring": 1.0, "precision": 4.0})
     assert family.log_density(at) == pytest.approx(stats.norm.logsf(2, 0.5, 1.5))
+
+
+def test_late_entry_takes_a_precision():
+    model = Model("Surv(y / 3, y, x > 0) ~ x", AVERAGES, "lognormal", precision="n")
+    assert "sigma / sqrt(precision)" in repr(model)
 
 
 def test_an_outliers_weight_is_judged_by_its_own_scale():

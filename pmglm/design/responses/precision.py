@@ -16,10 +16,11 @@ MEANINGS = (
 
 _WAYS_OUT = {
     ("bernoulli", "binomial"): "For proportions of n trials, write prop(successes, n) with family='binomial'.",
-    ("poisson",): "For rates, model the count with offset(log(exposure)).",
+    ("poisson", "poisson_1"): "For rates, model the count with offset(log(exposure)).",
+    ("multinomial",): "Give the counts of each category, as in cbind(a, b, c).",
     ("beta",): "For a phi that grows with n, pass formulas={'phi': '~ 1 + offset(log(n))'}.",
     ("exponential",): "An average of exponential values is gamma: use family='gamma'.",
-    ("weibull",): "For averages use family='gamma'; for a spread that varies, give shape a formula.",
+    ("weibull", "loglogistic"): "For averages use family='gamma'; for a spread that varies, give shape a formula.",
     ("hurdle_gamma", "hurdle_lognormal"): "Give the parameter for its spread a formula, as in '~ log(n)'.",
 }
 
