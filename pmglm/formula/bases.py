@@ -97,7 +97,8 @@ def roughness(knots: Floats, cyclic: bool) -> tuple[Floats, Floats]:
     points = at[:-1] + gaps * (0.5 + np.array([[-0.5], [0.5]]) / np.sqrt(3))
     _, sizes, axes = np.linalg.svd(np.sqrt(np.tile(gaps, 2) / 2)[:, None] * spline(points.ravel(), 2))
     sizes[-1 if cyclic else -2 :] = 0
-    return sizes**2, axes.T
+    axes[-2:] = axes[-2:] if cyclic else np.linalg.qr(np.vander(at, 2, increasing=True))[0].T
+    return sizes**2, axes.T * np.where(np.sqrt(np.arange(len(axes))) @ axes.T < 0, -1, 1)
 
 
 def apart_from(free: Floats, curves: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -17,6 +17,7 @@ Lengths here are in units of the data's range.
 
 import itertools
 import math
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -30,6 +31,8 @@ from pmglm.numerics import ops
 _GROWTH = 0.45  # b
 _MOST_STEPS = 1000  # beyond this, sinh overflows
 _PERIODS = 1 + 0.05 * 1.3 ** np.arange(15)  # those to try, as multiples of the longest distance
+_NEAR = (0.6, 2.5)  # how far a top may move at one time: a basis that is far too small misjudges the length scale
+_CLEAR_POWER = 20.0
 _GRADINGS = 0.6 ** np.arange(14)
 
 
@@ -84,7 +87,7 @@ class Axis(NamedTuple):
     def aliasing(self, covariance: Covariance, lengths: Floats, reach: float) -> float:
         """The rule's worst error in 1 - k(r) out to this distance, relative to 1 - k(1), as a mean over length scales.
 
-        What the frequencies above the top account for is left to `omitted`.
+        What the frequencies above the top account for is left to `Demands.truncation`.
         """
         (frequencies, weights), distances, lengths = self.rule(), np.linspace(0, reach, 13)[1:], lengths[:, None]
         shape = log_shape((lengths * frequencies) ** 2, covariance.nu, 1)
@@ -96,10 +99,11 @@ class Axis(NamedTuple):
         )
         return float((errors / (1 + 1e-12 - covariance.correlation(1 / lengths))).max(axis=1).clip(0, 1).mean())
 
-    def cheapest(self, covariance: Covariance, lengths: Floats, reach: float, limit: float) -> "Axis":
+    @staticmethod
+    def cheapest(top: float, covariance: Covariance, lengths: Floats, reach: float, limit: float) -> "Axis":
         """The rule with this top that has the fewest frequencies and an `aliasing` within the limit."""
         lengths = np.quantile(lengths, np.linspace(0, 1, 100))
-        tried = [Axis(float(reach * p), float(g), self.top) for p, g in itertools.product(_PERIODS, _GRADINGS)]
+        tried = [Axis(float(reach * p), float(g), top) for p, g in itertools.product(_PERIODS, _GRADINGS)]
         tried.sort(key=lambda axis: axis.top * axis.period / (2 * math.pi) - math.log(axis.grading) / _GROWTH)
         return next((axis for axis in tried if axis.aliasing(covariance, lengths, reach) < limit), tried[-1])
 
@@ -137,17 +141,17 @@ class Waves:
             found = (found[:, :, None] * waves[place, None]).reshape(len(place), 2 ** (k + 1), len(x))
         return found.reshape(len(found) * found.shape[1], len(x)).T
 
-    def omitted(self, covariance: Covariance, lengths: Floats) -> Floats:
-        """For inputs x draws of length scales, a bound on the share of the variance that the waves leave out."""
-        return covariance.tail((np.c_[[axis.top for axis in self.axes]] * lengths).min(axis=0), len(self.axes))
+    @property
+    def tops(self) -> Floats:
+        return np.array([axis.top for axis in self.axes])
 
-    def with_tops(self, tops: Sequence[float] | Floats) -> "Waves":
+    def with_tops(self, tops: Floats) -> "Waves":
         return replace(self, axes=[axis._replace(top=float(top)) for axis, top in zip(self.axes, tops, strict=True)])
 
-    def missed(self, x: Floats, scores: Floats, weights: Floats) -> tuple[Floats, float]:
-        """The frequency beyond the tops at which residuals have the most power, and that power.
+    def with_any_missed(self, x: Floats, scores: Floats, weights: Floats) -> "Waves":
+        """These waves, or more of them if the residuals have a clear peak of power beyond the tops.
 
-        Without a wave there, it is standard exponential. The rows lie within 1/2 of 0, and are binned.
+        Without a wave there, the power is standard exponential. The rows lie within 1/2 of 0, and are binned.
         """
         inputs = len(self.axes)
         bins = 4096 if inputs == 1 else 128
@@ -158,4 +162,38 @@ class Waves:
         highest = [math.pi * min(len(np.unique(column)), bins / 4) for column in x.T]  # above it they only repeat
         beyond = sum((w / axis.top) ** 2 for w, axis in zip(grid, self.axes, strict=True)) > 1
         power *= beyond & np.all([w < most for w, most in zip(grid, highest, strict=True)], axis=0)
-        return np.array([w.flat[power.argmax()] for w in grid]), float(power.max())
+        frequency = np.array([w.flat[power.argmax()] for w in grid])
+        return self.with_tops(np.maximum(self.tops, 1.5 * frequency)) if power.max() > _CLEAR_POWER else self
+
+
+@dataclass(frozen=True, eq=False)
+class Demands:
+    """What some posterior draws of a process ask of its waves."""
+
+    covariance: Covariance
+    lengths: Floats  # inputs x draws
+    stakes: Floats  # by draw: sd^2 over twice the posterior variance of the process at a typical row
+    reaches: Floats  # by input, the longest distance that matters
+
+    def truncation(self, tops: Floats) -> float:
+        """The share by which the omitted waves would raise the posterior sd, if they kept all their prior variance."""
+        sides, angles = tops[:, None, None] * self.lengths[..., None], (np.arange(6) + 0.5) * math.pi / 12
+        radii = sides[0] if len(tops) == 1 else 1 / np.hypot(np.cos(angles) / sides[0], np.sin(angles) / sides[1])
+        omitted = self.covariance.tail(radii, len(tops)).mean(axis=1)
+        return float(np.mean(self.stakes * omitted))
+
+    def error(self, waves: Waves) -> float:
+        triples = zip(waves.axes, self.lengths, self.reaches, strict=True)
+        return max(self.truncation(waves.tops), *(axis.aliasing(self.covariance, *rest) for axis, *rest in triples))
+
+    def waves(self, near: Floats, limit: float, most: int) -> Waves:
+        """The fewest with an error within the limit, as far as `most` columns and tops `near` these allow."""
+        ladder = np.clip(
+            1.02 ** np.arange(300)[:, None] / np.quantile(self.lengths, 0.1, axis=1), *np.outer(_NEAR, near)
+        )
+        tops = ladder[bisect(ladder[:-1], False, key=lambda tops: self.truncation(tops) < limit)]
+        triples = zip(tops.tolist(), self.lengths, self.reaches, strict=True)
+        found = Waves([Axis.cheapest(top, self.covariance, lengths, reach, limit) for top, lengths, reach in triples])
+        while found.width > most:
+            found = found.with_tops(0.98 * found.tops)
+        return found

@@ -37,9 +37,11 @@ def sample_enlarging(spec: Spec, options: Options, full_run: Callable[[Spec], Ru
             break
         found = _reviews(Posterior(spec, run.values, options.seed), _limit(options) / (1.5 if pilot else 1))
         changes = {key: value for review in found.values() for key, value in review.changes.items()}
-        if not (pilot or (changes and left)):
+        needed = any(review.needed for review in found.values())
+        if not (pilot or (needed and left)):
             return spec, _with_verdict(run, found, _limit(options))
-        if pilot := bool(changes):
+        pilot = needed
+        if changes:
             spec = specify_design(spec.design.relearnt(changes), spec.family, spec.chosen, spec.learnt)
     return spec, run
 

@@ -91,9 +91,9 @@ def _decided_scalars(posterior: Posterior) -> list[str]:
     all mean the same model.
     """
     spec, found = posterior.spec, []
-    priors = spec.priors
+    priors, idle = spec.priors, {hyper.key: hyper.idle_above for block in spec.blocks for hyper in block.hypers}
     for key, (label, link) in _scalars(spec).items():
-        if key in spec.chosen or link == IDENTITY:
+        if key in spec.chosen or link == IDENTITY or np.median(posterior.by_label[label]) > idle.get(key, np.inf):
             continue
         prior, values = priors[key], posterior.by_label[label]
         eta = link.forward(values)

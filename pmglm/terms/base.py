@@ -124,6 +124,7 @@ class Review:
 
     error: float  # relative to the posterior's sd
     changes: Mapping[str, Any]  # to what was learnt, by key, which would make it serve better. None forgets
+    needed: bool = False  # if not, the changes would only make it smaller
 
 
 class Term(ABC):

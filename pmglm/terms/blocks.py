@@ -36,6 +36,7 @@ class Hyper:
     stand_in: Variable | None = None  # a derived variable that is affine in it, given the hyperparameters before it
     unit: Computed | None = None  # NUTS moves it in multiples of this, and `start` is one of those
     bounds: Interval = REAL  # any that its link does not impose
+    idle_above: float = np.inf  # larger values all mean much the same model, so it is no fault if the prior picks one
 
     @property
     def domain(self) -> Interval:

@@ -1,7 +1,6 @@
 """Gaussian processes, `gp(x)` and `gp(x, z)`, less their mean over the rows. `formula/waves.py` has the basis."""
 
 import math
-from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +16,7 @@ from pmglm.formula.expressions import distinct_values
 from pmglm.formula.matrices import Span
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind, constant
-from pmglm.formula.waves import COVARIANCES, Axis, Covariance, Waves, log_shape
+from pmglm.formula.waves import COVARIANCES, Axis, Covariance, Demands, Waves, log_shape
 from pmglm.numerics import ops
 from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Prior
@@ -27,10 +26,10 @@ from pmglm.terms.curved import SIZE, Curved, Piece, Wiggles, one_of, place_of, r
 
 # By the number of inputs. Lengths are in units of the data's range.
 _MARGIN = {1: 0.25, 2: 0.1}  # how far beyond the data it predicts
-_FIRST = {1: Axis(2.0, 0.02, 120.0), 2: Axis(1.6, 0.3, 20.0)}
-_SPARE = {1: 5, 2: 2.5}  # an enlarged basis aims at the limit on its error divided by this
-_MOST_GROWTH = 2.5  # of a top frequency at one time: a basis that is far too small misjudges the length scale
-_CLEAR_POWER = 20.0  # of a wave in the residuals
+_LENGTH = {1: (0.25, 1.0), 2: (0.5, 0.7)}  # the prior's median and log sd. A surface's short lengths take many waves
+_FIRST = {1: Axis(2.0, 0.02, 120.0), 2: Axis(1.6, 0.13, 24.0)}
+_SPARE = {1: 5, 2: 2}  # an enlarged basis aims at the limit on its error divided by this
+_COSTLY = 300  # columns, from which a basis that is larger than it need be is cut down
 _FLOOR = 1e-12  # of a coefficient's sd, relative to the process's
 
 
@@ -122,63 +121,45 @@ class Process(Curved):
         )
 
     def blocks(self, site: Site) -> Iterable[Block]:
-        """A surface's length scales have a thinner lower tail, since short ones take so many waves."""
+        """The sd has a heavy tail, since a nearly straight function takes a long length scale with a large sd."""
         for span in site.spans:
             name, basis = site.prefix + span.name, span.notes
             hypers = [site.hyper(f"sd({name})", Prior("StudentT", nu=3, mu=0, sigma=SIZE * site.unit), site.unit)]
             alone = self.iso or len(self.inputs) == 1
             labels = [name] if alone else [f"{name}, {node.text}" for node in self.inputs]
             for label, unit, axis in zip(labels, basis.units.tolist(), basis.waves.axes, strict=False):
-                curve, surface = (
-                    Prior("LogNormal", mu=math.log(unit / 4)),
-                    Prior("InverseGamma", alpha=2, beta=unit / 2),
-                )
-                prior = curve if len(self.inputs) == 1 else surface
-                hypers.append(site.hyper(f"lengthscale({label})", prior, 6 * unit / axis.top))
+                median, spread = _LENGTH[len(self.inputs)]
+                prior = Prior("LogNormal", mu=math.log(median * unit), sigma=spread)
+                hypers.append(replace(site.hyper(f"lengthscale({label})", prior, 6 * unit / axis.top), idle_above=unit))
             yield _Spectral(hypers=tuple(hypers), basis=basis, covariance=COVARIANCES[self.cov], **place_of(span, site))
 
     def review(self, span: Span, fits: Sequence[Fitted], scope: Scope, limit: float) -> Review:
-        """The error is the larger of the rule's aliasing, and of what the omitted waves could add to the posterior sd.
-
-        Waves that are omitted have no say in the length scale, so the residuals are searched for one too.
-        """
         (piece,) = (piece for piece in self.pieces(scope) if piece.name == span.name)
-        basis, covariance, used = span.notes, COVARIANCES[self.cov], np.flatnonzero(piece.weights)
-        waves, x, reaches = basis.waves, basis.scaled(piece.x[used]), self._reaches(piece, basis)
+        basis, used, most = span.notes, np.flatnonzero(piece.weights), self._most_columns(piece)
+        waves, x = basis.waves, basis.scaled(piece.x[used])
         some = waves.at(x[:: 1 + len(x) // 300]) - scope.learnt[f"{piece.key} means"]
         lengths, stakes = (np.hstack(each) for each in zip(*(_scales(fit, basis, some) for fit in fits), strict=True))
+        demands = Demands(COVARIANCES[self.cov], lengths, stakes * len(fits), self._reaches(piece, basis))
 
-        def truncation(waves: Waves) -> float:
-            return float(np.mean(stakes * waves.omitted(covariance, lengths))) * len(fits)
+        def with_any_missed(waves: Waves) -> Waves:
+            """A wave that is left out has no say in the length scale, so the residuals are searched for one."""
+            for fit in fits:
+                wider = waves.with_any_missed(x, (fit.scores * piece.by)[used], piece.frequencies[used])
+                waves = wider if wider.width <= most else waves
+            return waves
 
-        def error(waves: Waves) -> float:
-            triples = zip(waves.axes, lengths, reaches, strict=True)
-            return max(truncation(waves), *(axis.aliasing(covariance, own, reach) for axis, own, reach in triples))
-
-        now = tops = np.array([axis.top for axis in waves.axes])
-        for fit in fits:
-            frequency, power = waves.missed(x, (fit.scores * piece.by)[used], piece.frequencies[used])
-            wider = np.maximum(tops, 1.5 * frequency)
-            if power > _CLEAR_POWER and waves.with_tops(wider).width <= self._most_columns(piece):
-                tops = wider
-        if error(waves) <= limit and tops is now:
-            return Review(error(waves), {})
-        aim, shortest = limit / _SPARE[len(now)], np.quantile(lengths, 0.1, axis=1)
-        ladder = np.clip(1.03 ** np.arange(200)[:, None] / shortest, tops, np.maximum(tops, _MOST_GROWTH * now))
-        wanted = ladder[bisect(ladder[:-1], False, key=lambda tops: truncation(waves.with_tops(tops)) < aim)]
-        triples = zip(waves.with_tops(wanted).axes, lengths, reaches, strict=True)
-        better = Waves([axis.cheapest(covariance, own, reach, aim) for axis, own, reach in triples])
-        while better.width > self._most_columns(piece):
-            better = better.with_tops(wanted := 0.98 * wanted)
-        if tops is now and error(better) > 0.8 * error(waves):
-            return Review(error(waves), {})
-        return Review(
-            error(waves), {f"{piece.key} waves": [list(axis) for axis in better.axes], f"{piece.key} means": None}
-        )
+        error, missed = demands.error(waves), with_any_missed(waves) is not waves
+        if error <= limit and not missed and waves.width < _COSTLY:
+            return Review(error, {})
+        better = with_any_missed(demands.waves(waves.tops, limit / _SPARE[len(self.inputs)], most))
+        needed = missed or (error > limit and demands.error(better) < 0.8 * error)
+        if not (needed or better.width < 0.9 * waves.width):
+            return Review(error, {})
+        return Review(error, {f"{piece.key} waves": list(map(list, better.axes)), f"{piece.key} means": None}, needed)
 
 
 def _scales(fit: Fitted, basis: _Basis, columns: Floats) -> tuple[Floats, Floats]:
-    """For some draws: inputs x draws of the length scales, and the process's variance over twice its posterior's."""
+    """The `lengths` and `stakes` of `Demands`, for some draws."""
     taken = slice(None, None, 1 + fit.draws.size // 1001)
     sd, *lengths = (fit.draws.flat(hyper.variable)[0, taken] for hyper in fit.block.hypers)
     variance = np.median(np.var(columns @ fit.draws.flat(fit.block.variables[0])[:, taken], axis=1))

@@ -35,6 +35,7 @@ _MOST_DENSE_EFFECTS = 400  # beside a term whose columns overlap
 _MOST_STILL = 0.36  # the share of sweeps in which a turn may fail to move
 _LEAST_ACCEPTED = 0.25  # proposals that fit the scales worse than this would miss their tails
 _WARM_UP = (20, 30, 50)  # sweeps, after each of which the proposals are fitted to the draws
+_DENSE_WARM_UP = (30, 60, 240)  # a length scale and its sd lie along a curved ridge
 _SWEEPS_AT_ONCE = 125  # between looks at the progress bar and at Ctrl-C
 _NEGLIGIBLE = 9.0  # a second peak that is lower by this much holds no mass
 _METHOD = Setting("Gibbs sampling, with the effects integrated out for the scales", 0, 0.0)
@@ -93,13 +94,13 @@ def _sample_by_turns(spec: Spec, options: Options, dense: bool = False, rough: b
     )
     first, *seeds = np.random.default_rng(options.seed).spawn(1 + options.chains)
     pilot = _Chain(turns, scales.start.copy(), np.zeros(products.effects.shape[0]), first)
-    proposals = pilot.climb()
+    proposals = pilot.climb(rough)
     if proposals is None or products.corner[-1, -1] > 1e12 * pilot.solvers[0].reported[1]:
         return None
     chains = [_Chain(turns, pilot.dispersed(proposals, rng), pilot.effects.copy(), rng) for rng in seeds]
     sampler = _Sampler(spec, chains, proposals, options.cores)
     with Progress(options.progressbar) as progress:
-        if sampler.warm_up() < _LEAST_ACCEPTED and not rough:
+        if not rough and sampler.warm_up() < _LEAST_ACCEPTED:
             return None
         trace, diagnosis = until_sound(spec, partial(sampler.run, progress), [_METHOD] * (2 - rough), options, progress)
     return (
@@ -158,15 +159,19 @@ class _Chain:
                 if trial_height - trial_offered > height - offered - exponential:
                     values, height, offered = trial, trial_height, trial_offered
                     solver.keep()
-                    self.accepted[k] += 1 / tries
+                    self.accepted[k] += solver.turn.holds / tries
             self.point[solver.turn.moved] = values
-            self._draw(solver, self._normals[k])
-            yield
+            for _ in range(solver.turn.holds):
+                self._draw(solver, self._normals[k])
+                yield
 
     # ---- before sampling
 
-    def climb(self) -> list[Proposal] | None:
-        """Take each turn's scales to their mode, given a draw of the other effects. None if one has two."""
+    def climb(self, rough: bool) -> list[Proposal] | None:
+        """Take each turn's scales to their mode, given a draw of the other effects. None if one has two.
+
+        A `rough` climb looks for no second one.
+        """
         peaks: list[Peak] = []
         for _ in range(1 if len(self.solvers) == 1 else 3):
             before, peaks = peaks, []
@@ -183,7 +188,7 @@ class _Chain:
                 self._draw(solver, normals)
         for solver, peak in zip(self.solvers, peaks, strict=True):
             solver.given(self.effects)
-            if not peak.settled or self._has_rival(solver, peak):
+            if not rough and (not peak.settled or self._has_rival(solver, peak)):
                 return None
         return [Proposal.around(peak.point, peak.root) for peak in peaks]
 
@@ -240,7 +245,7 @@ class _Sampler:
             sweeps = itertools.islice(chain.sweeps(self.proposals, self.tries), count)
             return np.array([chain.point.copy() for _ in sweeps])[count // 5 :]
 
-        for count in _WARM_UP:
+        for count in _DENSE_WARM_UP if isinstance(self.turns[0], DenseTurn) else _WARM_UP:
             drawn = np.concatenate(list(in_parallel(partial(points, count), self.chains, self.cores)))
             self.proposals = [
                 own.refitted(drawn[:, turn.moved]) for own, turn in zip(self.proposals, self.turns, strict=True)

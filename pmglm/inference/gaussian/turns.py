@@ -86,6 +86,8 @@ class Turn:
     using lme4", section 3). It moves the scales of the blocks that it `owns`; the first turn moves the rest too.
     """
 
+    holds = 1  # draws for each move of the scales
+
     def __init__(
         self, spec: Spec, products: CrossProducts, scales: Scales, blocks: Sequence[Block], pattern: sparse.csr_array,
         owns: Sequence[Block], first: bool,

@@ -29,7 +29,7 @@ def sample(spec: Spec, options: Options, explicit: bool = False) -> Run:
 
 def sample_roughly(spec: Spec, options: Options) -> Run:
     """A few draws that show where the posterior lies, with no second try."""
-    short = Options(draws=150, chains=2, cores=options.cores, seed=options.seed)
+    short = Options(draws=100, chains=2, cores=options.cores, seed=options.seed)
     if not spec.compiled:
         return sample(spec, short)
     return sample_gaussian(spec, short, rough=True) or sample_fused(spec, short, [PILOT])

@@ -22,6 +22,7 @@ from pmglm.spec import Part, Spec
 from pmglm.summaries import summarise
 from pmglm.terms import Curve
 
+_LONG = 28  # letters of a title, from which an axis's label takes two lines
 _NEAR = 0.1  # of a side of the picture: the farthest from any row that a surface is drawn
 
 
@@ -68,7 +69,8 @@ def _smooth(posterior: Posterior, part: Part, smooth: Curve, prob: float) -> lis
     if len(names) != len(inputs) or any(len(column_names([node])) != 1 for node in inputs):
         raise PmglmError(f"{smooth.title} reads several columns. Use plot_effect() for each of them.")
     link, by = part.parameter.link.name, smooth.by.text if smooth.by else None
-    quantity = f"{smooth.title}, added to {part.name if link == 'identity' else f'{link}({part.name})'}"
+    gap = "\n" if len(smooth.title) > _LONG else " "
+    quantity = f"{smooth.title},{gap}added to {part.name if link == 'identity' else f'{link}({part.name})'}"
     table, fitted = spec.design.table[list(names)], part.predictor(spec.rows).x
     series, surfaces = [], list[Curves | Surface]()
     for level, span in smooth.series:
