@@ -30,13 +30,16 @@ def sample_enlarging(spec: Spec, options: Options, full_run: Callable[[Spec], Ru
         return spec, full_run(spec)
     judges = options.draws * options.chains >= _LEAST_DRAWS
     pilot = width > _WORTH_A_PILOT or options.sampler == "pymc" or not judges
+    may_cut = True
     for left in reversed(range(_MOST_RUNS)):
         pilot = pilot and left > 0
         run = sample_roughly(spec, options) if pilot else full_run(spec)
         if not (pilot or judges):
             break
         found = _reviews(Posterior(spec, run.values, options.seed), _limit(options) / (1.5 if pilot else 1))
-        changes = {key: value for review in found.values() for key, value in review.changes.items()}
+        may_cut &= pilot  # once a full run has found it too small, short ones are no judge of that
+        heeded = [review for review in found.values() if review.needed or may_cut]
+        changes = {key: value for review in heeded for key, value in review.changes.items()}
         needed = any(review.needed for review in found.values())
         if not (pilot or (needed and left)):
             return spec, _with_verdict(run, found, _limit(options))
