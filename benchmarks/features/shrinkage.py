@@ -47,7 +47,7 @@ def r2d2_in_pymc(table):
     y, x = table.y.to_numpy(), table.drop(columns="y").to_numpy(float)
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     with pm.Model() as graph:
-        sigma, r2 = pm.Exponential("sigma", 1 / y.std()), pm.Beta("R2", 1, 1)
+        sigma, r2 = pm.Exponential("sigma", 1 / y.std()), pm.Beta("R2", 1, 2)
         phi = pm.Dirichlet("phi", np.full(x.shape[1], 0.5))
         b = pm.Deterministic("b", pm.Normal("z", shape=x.shape[1]) * sigma * pm.math.sqrt(phi * r2 / (1 - r2)))
         pm.Normal("y", pm.Normal("Intercept", y.mean(), 2.5 * y.std()) + x @ b, sigma, observed=y)

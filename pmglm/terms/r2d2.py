@@ -35,13 +35,13 @@ class R2D2(Shrinkage):
     Parameters
     ----------
     mean, precision
-        Of the prior on R2. By default it is uniform.
+        Of the prior on R2. The default is Beta(1, 2), which falls to 0 at a perfect fit.
     concentration
         The smaller it is, the fewer columns take most of the variance.
     """
 
-    mean: float = 0.5
-    precision: float = 2.0
+    mean: float = 1 / 3
+    precision: float = 3.0
     concentration: float = 0.5
 
     def __post_init__(self) -> None:
