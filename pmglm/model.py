@@ -47,7 +47,7 @@ class Model(Displayed):
         The link of the family's main parameter; by default the family's usual one. For a probability or ordered
         categories it may be any continuous distribution, as in `scipy.stats.laplace()`, whose CDF is the inverse link.
     formulas
-        A formula for any other parameter, as in `{"pi": "~ x"}`.
+        A formula for any other parameter, as in `{"pi": "~ x"}`, or for the true value of an `mi()` or `me()` term.
     priors
         A `Prior` by label, by term, or for all other `"coefficients"`. It applies to the coefficient as
         reported. A number fixes the parameter. Print the model to see the defaults.

@@ -449,7 +449,8 @@ class Fit(Displayed):
         Parameters
         ----------
         name
-            Which latent variable, where there are two: `"z"`, the default, or `"e"`.
+            Which latent variable, where there are several: `"z"`, the default, or `"e"`; or the column of an `mi()` or
+            `me()` term, whose true value is summarised from its draws. On new rows that is not given the response.
         data
             New rows. One without a response gets the latent's own distribution at its predictors.
         draws
@@ -509,6 +510,7 @@ class Fit(Displayed):
 
         u is drawn against eta with its thresholds, or its censoring limits; p in order of size; and z as
         Pr(z = 1 | y) among the zeros. e and w are sorted within each draw, beside as many from their prior.
+        The true x of `mi(x)` or `me(x, s)` is in order of size, beside what was measured.
         `by` puts something else along the axis: `"eta"`, any column of the table, or a value for each row. The
         latent's mean in each level or bin is then set beside the model's expectation, and a gap between them
         marks a missing predictor. Of many rows, 1,500 across the range are drawn.

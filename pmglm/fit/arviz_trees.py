@@ -46,10 +46,9 @@ def extended_tree(
     if latents and run.latents:
         hidden = {name: posterior.among(values) for name, values in run.latents.items()}
     elif latents:
-        spec.family.require_latent()
-        for latent in spec.family.latents:
-            values = latent_draws(run.latents, latent.name, rows, posterior)
-            hidden[latent.name] = values.T.reshape(*posterior.shape, -1)
+        for name in spec.latent_names or [spec.family.require_latent().name]:
+            values = latent_draws(run.latents, name, rows, posterior)
+            hidden[name] = values.T.reshape(*posterior.shape, -1)
     groups = {
         "posterior": trees.parameters(posterior, hidden, None if run.latents else ROW).copy(deep=True),
         **export.data(spec, positions),

@@ -39,8 +39,8 @@ CASES = {
     "R2D2": ("gaussian", {"formula": "y ~ x + f + n", "priors": {"coefficients": R2D2(0.4, 6, 0.5)}}),
     "monotonic": ("poisson", {"formula": "y ~ x + mo(n)", "priors": {"share(mo(n))": Dirichlet(2)}}),
     "uncertain predictors": (
-        "poisson",
-        {"formula": "y ~ x + mi(m) + me(v, s)", "formulas": {"m": "~ x + (1 | f)"}, "weights": None},
+        "gaussian",
+        {"formula": "y ~ x + mi(m) + me(v, s)", "formulas": {"m": "~ (1 | f)", "v": "~ mi(m)"}, "weights": None},
     ),
     "series": ("poisson", {"formula": "y ~ x + ar(n, by=f)"}),
     "a series of spreads": ("gaussian", {"formula": "y ~ x", "formulas": {"sigma": "~ ar(n) + (1 | g)"}}),

@@ -153,7 +153,10 @@ def test_the_posterior_and_cross_validation_against_quadrature(family):
     true = fit.latent("x")
     assert (abs(true["mean"] - posterior @ (joint @ TRUE / likelihood)) < 0.12 * true["sd"]).all()
     elpd = -np.log(posterior @ (1 / likelihood))
-    np.testing.assert_allclose(fit.loo().pointwise["elpd"], elpd, atol=0.04)
+    found = fit.loo().pointwise
+    sound = found["pareto_k"] < 0.5  # beyond which the weights have no variance
+    assert sound.sum() >= 28
+    np.testing.assert_allclose(found["elpd"][sound], elpd[sound], atol=0.04)
     if family == "gaussian":
         folds = np.arange(30) % 3
         rest = posterior[:, None] / np.column_stack([likelihood[:, folds == k].prod(axis=1) for k in folds])

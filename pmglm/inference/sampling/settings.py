@@ -70,9 +70,11 @@ def ladder(target: Target, density: Density, whitening: Whitening, options: Opti
     if any(block.centring is Centring.JOINT for blocks in target.blocks.values() for block in blocks):
         return [replace(PLAIN, tune=250, target_accept=0.9), CAREFUL, SAFEST]
     related = sum(sum(block.normals) for block in target.spec.blocks if not block.independent)
+    if target.true_values and whitening.constraints is None:  # their many z are all but exactly normal
+        return [replace(CURVED, least_share=0.0), CAREFUL, SAFEST]
     if whitening.constraints is not None or target.walls or target.likelihood.cost + 80 * related < _WORTH_CURVING:
         return [PLAIN, CAREFUL, SAFEST]
-    if target.blocks or target.true_values:
+    if target.blocks:
         return [replace(CURVED, tune=250, target_accept=0.85, least_share=0.0), CAREFUL, SAFEST]
     return [*[ONE_STEP] * is_near_normal(density), CURVED, CAREFUL, SAFEST]
 
