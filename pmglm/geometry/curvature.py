@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy import sparse
 
 from pmglm.arrays import Floats, Real
 from pmglm.spec import Part, Spec
@@ -32,3 +33,9 @@ def coefficient_root(part: Part, columns: list[int], x: Floats, curvature: Float
         prior[mixed] = (part.joint.over(columns)[0] * spreads[:, None] / spreads / sds[:, None])[mixed]
     factor = np.linalg.qr(np.vstack([x / spreads * np.sqrt(curvature)[:, None], prior]), mode="r")
     return np.triu(np.linalg.inv(factor * np.sign(np.diag(factor))[:, None])) / spreads[:, None]
+
+
+def diagonalised(mixing: Floats, information: sparse.csr_array) -> tuple[Floats, Floats]:
+    """d and the rotation Q such that Q'S'HSQ = diag(d), for the information H about effects Sz with independent z."""
+    sizes, axes = np.linalg.eigh(mixing.T @ (information @ mixing))
+    return np.maximum(sizes, 0), axes

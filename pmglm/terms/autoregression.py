@@ -125,9 +125,8 @@ def _split(level: str) -> tuple[str, int]:
 class _Process(ChainBlock):
     """The hyperparameters are the stationary sd and rho."""
 
-    series: np.ndarray  # by level, as are the next two
+    series: np.ndarray  # by level, as are the times
     times: Ints
-    starts: np.ndarray
     lag: int  # the gap at which the correlation is rho
     regular: bool  # every gap is a whole number of lags, so rho may be negative
 

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from pmglm.arrays import Floats, Ints, Real
+from pmglm.arrays import Bools, Floats, Ints, Real
 from pmglm.terms.blocks import Draws, LinkedBlock
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ChainBlock(LinkedBlock):
     """It may hold several series, one after another. Its `data` have a value for each level."""
+
+    starts: Bools  # the levels at which a series starts
 
     @classmethod
     @abstractmethod

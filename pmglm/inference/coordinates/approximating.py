@@ -23,6 +23,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from pmglm.arrays import Floats, Ints, Real
+from pmglm.geometry.curvature import diagonalised
 from pmglm.inference.coordinates.centring import Approximation, Wide
 from pmglm.inference.coordinates.fields import Bumps
 from pmglm.inference.coordinates.joint import joint_approximation
@@ -156,7 +157,7 @@ def _unmixed(
     H, leaves them independent given the rows too.
     """
     levels, width = b.shape
-    axes = np.linalg.eigh(mixing.T @ (among[::width, ::width] @ mixing))[1]
+    axes = diagonalised(mixing, among[::width, ::width])[1]
     basis, span, used = mixing @ axes, range(width), np.unique(between.indices)
     within = np.array([[(basis * (among[i::width, j::width] @ basis)).sum(axis=0) for j in span] for i in span])
     turned = (basis.T @ between[:, used].toarray().reshape(levels, -1)).reshape(b.size, len(used))

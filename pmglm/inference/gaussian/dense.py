@@ -30,7 +30,7 @@ class DenseTurn:
         self.by_column = np.zeros(self.size + 1, int)  # which weight is added to the diagonal; the first is 0
         for block in (block for block in spec.blocks if block.columns):
             self.by_column[effects + np.array(block.columns)] = scales.weights[block][0, 0]
-        by_level = [sparse.kron(scales.weights[block], sparse.eye_array(block.levels)) for block in products.places]
+        by_level = [scales.among(block) for block in products.places]
         places = sparse.coo_array(sparse.block_diag(by_level) if by_level else (0, 0))
         self.by_effect = places.coords, places.data.astype(int)
 

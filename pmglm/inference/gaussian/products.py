@@ -6,16 +6,17 @@ import numpy as np
 from scipy import sparse
 
 from pmglm.arrays import Floats
-from pmglm.geometry.curvature import coefficient_root
+from pmglm.geometry.curvature import coefficient_root, diagonalised
 from pmglm.spec import Spec
-from pmglm.terms import Block
+from pmglm.terms import Block, LevelBlock
 
 
 @dataclass(frozen=True, eq=False)
 class CrossProducts:
     """Of Z, the looked-up effects' columns, and of B = [X root, y - offset - X centre], under the rows' weights.
 
-    The coefficients are `centre + root @ g`. That keeps B well conditioned, and its last column small.
+    The coefficients are `centre + root @ g`. That keeps B well conditioned, and its last column small. A block
+    with a known covariance stands here as the independent levels behind it, which `bases` turns into its effects.
     """
 
     places: dict[Block, range]  # of each block among Z's columns: effect by effect, and within that by level
@@ -25,6 +26,7 @@ class CrossProducts:
     prior: Floats  # the coefficients' log prior is -[g, -1]' prior [g, -1] / 2
     centre: Floats
     root: Floats
+    bases: dict[Block, Floats]
 
     @classmethod
     def of(cls, spec: Spec) -> "CrossProducts":
@@ -43,7 +45,25 @@ class CrossProducts:
         centre = root @ fitted
         residuals = prior_residuals(spec, centre, root)
         corner = border.T @ (border * weights[:, None])
-        return cls(places, weighted @ z, (weighted @ border).T, corner, residuals.T @ residuals, centre, root)
+        effects, edge, bases = weighted @ z, (weighted @ border).T, {}
+        for block, place in places.items():
+            if isinstance(block, LevelBlock) and block.mixing is not None:
+                effects, bases[block] = _unmixed(effects, place, block.mixing)
+                edge[:, place] = edge[:, place] @ bases[block]
+        return cls(places, effects, edge, corner, residuals.T @ residuals, centre, root, bases)
+
+
+def _unmixed(effects: sparse.csr_array, place: range, mixing: Floats) -> tuple[sparse.csr_array, Floats]:
+    """Z'Z with one effect's columns turned so that their own part is diagonal, and the basis that does it."""
+    sizes, axes = diagonalised(mixing, effects[place][:, place])
+    basis, others = mixing @ axes, np.setdiff1d(np.arange(effects.shape[0]), place)
+    cross = effects[others][:, place] @ basis
+    blocks = [
+        [sparse.diags_array(sizes), sparse.csr_array(cross.T)],
+        [sparse.csr_array(cross), effects[others][:, others]],
+    ]
+    order = np.argsort(np.concatenate([place, others]))
+    return sparse.block_array(blocks, format="csr")[order][:, order], basis
 
 
 def prior_residuals(spec: Spec, centre: Floats, root: Floats) -> Floats:

@@ -26,12 +26,14 @@ from pmglm.priors import Fixed, Prior
 from pmglm.spec import Spec
 from pmglm.terms import LevelBlock
 from pmglm.terms.blocks import Centring
+from pmglm.terms.chains import ChainBlock
 
 type Solver = SparseSolver | DenseSolver
 
 _LEAST_EFFECTS = 100  # with fewer, NUTS is as quick
 _MOST_COLUMNS = 200  # with more, a dense matrix at every step costs too much
 _MOST_DENSE_EFFECTS = 400  # beside a term whose columns overlap
+_MOST_BESIDE_MIXED = 50  # other effects, each of which is tied to every level under a known covariance
 _MOST_STILL = 0.36  # the share of sweeps in which a turn may fail to move
 _LEAST_ACCEPTED = 0.25  # proposals that fit the scales worse than this would miss their tails
 _WARM_UP = (20, 30, 50)  # sweeps, after each of which the proposals are fitted to the draws
@@ -46,11 +48,15 @@ def sample_gaussian(spec: Spec, options: Options, rough: bool = False) -> Run | 
     if not _is_normal(spec):
         return None
     effects = sum(block.levels * block.width for _, block, _, _ in spec.looked_up())
+    related = [block for block in spec.blocks if not block.independent]
+    for block in (block for block in related if isinstance(block, LevelBlock)):
+        if len(related) > 1 or block.width > 1 or effects - block.levels > _MOST_BESIDE_MIXED:
+            return None
     if _overlaps(spec) and effects <= _MOST_DENSE_EFFECTS:
         return _sample_by_turns(spec, options, dense=True, rough=rough)
     if len(spec.parts[0].labels) > _MOST_COLUMNS:
         return None if spec.blocks or len(spec.parts) == 1 else sample_spectral(spec, options)
-    return _sample_by_turns(spec, options) if effects >= _LEAST_EFFECTS else None
+    return _sample_by_turns(spec, options) if effects >= _LEAST_EFFECTS or related else None
 
 
 def _overlaps(spec: Spec) -> bool:
@@ -63,8 +69,9 @@ def _is_normal(spec: Spec) -> bool:
     blocks = [
         block
         for block in spec.blocks
-        if isinstance(block, LevelBlock) and block.centring in (Centring.PARTIAL, Centring.JOINT)
+        if isinstance(block, LevelBlock | ChainBlock) and block.centring in (Centring.PARTIAL, Centring.JOINT)
     ]
+    by_level = [block for block in blocks if isinstance(block, LevelBlock) and not block.columns]
     return (
         spec.family.least_squares
         and main.parameter.link == IDENTITY
@@ -73,9 +80,8 @@ def _is_normal(spec: Spec) -> bool:
         and not spec.uncertain
         and not any(isinstance(hyper.prior, Fixed) for block in blocks for hyper in block.hypers)
         and len(blocks) == len(spec.blocks)
-        and all(block.independent for block in blocks)
         and not any(hyper.variable.dim for block in blocks for hyper in block.hypers)
-        and not any(np.ndim(column) for block in blocks if not block.columns for column in block.data.values())
+        and not any(np.ndim(column) for block in by_level for column in block.data.values())
         and all(
             isinstance(p, Prior) and p.common and p.name in ("Normal", "Flat") for p in main.priors if p is not None
         )
@@ -88,7 +94,7 @@ def _is_normal(spec: Spec) -> bool:
 def _sample_by_turns(spec: Spec, options: Options, dense: bool = False, rough: bool = False) -> Run | None:
     """None if the scales mix poorly or may have a second mode, or the rows are fitted too closely for the digits."""
     products = CrossProducts.of(spec)
-    scales = Scales(spec, [block for block in spec.blocks if isinstance(block, LevelBlock)])
+    scales = Scales(spec, spec.blocks)
     turns: Sequence[Turn | DenseTurn] = (
         [DenseTurn(spec, products, scales)] if dense else plan_turns(spec, products, scales)
     )
@@ -287,6 +293,9 @@ class _Sampler:
             progress.update(min((start + at_once) / draws, 1.0), force=start + at_once >= draws)
         for k, variable in enumerate(scales.variables, scales.count):
             values[variable.name][:] = reported[:, :, k]
+        for block, basis in products.bases.items():
+            for chain in values[block.variables[0].name]:
+                chain[:] = chain @ basis.T
         main, coefficients = spec.parts[0], products.centre + g @ products.root.T
         if main.shown:
             values[main.variable.name][:] = coefficients[:, :, list(main.shown)]

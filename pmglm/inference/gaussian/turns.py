@@ -33,7 +33,7 @@ def plan_turns(spec: Spec, products: CrossProducts, scales: Scales) -> list["Tur
             tried = [b for b in products.places if b is other or (start in found and b in found[start][0])]
             if start not in found or other not in found[start][0]:
                 budget = _CHEAP + 2 * len(spec.rows) if start in found else math.inf
-                if (pattern := _pattern(products, tried, budget)) is not None:
+                if (pattern := _pattern(products, scales, tried, budget)) is not None:
                     found[start] = tried, pattern
 
     def crossings(start: Block, block: Block) -> float:
@@ -50,7 +50,9 @@ def plan_turns(spec: Spec, products: CrossProducts, scales: Scales) -> list["Tur
     ]
 
 
-def _pattern(products: CrossProducts, blocks: Sequence[Block], budget: float) -> sparse.csr_array | None:
+def _pattern(
+    products: CrossProducts, scales: Scales, blocks: Sequence[Block], budget: float
+) -> sparse.csr_array | None:
     """Where L has entries below its diagonal, or None if it takes more operations than this.
 
     Eliminating a column with k entries takes k^2 / 2 operations, and k for each column of the border. The entries of
@@ -62,7 +64,7 @@ def _pattern(products: CrossProducts, blocks: Sequence[Block], budget: float) ->
         return float(counts @ (counts + len(products.corner)) / 2)
 
     own = np.concatenate([products.places[block] for block in blocks])
-    levels = [sparse.kron(np.ones((block.width, block.width)), sparse.eye_array(block.levels)) for block in blocks]
+    levels = [scales.among(block) for block in blocks]
     matrix = sparse.csc_array((abs(products.effects[own][:, own]) + sparse.block_diag(levels)) != 0, dtype=float)
     if cost(sparse.tril(matrix, -1)) > budget:
         return None
@@ -100,9 +102,7 @@ class Turn:
         self.moved = np.array(scales.noise * first + moved)
         self.size = len(self.own) + len(products.corner) - 1
         self.rows_left = float(spec.weights.sum()) - self.size
-        weights = sparse.csr_array(
-            sparse.block_diag([sparse.kron(scales.weights[block], sparse.eye_array(block.levels)) for block in blocks])
-        )
+        weights = sparse.csr_array(sparse.block_diag([scales.among(block) for block in blocks]))
         gram = products.effects[self.own][:, self.own]
         rows, columns = np.repeat(np.arange(len(self.own)), np.diff(pattern.indptr)), pattern.indices
         by_column = np.argsort(columns, kind="stable")
