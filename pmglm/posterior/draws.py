@@ -112,6 +112,12 @@ class Posterior:
             return self
         return replace(self, values=_Thinned(self.values, _evenly(self.shape, draws)))
 
+    def near_median(self, variable: Variable, share: float) -> "Posterior":
+        """This share of the draws, as one chain: those in which a scalar is nearest to its median."""
+        left_out = int(self.size * (1 - share) / 2)
+        chosen = np.sort(np.argsort(self.flat(variable)[0])[left_out : self.size - left_out])
+        return replace(self, values=_Thinned(self.values, np.divmod(chosen, self.shape[1])))
+
     def among(self, values: np.ndarray) -> np.ndarray:
         """These draws' part of an array of chains x draws that was sampled with them, before any thinning."""
         return values if values.shape[:2] == self.shape else values[_evenly(values.shape, self.size)][None]

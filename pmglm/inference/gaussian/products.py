@@ -45,7 +45,7 @@ class CrossProducts:
         centre = root @ fitted
         residuals = prior_residuals(spec, centre, root)
         corner = border.T @ (border * weights[:, None])
-        effects, edge, bases = weighted @ z, (weighted @ border).T, {}
+        effects, edge, bases = weighted @ z, (weighted @ border).T, dict[Block, Floats]()
         for block, place in places.items():
             if isinstance(block, LevelBlock) and block.mixing is not None:
                 effects, bases[block] = _unmixed(effects, place, block.mixing)

@@ -13,9 +13,12 @@ from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.posterior.draws import Batch, Posterior
 from pmglm.spec import Part
+from pmglm.terms.blocks import NormalBlock
 
 MOST_OBSERVATIONS = 250_000
 """Weights that add up to more than this, and to more than 3 a row, are checked on a random sample."""
+
+_MIDDLING = 0.15  # of the draws
 
 
 def few_draws(posterior: Posterior, draws: int | None, rows: int, least: int = 200) -> Posterior:
@@ -48,6 +51,18 @@ class Observations:
     def of(cls, posterior: Posterior, draws: int | None) -> "Observations":
         positions = counted(posterior)
         return cls(few_draws(posterior, draws, len(positions)), positions)
+
+    def at_typical_noise(self) -> "Observations":
+        """Under the draws with a middling dispersion, if related levels can imitate the noise.
+
+        The dispersion is then poorly known, and a mean of scores over all draws would suit no one model.
+        """
+        spec = self.posterior.spec
+        if spec.family.dispersion and any(isinstance(b, NormalBlock) and not b.independent for b in spec.blocks):
+            noise = spec.part(spec.family.dispersion.parameter)
+            if noise.constant:
+                return replace(self, posterior=self.posterior.near_median(noise.variable, _MIDDLING))
+        return self
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -18,6 +18,7 @@ from pmglm.families.base import Family, Kind, Parameter
 from pmglm.families.follow_up import FollowUp
 from pmglm.families.proportional_hazards import HAZARD_RATIO
 from pmglm.formula.bases import natural_splines
+from pmglm.formula.factors import quoted
 from pmglm.links import POSITIVE, PROBABILITY
 from pmglm.posterior.checks import features, profiles, scores, subjects
 from pmglm.posterior.checks.alternatives import Alternative, Columns, Serial, Varying
@@ -323,16 +324,15 @@ def serial(inquiry: Inquiry) -> Suspects:
     if length < rows:
         factors = (column for column in main.columns if column.levels)
         series |= {c.name: c.values for c in factors if len(np.unique(c.values * length + times)) == rows}
+    fitted = {levels.text for _, _, levels, _ in inquiry.observations.posterior.spec.looked_up()}
     for within, codes in series.items():
         distinct, cells = np.unique(codes * length + times, return_inverse=True)
         label = f"serial correlation along {name}" + f" within {within}" * bool(within)
         trend = f"a slope in {name} for each group" if within else f"a smooth of {name}"
-        alike = "neighbours are alike", f"{trend}, or the previous response as a predictor"
-        for weights, fault, remedy in (
-            ((1.0,), *alike),
-            (_FADING, *alike),
-            ((-1.0,), "neighbours alternate", "the previous response as a predictor"),
-        ):
+        process = f"ar({quoted(name)}{f', by={within}' * bool(within)})"
+        lagged = "the previous response as a predictor" if process in fitted else process
+        alike = "neighbours are alike", f"{lagged}, or {trend}"
+        for weights, fault, remedy in (((1.0,), *alike), (_FADING, *alike), ((-1.0,), "neighbours alternate", lagged)):
             alternative = Serial(main.parts, cells, distinct // length, weights)
             yield Suspect(label, fault, remedy, alternative, partial(profiles.by_lag, name, alternative))
 

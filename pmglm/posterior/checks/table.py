@@ -73,7 +73,9 @@ def check(posterior: Posterior, statistic: Any, by: Any, order: Any, prob: float
     scored = replace(observations, posterior=few_draws(posterior, draws, 2 * len(observations), least=100))
     if not functions:
         scored = allowing_for_zeros(scored)
-    findings, untested = search(Inquiry(scored, groups, times), kinds, _FOR_TERMS) if kinds else ([], [])
+    findings, untested = (
+        search(Inquiry(scored.at_typical_noise(), groups, times), kinds, _FOR_TERMS) if kinds else ([], [])
+    )
     if not functions and spec.tensors:
         untested.append(f"terms in a tensor ({listing(spec.tensors)})")
     if not functions and spec.uncertain:
