@@ -45,7 +45,7 @@ def test_wheat_follows_quadrature(wheat):
     data, neighbours = wheat
     fit = fitted("y ~ car(plot, W)", data, matrices={"W": pd.DataFrame(neighbours)}, priors=FLAT)
     sizes, axes = np.linalg.eigh(field_covariance(neighbours))
-    grids = {"sigma": dense.from_zero(7, 50), "sd(car(plot))": cells(0, 10, 50), "share(car(plot))": cells(0, 1, 50)}
+    grids = {"sigma": dense.from_zero(12, 70), "sd(car(plot))": cells(0, 13, 60), "share(car(plot))": cells(0, 1, 50)}
     sigma, sd, share = (grid[..., None] for grid in np.ix_(*grids.values()))
     variances = sigma**2 + sd**2 * (1 - share + share * sizes)
     dense.assert_margins(fit, grids, dense.log_marginal(np.ones((len(data), 1)), data.y, axes, variances))
