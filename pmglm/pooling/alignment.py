@@ -64,6 +64,11 @@ def aligned(first: Spec, posterior: Posterior) -> tuple[dict[str, Floats], set[s
         withheld.update(label for variable in hypers if not variable.summarised for label in variable.labels)
     if spec.design.schema.learnt == first.design.schema.learnt:
         return values, withheld
+    if spec.uncertain:
+        raise PmglmError(
+            "Fits with mi() or me() can be pooled only if their formulas learn nothing from the imputed columns. "
+            "Replace scale(), poly() and splines of those by fixed numbers, as in I((x - 50) / 10)."
+        )
     table = pd.concat([first.design.table, spec.design.table], ignore_index=True)
     with warnings.catch_warnings(action="ignore", category=PmglmWarning):  # of rows beyond the other table's range
         ours, theirs = (each.design.schema.evaluate(table) for each in (first, spec))

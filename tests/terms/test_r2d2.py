@@ -8,7 +8,9 @@ from scipy import special, stats
 import pmglm
 from pmglm import R2D2, PmglmError, Prior
 from pmglm.inference.coordinates.target import Target
+from pmglm.inference.gaussian.divided import sample_divided
 from pmglm.inference.modes.search import find_modes
+from pmglm.inference.sampling.options import Options
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +82,14 @@ def test_the_coordinates_are_not_taken_where_every_row_is_fitted_exactly(prior):
     (mode,) = find_modes(target, 1)
     sigma = target.density(mode.approximations).report(mode.peak.point)[target.spec.labels.index("sigma")]
     assert sigma > genes.g0.std() / 10
+
+
+def test_gibbs_sampling_declines_a_predictor_that_is_uncertain(swiss):
+    priors = dict.fromkeys(["Agriculture", "Examination", "Education", "Catholic"], R2D2())
+    model = pmglm.Model(
+        f"Fertility ~ me(x, s) + {' + '.join(priors)}", swiss.head(14).assign(x=np.arange(14.0), s=1.0), priors=priors
+    )
+    assert sample_divided(model._spec, Options()) is None
 
 
 def test_a_mean_of_1_is_refused():

@@ -83,7 +83,13 @@ class _Problem:
 
     @classmethod
     def of(cls, spec: Spec) -> "_Problem | None":
-        if not (spec.family.least_squares and len(spec.parts) == 2 and len(spec.blocks) == 1 and not spec.fixed):
+        if (
+            not spec.family.least_squares
+            or len(spec.parts) != 2
+            or len(spec.blocks) != 1
+            or spec.fixed
+            or spec.uncertain
+        ):
             return None
         (main, noise), (block,), count = spec.parts, spec.blocks, float(spec.weights.sum())
         if not (isinstance(block, Divided) and main.parameter.link == IDENTITY and noise.constant):
