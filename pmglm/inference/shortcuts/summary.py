@@ -5,7 +5,7 @@ A row whose predictors the posterior pins down closely adds very nearly a quadra
     summary(b) = g'(b - c) - (b - c)' H (b - c) / 2 + the kept rows' log-likelihood.
 
 One pass over all rows then gives every draw its exact weight, by which it is resampled. That is left out if the
-weights of some draws are so even that it would change nothing.
+weights of some draws are so even that it would change nothing, or if a cubic gives those weights as closely.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,6 +20,7 @@ from pmglm.inference.coordinates.target import Target
 from pmglm.inference.density.likelihood import Likelihood
 from pmglm.inference.density.shortcut import Completed, Shortcut
 from pmglm.inference.modes.mode import Mode
+from pmglm.inference.shortcuts.cubic import cubic_heights
 from pmglm.inference.shortcuts.error import most_error, some_of, stated
 from pmglm.inference.shortcuts.probes import log_likelihood, probes
 from pmglm.inference.shortcuts.resampling import resampled
@@ -88,15 +89,27 @@ class Summary(Shortcut):
             )
 
         chains, draws = vectors.shape[:2]
-        if (error := float(log_weights(some_of(vectors)).std())) < most_error(chains * draws) and chains * draws > 40:
+        points, measured = vectors.reshape(-1, self.width), log_weights(some_of(vectors))
+        if (error := float(measured.std())) < most_error(len(points)) and len(points) > 40:
             return Completed(cells, slice(None), f"on a summary of the rows ({stated(error)})")
-        batches = np.array_split(
-            vectors.reshape(-1, self.width), min(max(cores, chains * draws // 250), chains * draws)
-        )
+        if (logs := self._cubic_log_weights(points, cores)) is not None:
+            error = float((some_of(logs.reshape(chains, draws, 1))[:, 0] - measured).std())
+            if error < most_error(len(points)):
+                taken, efficiency = resampled(logs.reshape(chains, draws), seeds)
+                how = f"on a summary of the rows, and resampled by a cubic ({efficiency:.0%} efficient, {stated(error)})"
+                return Completed(cells[taken], taken, how)
+        batches = np.array_split(points, min(max(cores, len(points) // 250), len(points)))
         logs = np.concatenate(list(in_parallel(log_weights, batches, cores)))
         taken, efficiency = resampled(logs.reshape(chains, draws), seeds)
         how = f"on a summary of the rows, and resampled by exact weights ({efficiency:.0%} efficient)"
         return Completed(cells[taken], taken, how)
+
+    def _cubic_log_weights(self, points: Floats, cores: int) -> Floats | None:
+        """With the rows that were not kept taken as a cubic."""
+        stages = (tiles.stage(np.arange(self.width + 2), {}) for tiles in (self._all, self._kept) if tiles)
+        whole, *kept = map(log_likelihood, stages)
+        heights = cubic_heights(lambda b: whole(b)[1] - sum(own(b)[1] for own in kept), points, cores)
+        return None if heights is None else heights - self._quadratic(points)
 
 
 def summaries(target: Target, mode: Mode, cores: int) -> Iterator[tuple[Target, Mode]]:

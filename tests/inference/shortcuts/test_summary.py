@@ -9,6 +9,7 @@ import pmglm
 from pmglm import Prior
 from pmglm.inference.density.shortcut import Inexact
 from pmglm.inference.shortcuts import summary
+from pmglm.inference.shortcuts.cubic import cubic_heights
 from pmglm.inference.shortcuts.resampling import resampled
 from tests.inference.agreement import assert_agrees_with_nuts, assert_follows
 
@@ -71,5 +72,24 @@ def test_a_summary_that_is_good_enough_needs_no_pass_over_the_rows():
     model = pmglm.Model("y ~ 1 + offset(o)", table, "poisson", priors={"Intercept": Prior("Flat")})
     fit = model.fit(random_seed=0, progressbar=False)
     assert "on a summary of the rows (an error under" in fit.diagnosis.method
+    rate = stats.gamma(table.y.sum(), scale=1 / np.exp(table.o).sum())
+    assert_follows(fit, "Intercept", np.log(rate.ppf((np.arange(5000) + 0.5) / 5000)), np.ones(5000))
+
+
+def test_a_cubic_is_recovered_from_its_gradient_whatever_the_scales():
+    rng = np.random.default_rng(3)
+    x, points = rng.normal(size=(7, 4)) * [1e4, 1, 1, 1], rng.normal(2, [1e-4, 1, 0, 3], (600, 4))
+    found = cubic_heights(lambda b: x.T @ (3 * (x @ b - 2 * x[:, 0]) ** 2), points, 1)
+    assert np.std(found - ((points @ x.T - 2 * x[:, 0]) ** 3).sum(axis=1)) < 1e-6
+    assert cubic_heights(lambda b: b, points[:50], 1) is None
+
+
+def test_weights_from_a_cubic_give_a_skewed_posterior():
+    rng = np.random.default_rng(4)
+    table = pd.DataFrame({"o": rng.normal(0, 0.3, 3000)})
+    table["y"] = rng.poisson(0.06 * np.exp(table.o))
+    model = pmglm.Model("y ~ 1 + offset(o)", table, "poisson", priors={"Intercept": Prior("Flat")})
+    fit = model.fit(random_seed=0, progressbar=False)
+    assert "resampled by a cubic" in fit.diagnosis.method
     rate = stats.gamma(table.y.sum(), scale=1 / np.exp(table.o).sum())
     assert_follows(fit, "Intercept", np.log(rate.ppf((np.arange(5000) + 0.5) / 5000)), np.ones(5000))
