@@ -88,6 +88,11 @@ class Within:
             below, above = ops.where(ended, 0.0, below), ops.where(ended, _NEVER, above)
         return ops.where(started, below, _NEVER), ops.where(started, above, 0.0)
 
+    def unrestricted(self, log_above: Real) -> Real:
+        """The family's own log probability above the value that has this one above it within the range."""
+        share = log_above + self.log_mass
+        return share if self.high is None else ops.logaddexp(share, self._end_tails[1][1])
+
     # ---- moments
 
     def moments(self) -> Moments:

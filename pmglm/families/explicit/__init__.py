@@ -4,6 +4,7 @@ from pmglm.errors import PmglmError
 from pmglm.families import latents
 from pmglm.families.base import Family
 from pmglm.families.explicit.units import Units
+from pmglm.families.latents.within import HiddenValue
 
 _WORKING_COPIES = 40  # about as many vectors over the units as the graph's density and gradient hold
 
@@ -17,6 +18,7 @@ def _has_form(latent: latents.Latent) -> bool:
         latents.BinaryThreshold,
         latents.OrdinalThreshold,
         latents.TrueValue,
+        HiddenValue,
         latents.GammaMixing,
         latents.LinearMixing,
         latents.Indicator,

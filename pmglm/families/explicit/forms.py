@@ -24,6 +24,7 @@ from pmglm.families.latents import (
     TrueValue,
 )
 from pmglm.families.latents.conjugate import GammaLatent
+from pmglm.families.latents.within import HiddenValue
 from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
 from pmglm.families.poisson import Poisson
 from pmglm.links import LOG
@@ -52,6 +53,8 @@ def _add(latent: Latent, site: Site, earlier: Parents) -> Real:
     match latent:
         case Threshold():
             return threshold.Propensity(site, latent).add(latent.name, parents)
+        case HiddenValue():
+            return true_value.Hidden(site, latent).add(latent.name, parents)
         case TrueValue():
             return true_value.Uncensored(site, latent).add(latent.name, parents)
         case TrueEffect():

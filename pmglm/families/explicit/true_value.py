@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import pytensor.tensor as pt
 
 from pmglm.arrays import Real
 from pmglm.families.at import At
 from pmglm.families.censored import by_censoring
-from pmglm.families.explicit.restricted import End, Restricted, Shifted
+from pmglm.families.explicit.restricted import End, Restricted, Shifted, Tails
 from pmglm.families.latents import TrueValue
+from pmglm.families.latents.within import HiddenValue
 from pmglm.families.laws import Law, Parents, variable
 from pmglm.numerics import ops
 from pmglm.priors.common import normal
@@ -35,14 +37,18 @@ class Uncensored(Restricted):
     def title(self) -> str:  # type: ignore[override]
         return type(self.latent.base).__name__
 
+    @property
+    def _logged(self) -> bool:
+        return self.latent.logged
+
     def _line(self, u: Real) -> Real:
-        return pt.log(u) if self.latent.logged else u
+        return pt.log(u) if self._logged else u
 
     def _value(self, line: Real) -> Real:
-        return pt.exp(line) if self.latent.logged else line
+        return pt.exp(line) if self._logged else line
 
     def _log_slope(self, line: Real) -> Real:
-        return line if self.latent.logged else 0.0
+        return line if self._logged else 0.0
 
     def _pinned(self, parents: Parents) -> Real:
         return parents["seen"] & ops.equal(*_recorded_range(self.informed(parents)))
@@ -72,6 +78,38 @@ class Uncensored(Restricted):
 
     def to_free(self, value: Real, parents: Parents) -> Real:
         return pt.where(self._pinned(parents), 0.0, super().to_free(self._line(value), parents))
+
+
+class _Own(NamedTuple):
+    """A family that may be truncated, with the methods of a `Shifted`."""
+
+    latent: HiddenValue
+    at: At
+
+    def log_density(self, value: Real) -> Real:
+        return self.latent.base.log_density(self.at.given(y=value))
+
+    def tails(self, value: Real) -> Tails:
+        return self.latent.base.log_tails(self.at.given(y=value))
+
+    def quantile(self, log_tail: Real, side: Real) -> Real:
+        above, base = pt.where(side > 0, log_tail, pt.log1mexp(log_tail)), self.latent.base
+        if base != self.latent.family:
+            above = base.within(self.at).unrestricted(above)
+        return self.latent.family.upper_quantile(self.at.given(log_tail=above))
+
+
+class Hidden(Uncensored):
+    """The same under a family that is no shifted noise. It is restricted on its own scale."""
+
+    latent: HiddenValue
+
+    @property
+    def _logged(self) -> bool:
+        return False
+
+    def distribution(self, at: At) -> Any:
+        return _Own(self.latent, at)
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,7 +96,9 @@ class Summary(Shortcut):
             error = float((some_of(logs.reshape(chains, draws, 1))[:, 0] - measured).std())
             if error < most_error(len(points)):
                 taken, efficiency = resampled(logs.reshape(chains, draws), seeds)
-                how = f"on a summary of the rows, and resampled by a cubic ({efficiency:.0%} efficient, {stated(error)})"
+                how = (
+                    f"on a summary of the rows, and resampled by a cubic ({efficiency:.0%} efficient, {stated(error)})"
+                )
                 return Completed(cells[taken], taken, how)
         batches = np.array_split(points, min(max(cores, len(points) // 250), len(points)))
         logs = np.concatenate(list(in_parallel(log_weights, batches, cores)))

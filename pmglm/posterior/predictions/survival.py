@@ -12,6 +12,7 @@ from pmglm.errors import PmglmError, listing
 from pmglm.families import Family, registry
 from pmglm.families.at import At
 from pmglm.families.kernels import evaluate
+from pmglm.formula.bases import tabulate
 from pmglm.formula.factors import label
 from pmglm.numerics.cores import in_parallel
 from pmglm.posterior.checks.survival import kaplan_meier
@@ -27,6 +28,7 @@ from pmglm.summaries import summarise
 _MOST_CURVES = 12
 _TABLE_TIMES, _PLOT_TIMES = 10, 100
 _PLOT_DRAWS = 400
+_COARSE = 0.04  # of the rows, at one time: a smooth curve then misses the step there by half as much
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +117,12 @@ def _note(spec: Spec, question: Question, groups: Groups, other_rows: bool) -> s
         notes.append(f"No row was followed before {first:g}, so that part rests on the family alone. See given=.")
     if question.times.max() > last:
         notes.append(f"No row was followed beyond {last:g}, so later times rest on the family alone.")
+    _, tied = tabulate(spec.data["y"], spec.weights * responses.exact(spec.data))
+    if tied.max(initial=0) > max(_COARSE * spec.weights.sum(), 5):
+        notes.append(
+            f"Up to {tied.max():,.0f} events share one time, and are taken as exact. If times were rounded, give each "
+            "event its interval: censored(lower, upper, status)."
+        )
     if responses.staying(spec.data):
         notes.append("This is of the response before truncation.")
     return " ".join(filter(None, notes))
