@@ -115,7 +115,7 @@ def _races(rows):
         "truncated gaussian": Race(
             lambda: cut(rows, False),
             model(f"truncated(y, lb=2) ~ {RIGHT}"),
-            bambi=model(f"truncated(y, lb=2) ~ {RIGHT}", library="bambi"),
+            bambi=model(f"truncated(y, lb=2, ub=50) ~ {RIGHT}", library="bambi"),  # with no ub it finds no start
         ),
         "truncated poisson": Race(
             lambda: cut(rows, True),
