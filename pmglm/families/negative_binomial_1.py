@@ -21,6 +21,7 @@ class NegativeBinomial1(GammaPoisson):
     name = "negative_binomial_1"
     concave_links = ()
     statement = "NegativeBinomial(mu, m mu), with variance mu + mu / m"
+    cost = 35
     advice: ClassVar = {
         **GammaPoisson.advice,
         "over-dispersed": "a formula for m, or negative_binomial",

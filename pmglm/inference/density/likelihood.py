@@ -164,6 +164,12 @@ class Likelihood:
         program.rows(self.tiles.stage(program.gather(np.arange(self.size)), {"barrier": 0.0}))
         return program.finish(np.arange(0))(coefficients)[1]
 
+    def score(self, part: Part, etas: Sequence[Floats]) -> Floats:
+        """The derivative of each row's weighted log-likelihood by the part's predictor."""
+        kernel = self.spec.family.likelihood_kernel(tuple(self.rows.data))
+        data = {**self.rows.data, "weight": self.rows.weights, "barrier": 0.0}
+        return kernel(etas, data)[1 + self.spec.parts.index(part)]
+
     def curvature(self, part: Part, etas: Sequence[Floats]) -> Floats:
         return row_curvature(self.spec, part, etas, self.rows.data, self.rows.weights)
 

@@ -4,6 +4,9 @@ A row whose predictors the posterior pins down closely adds very nearly a quadra
 
     summary(b) = g'(b - c) - (b - c)' H (b - c) / 2 + the kept rows' log-likelihood.
 
+A constant parameter that is loose because it is near a limit of the family, as the ordered beta's `cut_zero` is if 0s
+are rare, is *bent*: in b it is exp(eta) or exp(-eta), which is 0 at the limit, and in which the likelihood is smooth.
+
 One pass over all rows then gives every draw its exact weight, by which it is resampled. That is left out if the
 weights of some draws are so even that it would change nothing, or if a cubic gives those weights as closely.
 """
@@ -24,6 +27,7 @@ from pmglm.inference.shortcuts.cubic import cubic_heights
 from pmglm.inference.shortcuts.error import most_error, some_of, stated
 from pmglm.inference.shortcuts.probes import log_likelihood, probes
 from pmglm.inference.shortcuts.resampling import resampled
+from pmglm.numerics import ops
 from pmglm.numerics.cores import in_parallel
 from pmglm.terms import Hyper
 
@@ -40,9 +44,10 @@ class Quadratic:
     centre: Floats
     slope: Floats
     information: Floats
+    bends: Real = 0.0  # by coefficient: the sign of the eta whose exponential it is, or 0 if it is not bent
 
     @classmethod
-    def fitted(cls, tiles: Tiles, points: Floats, cores: int) -> tuple["Quadratic", Floats]:
+    def fitted(cls, tiles: Tiles, points: Floats, cores: int, bends: Real = 0.0) -> tuple["Quadratic", Floats]:
         """To these rows about the first point, and what their log-likelihood has beyond it at each other point.
 
         H is by differences of the gradient. g makes the gradient right on average over the points, and not at c,
@@ -51,18 +56,30 @@ class Quadratic:
         centre, gaps = points[0], points[1:] - points[0]
         density = log_likelihood(tiles.stage(np.arange(len(centre) + 2), {}))
         steps = 1e-6 * np.where(gaps.any(axis=0), gaps.std(axis=0), 1.0)
-        found = list(in_parallel(density, [*points, *(centre + np.diag(steps))], cores))
+        tried = np.concatenate([points, centre + np.diag(steps)])
+        found, b = list(in_parallel(density, list(tried), cores)), _bent(tried, bends)
         heights, slopes = np.array([height for height, _ in found]), np.array([slope for _, slope in found])
-        information = (slopes[0] - slopes[len(points) :]) / steps[:, None]
-        quadratic = cls(centre, slopes[1 : len(points)].mean(axis=0), (information + information.T) / 2)
+        slopes /= np.where(bends, bends * b, 1.0)
+        information = (slopes[0] - slopes[len(points) :]) / np.where(bends, bends * b[0] * steps, steps)[:, None]
+        information = (information + information.T) / 2
+        slope = (slopes + (b - b[0]) @ information)[1 : len(points)].mean(axis=0)
+        quadratic = cls(b[0], slope, information, bends)
         return quadratic, heights[1 : len(points)] - quadratic(points[1:])
 
     def __call__(self, points: Floats) -> Floats:
-        gaps = points - self.centre
+        gaps = _bent(points, self.bends) - self.centre
         return np.vecdot(gaps, self.slope - gaps @ self.information / 2)
 
     def __sub__(self, other: "Quadratic") -> "Quadratic":
-        return Quadratic(self.centre, self.slope - other.slope, self.information - other.information)
+        return Quadratic(self.centre, self.slope - other.slope, self.information - other.information, self.bends)
+
+
+def _bent(eta: Real, bends: Real) -> Real:
+    return ops.where(ops.equal(bends, 0), eta, ops.exp(bends * eta))
+
+
+def _bending(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
+    return [_bent(inputs[0], data["bends"])], 0.0
 
 
 def _product(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
@@ -76,8 +93,11 @@ class Summary(Shortcut):
     def add_to(self, program: Program, coefficients: Ints, hypers: Mapping[Hyper, Ints]) -> Ints:
         cells, quadratic = program.gather(coefficients), self._quadratic
         half = quadratic.information / 2
-        mean_slope = program.dense(-half, cells[:-2], quadratic.slope + half @ quadratic.centre)
-        program.map(traced(_product, None, 2, ("centre",)), [cells[:-2], mean_slope], {"centre": quadratic.centre})
+        b = cells[:-2]
+        if np.any(quadratic.bends):
+            (b,) = program.map(traced(_bending, None, 1, ("bends",)), [b], {"bends": quadratic.bends})
+        mean_slope = program.dense(-half, b, quadratic.slope + half @ quadratic.centre)
+        program.map(traced(_product, None, 2, ("centre",)), [b, mean_slope], {"centre": quadratic.centre})
         if self._kept:
             program.rows(self._kept.stage(cells, {}))
         return coefficients
@@ -120,31 +140,46 @@ def summaries(target: Target, mode: Mode, cores: int) -> Iterator[tuple[Target, 
     if likelihood.size > _MOST_COEFFICIENTS or likelihood.cost < _LEAST_SAVING * (2 * likelihood.size**2 + 20_000):
         return
     points = probes(target, mode, _PAIRS)
-    looseness = _looseness(likelihood, points)
+    bends = _bends(likelihood, points)
+    looseness = _looseness(likelihood, points, bends)
     least = int(np.count_nonzero(~(looseness < _LOOSE)))
     if least > _SHARES[-1] * count:
         return
-    whole, beyond = Quadratic.fitted(likelihood.tiles, points, cores)
+    whole, beyond = Quadratic.fitted(likelihood.tiles, points, cores, bends)
     loosest, tried = np.argsort(-looseness), 0
     sizes = sorted({max(least, int(share * count)) for share in _SHARES})
     for size in sizes if np.isfinite(beyond).all() else ():
         quadratic, left, kept = whole, beyond, likelihood.tiles_of(loosest[:size]) if size else None
         if kept:
-            own, beyond_own = Quadratic.fitted(kept, points, 1)
+            own, beyond_own = Quadratic.fitted(kept, points, 1, bends)
             quadratic, left = whole - own, beyond - beyond_own
         if tried < 2 and left.std() < (_GOOD_SPREAD if size < _SHARES[2] * count else _FAIR_SPREAD):
             tried += 1
             yield target.through(Summary(likelihood, quadratic, kept)), mode
 
 
-def _looseness(likelihood: Likelihood, points: Floats) -> Floats:
-    """How far each row's predictors vary: their variance in the link's units, plus their leverage."""
+def _bends(likelihood: Likelihood, points: Floats) -> Floats:
+    family, bends = likelihood.spec.family, np.zeros(likelihood.size)
+    for part in likelihood.spec.parts:
+        k = likelihood.spans[part.name].start
+        if part.constant and part.name in family.limits and points[:, k].var() > _LOOSE / 3 * part.default.unit**2:
+            bends[k] = 1.0 if part.name in family.lower_limits else -1.0
+    return bends
+
+
+def _looseness(likelihood: Likelihood, points: Floats, bends: Floats) -> Floats:
+    """How far each row's predictors vary: their variance in the link's units, plus their leverage.
+
+    For a bent parameter only the leverage counts, by the curvature in b: b^2 l_bb = l_eta,eta - sign l_eta.
+    """
     etas, gaps, total = likelihood.etas(points[0]), points[1::2] - points[0], np.zeros(len(likelihood.rows))
     splined = any(part.parameter.spline for part in likelihood.spec.parts)
     # A spline's coefficients nearly cancel, and every row reads them all, so they single out no rows.
     for part in (part for part in likelihood.spec.parts if not (splined and part.constant)):
         own = gaps[:, likelihood.spans[part.name]].T
         weights = part.default.unit**-2 + likelihood.curvature(part, etas)
+        if part.constant and (sign := bends[likelihood.spans[part.name].start]):
+            weights = abs(likelihood.curvature(part, etas) + sign * likelihood.score(part, etas))
         for rows in likelihood.batches(part):
             x, effects = likelihood.matrix(part, rows)
             moves = x @ own[: x.shape[1]] + effects @ own[x.shape[1] :]
