@@ -132,6 +132,8 @@ def test_other_bad_arguments_are_refused():
         ("gaussian", {"formula": "Surv(y, n > 0) ~ 1"}, None),
         ("gaussian", {"formula": "Surv(y, n > 5) ~ 1"}, "same response"),
         ("multinomial", {"formula": "n ~ 1", "family": "poisson"}, "same response"),
+        ("weibull", {"formula": "Surv(y / 2, y, n > 0) ~ 1"}, "same response"),
+        ("gamma", {"formula": "truncated(y, lb=0.01) ~ 1", "family": "gaussian"}, None),
         ("tweedie", {"family": "gaussian"}, "cannot weigh"),
         ("ordered_beta", {"family": "tweedie"}, "cannot weigh"),
         ("com_poisson", {"family": "tweedie"}, "cannot weigh"),

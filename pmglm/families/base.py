@@ -416,6 +416,10 @@ class Family(ABC):
 
     # ---- maximum likelihood
 
+    def remarks(self, data: Mapping[str, Floats], constants: Mapping[str, Floats]) -> list[str]:
+        """What the diagnosis must say of a fit, given the draws of the constant parameters that are not fixed."""
+        return []
+
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         """By parameter, each row's preference: +1 or -1 if its likelihood keeps rising as eta goes to plus
         or minus infinity, 0 if not, and NaN if the row says nothing of that parameter."""

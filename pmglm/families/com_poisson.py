@@ -51,6 +51,10 @@ class ComPoisson(Family):
         return *Poisson().parameters, Parameter.other("nu", POSITIVE)
 
     def log_density(self, at: At) -> Real:
+        if any(map(ops.is_tensor, (at.y, at["mu"].eta, at["nu"].eta))):
+            from pmglm.families import kernel_ops
+
+            return kernel_ops.log_density(self, at)
         return Tilted.at(at).log_mass(at.y)
 
     def log_zero(self, at: At) -> Real:
@@ -84,9 +88,9 @@ class ComPoisson(Family):
         return variates.log_concave(_log_mass, law, mode, 0, rng)
 
     def tensor_draw(self, at: At) -> Any:
-        from pmglm.families.own_density import own_draws
+        from pmglm.families import kernel_ops
 
-        return own_draws(self, at)
+        return kernel_ops.draws(self, at)
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return {**Poisson().defaults(sample), "nu": Default(0.0, prior=Prior("LogNormal", mu=0, sigma=1.5))}

@@ -9,13 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pytensor.tensor as pt
-from pytensor.tensor.random.op import RandomVariable
 
 from pmglm.arrays import Real
 from pmglm.design import responses
-from pmglm.families.at import At, Linked
+from pmglm.families.at import At
 from pmglm.families.laws import Law, Parents, predictors, rebuilt, variable
 
 
@@ -76,26 +74,3 @@ def own_vector_density(family: Any, at: At) -> Real:
     """The same for counts of several categories, which have no mass unless they add up to the row's total."""
     parents = predictors(at) | {"total": at.data["total"]}
     return variable(_OwnCounts(family, at), {name: pt.as_tensor(x) for name, x in parents.items()}, ndim_supp=1)
-
-
-class _SimulatedRV(RandomVariable):
-    """Draws by a family's own `simulate`, from each of its predictors."""
-
-    __props__ = (*RandomVariable.__props__, "family")
-
-    def __init__(self, family: Any, **properties: Any) -> None:
-        self.family = family
-        super().__init__(**properties)
-
-    def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
-        *given, size = arguments
-        etas = np.broadcast_arrays(*given, np.empty(size or ()))[:-1]
-        at = At({p.name: Linked(eta.ravel(), p.link) for p, eta in zip(self.family.parameters, etas, strict=True)}, {})
-        return self.family.simulate(at, rng).reshape(etas[0].shape)
-
-
-def own_draws(family: Any, at: At) -> Real:
-    """A tensor that simulates a count, for a family that PyMC's generators cannot make."""
-    etas = [at[parameter.name].eta for parameter in family.parameters]
-    op = _SimulatedRV(family, name=family.name, signature=f"{','.join(['()'] * len(etas))}->()", dtype="int64")
-    return op(*etas, rng=pt.random.shared_rng(seed=None), return_next_rng=True)[1]

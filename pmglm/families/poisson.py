@@ -30,7 +30,7 @@ class Poisson(MeanFamily):
         "under-dispersed": "com_poisson",
         "heavy tails": "negative_binomial",
         "excess zeros": "zero_inflated_poisson or negative_binomial",
-        "too few zeros": "hurdle_poisson",
+        "too few zeros": "hurdle_poisson or com_poisson",
     }
 
     @property

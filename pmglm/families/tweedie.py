@@ -112,6 +112,15 @@ class Tweedie(Family):
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         return {**Poisson(self.link).escapes(data), "phi": 1.0 * (data["y"] == 0)}
 
+    def remarks(self, data: Mapping[str, Floats], constants: Mapping[str, Floats]) -> list[str]:
+        """At a power of 1, y / phi is Poisson, so values on a grid have a density without limit."""
+        if np.median(constants.get("power", 2.0)) > 1.001:
+            return []
+        return [
+            "The power has run to 1, as it does if the response is a count or is coarsely rounded. Use a family for "
+            "counts, such as negative_binomial_1, or fix the power, as in priors={'power': 1.5}."
+        ]
+
     def saturated(self, at: At) -> Real:
         return np.broadcast_to(compound.log_normaliser(at), at.shape)
 

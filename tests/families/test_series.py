@@ -104,3 +104,8 @@ def test_com_poisson_has_glmmtmbs_maximum():
     assert model.mle().loglik == pytest.approx(-189.23877, abs=1e-3)
     test = pmglm.lrt(model.replace(family="poisson"), model)
     assert (test.df, test.boundary) == (1, False)
+
+
+def test_counts_under_tweedie_are_named_as_the_fault():
+    (remark,) = family_of("tweedie").remarks({}, {"power": np.full(10, 1 + 1e-9)})
+    assert "negative_binomial_1" in remark

@@ -43,5 +43,9 @@ class Entry(RowData):
         return data["entry"]
 
     @staticmethod
+    def event_columns(data: Data) -> Data:
+        return {"entry": data["entry"]}
+
+    @staticmethod
     def tallies(data: Data, weights: Floats) -> dict[str, float]:
         return {"Entered late": float(weights @ (data["entry"] != 0))}

@@ -114,8 +114,10 @@ def diagnose(
             "so the prior decides their size. Choose their priors with care, or merge or drop terms.",
             *remarks,
         ]
-    remarks = [*_constant_within_groups(spec), *remarks]
-    variables = free_draws(spec, by_variable(spec, cells))
+    values = by_variable(spec, cells)
+    constants = {part.name: values[part.variable.name] for part in spec.parts if part.constant and part.free}
+    remarks = [*_constant_within_groups(spec), *spec.family.remarks(spec.data, constants), *remarks]
+    variables = free_draws(spec, values)
     mixing = Mixing.screened(variables, [variable.summarised for variable in spec.variables], cores)
     return Diagnosis(labels, mixing, int(diverging.sum()), len(cells), cells.shape[1], method, tuple(remarks))
 

@@ -44,7 +44,7 @@ def test_a_right_model_is_flagged_at_most_one_time_in_ten(name):
         ("gamma", "gaussian", "skewness", "right skew: try gamma"),
         ("gamma", "gaussian", "even spread", "uneven spread: try a formula for sigma"),
         ("beta_binomial", "binomial", "dispersion", "over-dispersed: try beta_binomial"),
-        ("zero_truncated_poisson", "poisson", "share of zeros", "too few zeros: try hurdle_poisson"),
+        ("zero_truncated_poisson", "poisson", "share of zeros", "too few zeros: try hurdle_poisson or com_poisson"),
         ("weibull", "exponential", "dispersion", "under-dispersed: try weibull"),
     ],
 )
