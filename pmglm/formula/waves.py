@@ -182,6 +182,11 @@ class Demands:
         omitted = self.covariance.tail(radii, len(tops)).mean(axis=1)
         return float(np.mean(self.stakes * omitted))
 
+    def widened(self) -> "Demands":
+        """With the length scales spread further, to allow for tails that so few draws have missed."""
+        middle, stretch = np.median(self.lengths, axis=1, keepdims=True), 1 + 3 / math.sqrt(len(self.stakes))
+        return replace(self, lengths=middle * (self.lengths / middle) ** stretch)
+
     def error(self, waves: Waves) -> float:
         triples = zip(waves.axes, self.lengths, self.reaches, strict=True)
         return max(self.truncation(waves.tops), *(axis.aliasing(self.covariance, *rest) for axis, *rest in triples))

@@ -20,6 +20,7 @@ from pmglm.terms.base import Fitted, Review, Term
 
 _LIMIT = 0.005  # relative to the posterior's sd, or a third of the Monte Carlo error if that is less
 _MOST_RUNS = 10
+_NEARLY = 10  # times the limit: a run with less error than this can be trusted to size the next basis
 _WORTH_A_PILOT = 150  # columns of a block
 _LEAST_DRAWS = 50  # that can judge a basis
 
@@ -36,14 +37,15 @@ def sample_enlarging(spec: Spec, options: Options, full_run: Callable[[Spec], Ru
         run = sample_roughly(spec, options) if pilot else full_run(spec)
         if not (pilot or judges):
             break
-        found = _reviews(Posterior(spec, run.values, options.seed), _limit(options) / (1.5 if pilot else 1))
+        limit = _limit(options) / (1.5 if pilot else 1)
+        found = _reviews(Posterior(spec, run.values, options.seed), limit)
         may_cut &= pilot  # once a full run has found it too small, short ones are no judge of that
         heeded = [review for review in found.values() if review.needed or may_cut]
         changes = {key: value for review in heeded for key, value in review.changes.items()}
         needed = any(review.needed for review in found.values())
         if not (pilot or (needed and left)):
-            return spec, _with_verdict(run, found, _limit(options))
-        pilot = needed
+            return spec, _with_verdict(run, found, limit)
+        pilot = any(review.needed and not limit < review.error < _NEARLY * limit for review in found.values())
         if changes:
             spec = specify_design(spec.design.relearnt(changes), spec.family, spec.chosen, spec.learnt)
     return spec, run

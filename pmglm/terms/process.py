@@ -151,7 +151,7 @@ class Process(Curved):
         error, missed = demands.error(waves), with_any_missed(waves) is not waves
         if error <= limit and not missed and waves.width < _COSTLY:
             return Review(error, {})
-        better = with_any_missed(demands.waves(waves.tops, limit / _SPARE[len(self.inputs)], most))
+        better = with_any_missed(demands.widened().waves(waves.tops, limit / _SPARE[len(self.inputs)], most))
         needed = missed or (error > limit and demands.error(better) < 0.8 * error)
         if not (needed or better.width < 0.9 * waves.width):
             return Review(error, {})
