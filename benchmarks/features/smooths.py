@@ -1,6 +1,7 @@
 """Smooths and Gaussian processes.
 
-Bambi's `hsgp` is given about the basis and boundary that the length scale needs, which pmglm has to find.
+Bambi 0.21's `hsgp` passes an argument that PyMC 6 lacks, so the peer is PyMC's own `HSGP`. It is given about the basis
+and boundary that the length scale needs, which pmglm has to find.
 """
 
 from benchmarks.features.race import Race, model, real
@@ -16,14 +17,36 @@ def smooth(table, formula, family="gaussian", in_r="gaussian()", formula_in_r=No
     )
 
 
-def process(table, response, x, hsgp, family="gaussian"):
+def process(table, response, inputs, m, c, family="gaussian"):
+    x = ", ".join(inputs)
     return Race(
         table,
         model(f"{response} ~ gp({x})", family),
-        bambi=model(f"{response} ~ hsgp({x}, {hsgp})", family, library="bambi"),
+        pymc=lambda table: hilbert(table[inputs].to_numpy(), table[response].to_numpy(), m, c, family),
         options={"target_accept": 0.95},
         point=f"mgcv::gam({response} ~ s({x}, bs = 'gp'), family = {family}(), data = table, method = 'REML')",
     )
+
+
+def hilbert(x, y, m, c, family):
+    """PyMC's own approximation, under pmglm's priors for the scales."""
+    import numpy as np
+    import pymc as pm
+
+    (level, unit), inputs = (y.mean(), y.std()) if family == "gaussian" else (np.log(y.mean()), 1.0), x.shape[1]
+    median, spread = (0.25, 1.0) if inputs == 1 else (0.5, 0.7)
+    with pm.Model() as graph:
+        lengths = pm.LogNormal("lengthscale", np.log(median * np.ptp(x, axis=0)), spread)
+        covariance = pm.HalfStudentT("sd", nu=3, sigma=2.5 * unit) ** 2 * pm.gp.cov.ExpQuad(inputs, ls=lengths)
+        basis, sds = pm.gp.HSGP(m=m, c=c, cov_func=covariance).prior_linearized(x)
+        eta = pm.Normal("Intercept", level, 2.5 * unit) + (basis - basis.mean(axis=0)) @ (
+            sds * pm.Normal("z", shape=int(np.prod(m)))
+        )
+        if family == "gaussian":
+            pm.Normal("y", eta, pm.Exponential("sigma", 1 / unit), observed=y)
+        else:
+            pm.Poisson("y", pm.math.exp(eta), observed=y)
+    return graph
 
 
 def births():
@@ -49,12 +72,11 @@ RACES = {
     "te(x, z), earnings": Race(
         wages,
         model("earnings ~ te(age, education)", "gamma"),
-        rstanarm="rstanarm::stan_gamm4(earnings ~ t2(age, education), Gamma('log'), table, cores = cores, refresh = 0)",
+        rstanarm="rstanarm::stan_gamm4(earnings ~ t2(age, education), family = Gamma('log'), data = table, "
+        "cores = cores, refresh = 0)",
         point="mgcv::gam(earnings ~ te(age, education), Gamma('log'), table, method = 'REML')",
     ),
-    "gp(x), mcycle": process(lambda: real("MASS/mcycle"), "accel", "times", "m=30, c=1.5"),
-    "gp(x), discoveries": process(lambda: real("datasets/discoveries"), "value", "time", "m=60, c=2", "poisson"),
-    "gp(x, z), quakes": process(
-        lambda: real("datasets/quakes"), "depth", "long, lat", "m=[36, 20], c=1.4, iso=False, scale=False"
-    ),
+    "gp(x), mcycle": process(lambda: real("MASS/mcycle"), "accel", ["times"], [30], 1.5),
+    "gp(x), discoveries": process(lambda: real("datasets/discoveries"), "value", ["time"], [60], 2, "poisson"),
+    "gp(x, z), quakes": process(lambda: real("datasets/quakes"), "depth", ["long", "lat"], [36, 20], 1.4),
 }
