@@ -129,7 +129,10 @@ def make_plan(
     outcome = Outcome.parse(left)
     if precise:
         outcome = replace(outcome, parts=(*outcome.parts, Precision(precise)))
-    mentioned = tuple(name for name in column_names([*fixed, *trees]) if name not in relations)
+    own = [node for side in sides.values() for term in side.terms for node in term.own_names]
+    names = (node for tree in (*fixed, *trees) for node in tree.walk() if node.kind == "name")
+    written = column_names(node for node in names if not any(node is word for word in own))
+    mentioned = tuple(name for name in written if name not in relations)
     plan = Plan(outcome, sides, weight, absorb_intercept, mentioned, dot, uncertain, relations)
     _check_response(plan)
     _check_relations(plan)

@@ -23,6 +23,7 @@ from pmglm.graph.guesses import Guess
 from pmglm.graph.ordered import Tail, tails
 from pmglm.graph.scalars import add_scalar, add_users_scalar, constant, dim_of, given_value, is_users
 from pmglm.links import IDENTITY, REAL, intersect
+from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Prior, from_pymc
 from pmglm.priors.common import normal
 from pmglm.spec import Part, Spec
@@ -42,6 +43,7 @@ class Parts:
     tensors: Mapping[str, Real]  # the columns that are tensors
     _tensor_means: dict[str, Real] = field(default_factory=dict)  # by part, what those add to an average row
     _pieces: dict[str, list[Piece]] = field(default_factory=dict)
+    _effects: dict[Block, list[Real]] = field(default_factory=dict)
     _constants: dict[str, tuple[Real, float]] = field(default_factory=dict)  # each value, and its start
 
     def add(self, part: Part) -> Real:
@@ -148,13 +150,7 @@ class Parts:
         effects: dict[Block, list[Real]] = {}
         for block in part.blocks:
             if block.lookup is not None:
-                lookup = rows.lookups[block.lookup]
-                x = lookup.x.T[list(block.effects)]
-                information = [
-                    [np.bincount(lookup.codes, guess.information * x[i] * x[j], block.levels) for j in range(i + 1)]
-                    for i in range(block.width)
-                ]
-                effects[block] = add_block(block, information, guess.near, self._value_of)
+                effects[block] = self._looked_up(block.whole)[block.places]
             elif block.variables:
                 information = [[column_information(self.spec, part, guess, list(block.columns))]]
                 penalised.append((list(block.columns), add_block(block, information, guess.near, self._value_of)[0]))
@@ -172,6 +168,21 @@ class Parts:
         pieces = self._pieces[part.name] = shown + penalised
         eta = part.eta(rows, _in_order(pieces) if pieces else pt.zeros(0), at_levels, constant)
         return eta if added is None else eta + added
+
+    def _looked_up(self, whole: Block) -> list[Real]:
+        """A block's effects, which are added with the first part that has a share of them."""
+        if whole not in self._effects:
+            information: Triangle = []
+            for part, share in self.spec.shares(whole):
+                assert share.lookup is not None
+                rows, guess = part.predictor(self.spec.rows).lookups[share.lookup], self.guesses[part.name]
+                x, between = rows.x.T[list(share.effects)], [np.zeros(whole.levels)] * len(information)
+                information += [
+                    between + [np.bincount(rows.codes, guess.information * a * b, whole.levels) for b in x[: i + 1]]
+                    for i, a in enumerate(x)
+                ]
+            self._effects[whole] = add_block(whole, information, guess.near, self._value_of)
+        return self._effects[whole]
 
     def _by_tensors(self, part: Part, varying: Varying, theirs: list[Piece]) -> Real:
         """What the terms that read a tensor add to each row. Their coefficients are among `theirs`."""

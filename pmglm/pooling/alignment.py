@@ -120,7 +120,7 @@ def _recode(spec: Spec, part: Part, first: Matrices, own: Matrices, values: dict
     yield from _intercepts(spec, part) if lost else ()
     for block in part.blocks:
         if (k := block.lookup) is not None and not _same(target.lookups[k].x, source.lookups[k].x):
-            variables = (*block.variables, *block.derived, *(hyper.variable for hyper in block.hypers))
+            variables = (*block.variables, *block.whole.derived, *(hyper.variable for hyper in block.whole.hypers))
             yield from (label for variable in variables for label in variable.labels)
     if part.shown:
         moved = values[part.variable.name] @ mapping[np.ix_([*part.shown, -1], part.shown)].T

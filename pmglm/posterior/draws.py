@@ -146,11 +146,12 @@ class Posterior:
 
         return self.once(part, compute)
 
-    def _effects(self, part: Part, block: Block, rows: Lookup) -> list[Floats]:
+    def _effects(self, block: Block, rows: Lookup) -> list[Floats]:
         """Rows x draws for each of the block's effects. Those of an unseen level are the same in every call."""
         which, codes = pd.factorize(rows.codes)
         effects = [_elements(self.values, v.name, np.minimum(codes, block.levels - 1)) for v in block.variables]
-        rng = partial(self.rng, "new group", part.name, part.blocks.index(block))
+        part, first = self.spec.shares(block.whole)[0]  # every share reads the same normals
+        rng = partial(self.rng, "new group", part.name, part.blocks.index(first))
         for k in np.flatnonzero(codes >= block.levels):
             unseen = (block.fresh if rows.fresh else block.unseen)(self, rows.new_levels[codes[k] - block.levels], rng)
             for effect, values in zip(effects, unseen, strict=True):
@@ -164,7 +165,7 @@ class Posterior:
             return coefficients
         if len(coefficients) > _NARROW and (used := predictor.x.any(axis=0)).mean() < 0.5:
             predictor, coefficients = replace(predictor, x=predictor.x[:, used]), coefficients[used]
-        eta = part.eta(predictor, coefficients, partial(self._effects, part))
+        eta = part.eta(predictor, coefficients, self._effects)
         if (readings := predictor.readings) and len(rows := np.flatnonzero(readings.uncertain)):
             eta[rows] += change(self.slopes(part), list(self.deviations(readings.take(rows))))
         return eta + predictor.varying.under(self.coefficients(part), self.tensor) if predictor.varying else eta

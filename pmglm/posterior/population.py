@@ -1,10 +1,13 @@
 """Averages over the population of groups.
 
-On one row, under one draw, all the group effects of a predictor add up to one normal variable. So an
-average over groups is an integral with a dimension for each parameter that has group terms.
+On one row, under one draw, the group effects add a normal vector to the predictors. It is written as loadings on
+independent standard normals, so an average over groups is an integral with at most a dimension for each parameter
+that has group terms.
 """
 
 import functools
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -18,49 +21,91 @@ from pmglm.posterior.draws import Posterior
 from pmglm.spec import Part
 from pmglm.terms import Block
 
+type Covariance = Mapping[tuple[str, str], Floats]
+"""Of what is added to each pair of predictors, in both orders. A pair that is not there is independent.
+
+Each array is rows x draws, or 1 x draws if the rows share it.
+"""
+
+type Loadings = Mapping[str, Mapping[str, Floats]]
+"""For each standard normal, under the name of the first predictor that it moves: its loading on each that it moves."""
+
 SIZES = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0)
 """The sds for which there is a rule. Each element takes the first that is at least its own."""
 
 SOBOL_POINTS = 256
 
-
-def spreads(posterior: Posterior, part: Part, predictor: Predictor) -> Floats:
-    """The sd of eta among groups, as rows x draws, or as 1 x draws if the rows share it."""
-    return np.sqrt(covariance(posterior, part, predictor, predictor))
+_ROUNDING = 1e-10
 
 
-def covariance(posterior: Posterior, part: Part, first: Predictor, second: Predictor) -> Floats:
-    """The covariance among groups of the etas that two sets of matrices give on the same rows."""
-    return sum((_among_groups(posterior, block, first, second) for block in part.blocks), np.zeros((1, posterior.size)))
+def among_groups(
+    posterior: Posterior, predictors: Mapping[str, tuple[Part, Predictor]], scales: Mapping[Block, Real] | None = None
+) -> Covariance:
+    """The covariance of the etas that these matrices give on the same rows. `scales` multiply some blocks' part."""
+    loadings: dict[Block, dict[str, list[Floats]]] = defaultdict(dict)
+    for name, (part, predictor) in predictors.items():
+        for block in part.blocks:
+            if block.lookup is not None and (root := block.population_root(posterior)) is not None:
+                x = predictor.lookups[block.lookup].x[:, block.effects]
+                x = x[:1] if (x == x[0]).all() else x
+                loadings[block.whole][name] = [x @ column for column in root.transpose(2, 1, 0)]
+    found: dict[tuple[str, str], Real] = {(name, name): np.zeros((1, posterior.size)) for name in predictors}
+    for whole, by_name in loadings.items():
+        for a, b in itertools.combinations_with_replacement(by_name, 2):
+            own = sum(x * y for x, y in zip(by_name[a], by_name[b], strict=True))
+            found[a, b] = found[b, a] = found.get((a, b), 0.0) + (scales[whole] * own if scales else own)
+    return found
 
 
-def _among_groups(posterior: Posterior, block: Block, first: Predictor, second: Predictor) -> Real:
-    """One block's share of that."""
-    total: Real = 0.0
-    if block.lookup is not None and (root := block.population_root(posterior)) is not None:
-        pair = (predictor.lookups[block.lookup].x[:, block.effects] for predictor in (first, second))
-        a, b = (x[:1] if (x == x[0]).all() else x for x in pair)
-        for column in root.transpose(2, 1, 0):
-            left = a @ column
-            total = total + left * (left if second is first else b @ column)
-    return total
+def given_other_levels(
+    posterior: Posterior, predictors: Mapping[str, tuple[Part, Predictor]]
+) -> tuple[dict[str, Floats], Covariance]:
+    """The prior mean and covariance of what each row's own levels add to the etas, given all other levels' effects."""
+    means: dict[str, Floats] = {}
+    scales: dict[Block, Real] = defaultdict(float)
+    for name, (part, predictor) in predictors.items():
+        for block in part.blocks:
+            if block.lookup is not None and (rows := predictor.lookups[block.lookup]).x.any():
+                effects, scales[block.whole] = block.given_others(posterior, rows.codes)
+                if not block.independent:
+                    terms = (rows.x[:, k, None] * each for k, each in zip(block.effects, effects, strict=True))
+                    means[name] = means.get(name, np.zeros((1, 1))) + sum(terms)
+    return means, among_groups(posterior, predictors, scales)
 
 
-def given_other_levels(posterior: Posterior, part: Part, predictor: Predictor) -> tuple[Floats, Floats]:
-    """The prior mean and sd of what each row's own levels add to eta, given the effects of all other levels."""
-    mean = variance = np.zeros((1, posterior.size))
-    for block in part.blocks:
-        if block.lookup is not None and (rows := predictor.lookups[block.lookup]).x.any():
-            means, share = block.given_others(posterior, rows.codes)
-            if not block.independent:
-                mean = mean + sum(rows.x[:, k, None] * each for k, each in zip(block.effects, means, strict=True))
-            variance = variance + share * _among_groups(posterior, block, predictor, predictor)
-    return mean, np.sqrt(variance)
+def factorised(covariance: Covariance) -> Loadings:
+    """The columns of its Cholesky factor, in the order of its variances, less those that are 0 on every row."""
+    found: dict[str, dict[str, Floats]] = {}
+    names = [a for a, b in covariance if a == b]
+    for k, name in enumerate(names):
+        left = {b: covariance[name, b] for b in names[k:] if (name, b) in covariance}
+        for earlier in (column for column in found.values() if name in column):
+            left |= {b: left.get(b, 0.0) - earlier[name] * earlier[b] for b in names[k:] if b in earlier}
+        if (kept := left[name] > _ROUNDING * covariance[name, name]).any():
+            scale = kept / np.sqrt(np.where(kept, left[name], 1.0))
+            found[name] = {b: value * scale for b, value in left.items()}
+    return found
+
+
+def added(loadings: Loadings, normals: Mapping[str, Real]) -> dict[str, Floats]:
+    """What is added to each predictor, at these values of the normals."""
+    found: dict[str, Floats] = {}
+    for first, column in loadings.items():
+        for name, loading in column.items():
+            term = loading * normals[first]
+            found[name] = found[name] + term if name in found else term
+    return found
 
 
 def shifted(at: At, shifts: Mapping[str, Floats]) -> At:
-    """The same with something added to some of the predictors."""
-    return at.having(**{name: Linked(at[name].eta + by, at[name].link) for name, by in shifts.items()})
+    """The same with something added to some of the predictors, or of the data columns."""
+    etas = {name: Linked(at[name].eta + by, at[name].link) for name, by in shifts.items() if name in at.parameters}
+    return at.having(**etas).given(**{name: at.data[name] + by for name, by in shifts.items() if name not in etas})
+
+
+def in_random_groups(at: At, loadings: Loadings, normal: Callable[[str], Floats]) -> At:
+    """The same in groups from the population. `normal` draws the standard normals of this name."""
+    return shifted(at, added(loadings, {name: normal(name) for name in loadings}))
 
 
 @functools.cache
@@ -87,27 +132,30 @@ def _rule(sd: float, dimensions: int, power: int = 1) -> tuple[Floats, Floats]:
 def integrate(
     function: Callable[[At], list[Floats]],
     at: At,
-    sds: Mapping[str, Floats],
+    loadings: Loadings,
     polynomial: Collection[str] = (),
     power: int = 1,
 ) -> list[Floats]:
-    """The expectation of each of the function's arrays, when normals with these sds are added to the etas.
+    """The expectation of each of the function's arrays, when normals with these loadings are added to the etas.
 
     The function may grow as exp(power eta). The etas in which it is a `polynomial` need few points, whatever their sds.
     """
     typical = function(at)
-    sds = {name: sd for name, sd in sds.items() if not _straight(function, at, name, sd, typical)}
-    if not sds:
+    loadings = {first: column for first, column in loadings.items() if not _straight(function, at, column, typical)}
+    if not loadings:
         return typical
-    largest = functools.reduce(np.maximum, (sd * (name not in polynomial) for name, sd in sds.items()))
+    columns = loadings.values()
+    variances = (sum(c[name] ** 2 for c in columns if name in c) * (name not in polynomial) for name in at.parameters)
+    largest = np.sqrt(functools.reduce(np.maximum, variances))
     sizes = np.searchsorted(SIZES[:-1], largest)
     found = [np.empty(at.shape) for _ in typical]
     for size in np.unique(sizes):
         take, place = _selection(sizes == size, at.shape)
-        some, some_sds = at.map(take), {name: take(sd) for name, sd in sds.items()}
+        some = at.map(take)
+        own = {first: {name: take(x) for name, x in column.items()} for first, column in loadings.items()}
         totals = np.zeros((len(found), *some.shape))
-        for point, weight in zip(*_rule(SIZES[size], len(sds), power), strict=True):
-            shifts = {name: z * sd for z, (name, sd) in zip(point, some_sds.items(), strict=True)}
+        for point, weight in zip(*_rule(SIZES[size], len(own), power), strict=True):
+            shifts = added(own, dict(zip(own, point, strict=True)))
             for total, value in zip(totals, function(shifted(some, shifts)), strict=True):
                 total += weight * value
         for array, total in zip(found, totals, strict=True):
@@ -115,9 +163,11 @@ def integrate(
     return found
 
 
-def _straight(function: Callable[[At], list[Floats]], at: At, name: str, sd: Floats, typical: list[Floats]) -> bool:
-    """Whether the function is linear in this eta, as E[y] is under the identity link, or is not changed by it."""
-    above, below = (function(shifted(at, {name: shift})) for shift in (sd, -sd))
+def _straight(
+    function: Callable[[At], list[Floats]], at: At, column: Mapping[str, Floats], typical: list[Floats]
+) -> bool:
+    """Whether the function is linear in this normal, as E[y] is under the identity link, or is not changed by it."""
+    above, below = (function(shifted(at, {name: z * x for name, x in column.items()})) for z in (1, -1))
     return all(
         (abs(up + down - 2 * middle) <= 1e-13 * (abs(up) + abs(down))).all()
         for up, down, middle in zip(above, below, typical, strict=True)

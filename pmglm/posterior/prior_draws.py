@@ -36,11 +36,11 @@ def prior_draws(spec: Spec, draws: int, seed: int) -> Posterior:
             if prior is not None:
                 columns[j] = _within(prior, part.parameter.domain if part.constant else REAL, draws, rng)
     constants = {part.name: columns.T for part, columns in quantities.items() if part.constant}
-    for part, columns in quantities.items():
-        for block in part.blocks:
-            coefficients = _block(block, draws, rng, values, constants)
-            if block.columns:
-                columns[list(block.columns)] = coefficients[0].T
+    for block in spec.blocks:
+        coefficients = _block(block, draws, rng, values, constants)
+        if block.columns:
+            ((part, _),) = spec.shares(block)
+            quantities[part][list(block.columns)] = coefficients[0].T
     values |= {part.variable.name: found[list(part.shown)].T for part, found in spec.from_priors(quantities).items()}
     return Posterior(
         spec, {v.name: values[v.name].reshape((1, draws, -1) if v.dim else (1, draws)) for v in spec.variables}, seed

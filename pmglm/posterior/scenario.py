@@ -18,7 +18,7 @@ from pmglm.formula.factors import Factor
 from pmglm.formula.table import Table
 from pmglm.numerics.distinct import distinct
 from pmglm.posterior.draws import BATCH, Posterior
-from pmglm.posterior.population import integrate, shifted, spreads
+from pmglm.posterior.population import Covariance, Loadings, among_groups, factorised, in_random_groups, integrate
 from pmglm.spec import Spec
 from pmglm.terms import Levels, Lookup
 
@@ -100,9 +100,13 @@ class Slab:
     """A few rows of a scenario under every draw."""
 
     posterior: Posterior
-    at: At  # for the typical group, if there are `spreads`
-    spreads: Mapping[str, Floats]  # by parameter: the sd of eta among groups, if groups are averaged over
+    at: At  # for the typical group, if there is a `covariance`
+    covariance: Covariance  # of the etas among groups, if groups are averaged over
     positions: slice | Ints  # among the scenario's rows
+
+    @cached_property
+    def spreads(self) -> Loadings:
+        return factorised(self.covariance)
 
     def means(self) -> list[Floats]:
         """E[y], or the probability of each category, as rows x draws."""
@@ -111,14 +115,14 @@ class Slab:
 
     def value(self, name: str) -> Floats:
         """A parameter on its own scale."""
-        spread = {name: self.spreads[name]} if name in self.spreads else {}
+        spread = factorised({pair: value for pair, value in self.covariance.items() if pair == (name, name)})
         return integrate(lambda at: [at[name].value], self.at, spread)[0]
 
     @cached_property
     def member(self) -> At:
         """The family's argument; if groups are averaged over, in one random group for each draw."""
         rng, size = self.posterior.rng, self.posterior.size
-        return shifted(self.at, {n: s * rng("member", n).standard_normal(size) for n, s in self.spreads.items()})
+        return in_random_groups(self.at, self.spreads, lambda name: rng("member", name).standard_normal(size))
 
     def beyond(self) -> Bools:
         """Rows x draws: where there is no valid distribution."""
@@ -222,7 +226,7 @@ class Scenario:
 
     def slab(self, positions: slice | Ints) -> Slab:
         """These rows under every draw."""
-        posterior, parameters, sds = self.posterior, {}, {}
+        posterior, parameters, averaged = self.posterior, {}, {}
         for part in posterior.spec.parts:
             if part.formula is None:
                 eta = posterior.coefficients(part)
@@ -230,7 +234,7 @@ class Scenario:
                 rows = self.predictors[part.formula].take(positions)
                 eta = posterior.eta(part, rows)
                 if self.groups == "average" and any(lookup.typical for lookup in rows.lookups):
-                    sds[part.name] = spreads(posterior, part, rows)
+                    averaged[part.name] = part, rows
             parameters[part.name] = Linked(eta, part.parameter.link)
         data = {name: column[positions, None] for name, column in self.data.items()}
-        return Slab(posterior, At(parameters, data), sds, positions)
+        return Slab(posterior, At(parameters, data), among_groups(posterior, averaged), positions)

@@ -30,6 +30,7 @@ from pmglm.spec.parts import (
 )
 from pmglm.spec.specification import Spec
 from pmglm.spec.uncertain import uncertain_predictors
+from pmglm.terms.tags import joined
 
 
 @serial_blas()
@@ -112,6 +113,8 @@ def specify_design(
             sources = [parts[0], *(part for part in parts if part.parameter.moves == name)]
             parts.append(constant_part(parameter, default, choices, sources, offset))
     uncertain = tuple(uncertain_predictors(design, family, choices))
+    tied = joined(block for part in parts for block in part.blocks)
+    parts = [replace(part, blocks=tuple(tied.get(block, block) for block in part.blocks)) for part in parts]
     choices.refuse_unknown()
     spec = Spec(design, family, tuple(around_fixed_cutpoints(parts)), data, weights, choices.chosen, choices.learnt)
     spec = replace(spec, uncertain=uncertain)

@@ -197,7 +197,12 @@ class Spec:
 
     @property
     def blocks(self) -> tuple[Block, ...]:
-        return tuple(block for part in self.every_part for block in part.blocks)
+        """One that several parts share is here once, as a whole."""
+        return tuple(dict.fromkeys(block.whole for part in self.every_part for block in part.blocks))
+
+    def shares(self, whole: Block) -> list[tuple[Part, Block]]:
+        """The parts that hold one of `blocks`, each with its share, in the order of its effects."""
+        return [(part, block) for part in self.every_part for block in part.blocks if block.whole is whole]
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:

@@ -16,6 +16,7 @@ from pmglm.priors.choices import Choices
 from pmglm.spec.parts import Evidence, constant_part, formula_part
 from pmglm.spec.specification import Uncertain
 from pmglm.terms import Variable
+from pmglm.terms.tags import Tagged
 
 _REPEATED = 1.2  # measured rows for each group. With fewer, equal values may be chance ties
 
@@ -43,6 +44,11 @@ def uncertain_predictors(design: Design, family: Family, choices: Choices) -> It
             Evidence(np.ones(len(values)), sample.size, [], noise=None),
             has_cutpoints=False,
         )
+        for tagged in (block for block in mean.blocks if isinstance(block, Tagged)):
+            raise PmglmError(
+                f"The group effects of the uncertain predictor {name!r} cannot be correlated with those of another "
+                f"formula. Leave the tag out of {tagged.term.text}."
+            )
         # At an sd of 0 the true value would be a copy of other columns, and the data would not bound its slope.
         default = replace(scale(spread), prior=Prior("Gamma", alpha=2, beta=2 / spread))
         sd = constant_part(Parameter.other(f"{name}_sigma", POSITIVE), default, choices, [mean], 0.0)

@@ -161,6 +161,11 @@ class Term(ABC):
         """The keys of `matrices=` that it names."""
         return ()
 
+    @property
+    def own_names(self) -> tuple[Node, ...]:
+        """Any other words in it that name no column."""
+        return ()
+
     def needs(self) -> Iterable[Product]:
         """Plain terms that the formula gains, unless it has them."""
         return ()

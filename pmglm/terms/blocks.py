@@ -97,6 +97,16 @@ class Block(ABC):
         return len(self.effects)
 
     @property
+    def whole(self) -> "Block":
+        """Itself or, if its effects are correlated with other parameters', the block of all of them."""
+        return self
+
+    @property
+    def places(self) -> slice:
+        """Those of its effects in the `whole`."""
+        return slice(0, self.width)
+
+    @property
     def normals(self) -> tuple[int, ...]:
         """The length of each array of its z."""
         return (self.levels,) * self.width
@@ -162,7 +172,10 @@ class Block(ABC):
         raise PmglmError(f"{self.variables[0].label} has no effect at {level!r}, which the fitted rows did not have.")
 
     def population_root(self, draws: Draws) -> Floats | None:
-        """If its levels are a sample of groups: for each draw, a Cholesky factor of a new group's covariance."""
+        """If its levels are a sample of groups: for each draw, a new group's loadings on independent normals.
+
+        They are its rows of a Cholesky factor of the `whole`'s covariance.
+        """
         return None
 
     # ---- only if its levels are such a sample
@@ -171,7 +184,7 @@ class Block(ABC):
         """Width x draws of the effects of a group that is unrelated to the fitted ones."""
         root = self.population_root(draws)
         assert root is not None
-        return np.einsum("sij,js->is", root, rng(level).standard_normal((self.width, draws.size)))
+        return np.einsum("sij,js->is", root, rng(level).standard_normal((self.whole.width, draws.size)))
 
     def given_others(self, draws: Draws, codes: Ints) -> tuple[Sequence[Real], Real]:
         """The prior of each of these levels given all the others, as levels x draws.

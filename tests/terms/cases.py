@@ -21,6 +21,10 @@ CASES = {
     "independent groups": ("bernoulli", {"formula": "y ~ (1 + x || f)", "priors": {"sd(x|f)": Prior("Normal")}}),
     "crossed groups": ("gaussian", {"formula": "y ~ x + (1 | f) + (1 | g)"}),
     "groups in two formulas": ("gaussian", {"formula": "y ~ x + (1 | f)", "formulas": {"sigma": "~ (1 | f)"}}),
+    "groups across formulas": (
+        "gaussian",
+        {"formula": "y ~ x + (1 | p | f) + (1 | g)", "formulas": {"sigma": "~ (1 | p | f)"}},
+    ),
     "a coefficient for each cutpoint": ("ordinal", {"formula": "y ~ x + cs(n)"}),
     "smooths": ("gaussian", {"formula": "y ~ n + s(x, k=5)"}),
     "smooths by a factor": ("poisson", {"formula": "y ~ s(x, k=4, by=f)"}),

@@ -33,7 +33,7 @@ from pmglm.numerics.sparse import solve_by_sets
 from pmglm.priors.prior import Prior, centre_and_spread
 from pmglm.spec import Part
 from pmglm.spec.default_normal import WIDTH
-from pmglm.terms import LevelBlock
+from pmglm.terms import Block, LevelBlock
 from pmglm.terms.blocks import Centring, LinkedBlock, NormalBlock
 from pmglm.terms.fields import FieldBlock
 
@@ -76,7 +76,7 @@ def approximations_at(target: Target, current: Approximations, point: Floats) ->
     """New approximations, which put z = 0 at the coefficients that this point has under the current ones."""
     program, cells = target.program(current)
     values = program.finish(np.arange(program.cells)).report(point)
-    hypers = {block: [values[cells.hypers[hyper]] for hyper in block.hypers] for block in current}
+    hypers = {block: [values[cells.hypers[hyper]] for hyper in block.whole.hypers] for block in current}
     found: dict[NormalBlock, Approximation] = {}
     for part in target.blocks:
         # The information scales with the dispersion, but not level by level if levels trade off against each other.
@@ -134,13 +134,22 @@ def _eliminated(
         by_effect = np.arange(own.size).reshape(own.shape).T.ravel()
         in_part = sparse.csr_array(precision @ response)[by_effect]  # C, over this part alone
         cross = sparse.csr_array((in_part.data, in_part.indices + start, in_part.indptr), (own.size, likelihood.size))
-        pull = precision @ b.ravel()
+        pull = precision @ b.ravel() + _from_other_shares(target, block, hypers[block], coefficients)
         if block is target.blocks[part][-1] and not block.independent and _is_quadratic(target, part):
             slopes = likelihood.slopes(coefficients)[own + start]  # Pb only at the exact mode
             pull = _block_diagonal(within) @ b.ravel() + (slopes if basis is None else basis[0].T @ slopes).ravel()
         shift = pull[by_effect] + cross @ coefficients
         found[block] = Approximation(within, shift, cross, basis=basis, bumps=_bumps(block, within, hypers[block], b))
     return found
+
+
+def _from_other_shares(target: Target, block: NormalBlock, hypers: Sequence[Real], coefficients: Floats) -> Real:
+    """What the effects of other parts add to P b0, if the block is a share of a larger one."""
+    if block.whole is block:
+        return 0.0
+    b = np.hstack([coefficients[target.likelihood.positions(*pair)] for pair in target.spec.shares(block.whole)])
+    b[:, block.places] = 0.0
+    return np.einsum("lij,lj->li", _prior_precision(block.whole, hypers)[:, block.places], b).ravel()
 
 
 def _is_quadratic(target: Target, part: Part) -> bool:
@@ -197,16 +206,16 @@ def _response(
         precision = sparse.csr_array(_block_diagonal(within) + root.T @ root)
         response = solve_by_sets(among + root.T @ root if coupled else precision, between, block.summed, _MOST_NUMBERS)
         return precision, sparse.diags_array(1 / precision.diagonal()) @ between if response is None else response
-    assert isinstance(block, LevelBlock)
-    prior = _prior_precision(block, hypers)
+    prior = _prior_precision(block.whole, hypers)[:, block.places, block.places]
     if not coupled:
         return _block_diagonal(within + prior), _block_diagonal(np.linalg.inv(within + prior)) @ between
     solved = np.linalg.solve((among + _block_diagonal(prior)).toarray(), between[:, used].toarray())
     return _block_diagonal(within + prior), _in_columns(solved, used, between.shape)
 
 
-def _prior_precision(block: LevelBlock, hypers: Sequence[Real]) -> Floats:
+def _prior_precision(block: Block, hypers: Sequence[Real]) -> Floats:
     """P = (LL')^-1 for each level."""
+    assert isinstance(block, LevelBlock)
     factor = np.zeros((block.levels, block.width, block.width))
     for i, row in enumerate(block.factor(hypers, block.data)):
         for j, entry in enumerate(row):

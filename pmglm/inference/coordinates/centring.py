@@ -7,6 +7,7 @@ each block is centred on its mean given those. `approximating.py` finds I, h and
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from scipy import sparse
 
 from pmglm.arrays import Floats, Ints, Real
@@ -45,6 +46,26 @@ class Approximation:
     reference: float = 0.0
     basis: tuple[Floats, Floats] | None = None  # for a wide or mixed block: coefficients = basis[0] @ b + basis[1]
     bumps: Bumps | None = None  # for a field
+    steady: tuple[int, ...] = ()  # effects whose I, h and C do not grow so
+
+
+def stacked(shares: Sequence[Approximation]) -> Approximation:
+    """That of a whole block, from those of its shares. What a row says of two predictors together is left out."""
+    if len(shares) == 1:
+        return shares[0]
+    powers = np.concatenate([np.full(share.information.shape[1], share.power) for share in shares])
+    information, start = np.zeros((len(shares[0].information), len(powers), len(powers))), 0
+    for share in shares:
+        own = slice(start, start := start + share.information.shape[1])
+        information[:, own, own] = share.information
+    return Approximation(
+        information,
+        np.concatenate([share.shift for share in shares]),
+        sparse.vstack([share.cross for share in shares], format="csr"),
+        max(powers, key=abs),
+        shares[0].reference,
+        steady=tuple(np.flatnonzero(powers == 0).tolist()) if powers.any() else (),
+    )
 
 
 def add_block(
@@ -69,7 +90,8 @@ def add_block(
     data = {**block.data, **scaling}
     data |= {f"I {i} {j}": approximation.information[:, i, j] for i in range(block.width) for j in range(i + 1)}
     inputs = [dispersion, *hypers, *r.reshape(block.width, -1), *z.reshape(block.width, -1)]
-    outputs = program.map(traced(_conditional, (type(block), block.width), len(inputs), tuple(data)), inputs, data)
+    option = type(block), block.width, approximation.steady
+    outputs = program.map(traced(_conditional, option, len(inputs), tuple(data)), inputs, data)
     if basis := approximation.basis:
         outputs[: block.width] = [program.dense(basis[0], b, basis[1]) for b in outputs[: block.width]]
     return outputs
@@ -84,12 +106,13 @@ def _gain_stage(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tu
 
 
 def _conditional(
-    option: tuple[type[LevelBlock], int], inputs: Sequence[Real], data: Mapping[str, Real]
+    option: tuple[type[LevelBlock], int, tuple[int, ...]], inputs: Sequence[Real], data: Mapping[str, Real]
 ) -> tuple[list[Real], Real]:
-    kind, width = option
+    kind, width, steady = option
     hypers, r, z, span = inputs[1 : -2 * width], inputs[-2 * width : -width], inputs[-width:], range(width)
     factor, gain = kind.factor(hypers, data), _gain(inputs[0], data)
-    information = [[gain * data[f"I {i} {j}"] for j in range(i + 1)] for i in span]
-    coefficients, u, log_jacobian = partly_centred(factor, information, [gain * each for each in r], z)
+    gains = [1.0 if i in steady else gain for i in span]
+    information = [[gains[i] * data[f"I {i} {j}"] for j in range(i + 1)] for i in span]
+    coefficients, u, log_jacobian = partly_centred(factor, information, [gains[i] * r[i] for i in span], z)
     prior = 0.0 if kind is Wide else sum(-0.5 * each**2 for each in u)
     return [*coefficients, *kind.derive(hypers, data)], prior + log_jacobian

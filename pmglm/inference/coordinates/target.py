@@ -13,7 +13,7 @@ from pmglm.arrays import Floats, Ints
 from pmglm.compiler.density import Density
 from pmglm.compiler.program import Program, traced
 from pmglm.geometry.start import starting_coefficients
-from pmglm.inference.coordinates.centring import Approximation, Wide, add_block
+from pmglm.inference.coordinates.centring import Approximation, Wide, add_block, stacked
 from pmglm.inference.coordinates.joint import JointApproximation, add_joint_block
 from pmglm.inference.coordinates.noise import imitator, straightened
 from pmglm.inference.coordinates.true_values import TrueValues
@@ -85,7 +85,7 @@ class Target:
         self.blocks: dict[Part, list[NormalBlock]] = {}
         for part in spec.every_part:
             own = [block for block in part.blocks if isinstance(block, NormalBlock)]
-            ordered = sorted(own, key=lambda block: (0 if block.columns else block.levels, block.independent))
+            ordered = sorted(own, key=self._turn)
             if blocks := [*(wide if part is spec.parts[0] else []), *ordered]:
                 self.blocks[part] = blocks
         hypers = [(block, hyper) for block in spec.blocks for hyper in block.hypers]
@@ -114,6 +114,11 @@ class Target:
         self.start = np.array([slot.start for slot in self.slots])
         self.sizes = np.array([slot.size for slot in self.slots[: self.head]])
         self.steps = np.array([slot.step for slot in self.slots[: self.head]])
+
+    def _turn(self, block: Block) -> tuple[int, bool, int]:
+        """Blocks that parts share come in the same order in each."""
+        shared = 0 if block.whole is block else 1 + self.spec.blocks.index(block.whole)
+        return 0 if block.columns else block.levels, block.independent, shared
 
     def through(self, shortcut: Shortcut) -> "Target":
         """The same with a shortcut for its likelihood, and no coordinates for a block that it integrates out."""
@@ -195,20 +200,21 @@ class Target:
         for key, cells in etas.items():
             if isinstance(key, tuple):
                 coefficients[self.likelihood.spans[key[0].name][key[1]]] = cells[0]
-        for part, blocks in reversed(self.blocks.items()):  # the main part last, since it reads the dispersion
-            for block in blocks:
-                own, z = [hypers[hyper] for hyper in block.hypers], point[self.where[block]]
-                add: Any = add_joint_block if isinstance(approximations[block], JointApproximation) else add_block
-                outputs = add(
-                    program, block, approximations[block], own, z, coefficients, coefficients[self.dispersion]
-                )
-                coefficients[self.likelihood.positions(part, block)] = outputs[: block.width].T
-                if walls := self.walls.get(block):
-                    information, free = approximations[block].information, outputs[: block.width]
-                    outputs[0] = walls.add_to(program, information, own, free, coefficients)
-                    coefficients[self.likelihood.positions(part, block)[:, 0]] = outputs[0]
-                variables |= {v.name: cells for v, cells in zip(block.variables, outputs, strict=False)}
-                variables |= {v.name: outputs[block.width + k, :1] for k, v in enumerate(block.derived)}
+        wholes: dict[Any, list[tuple[Part, NormalBlock]]] = defaultdict(list)
+        for part, block in ((part, block) for part, blocks in self.blocks.items() for block in blocks):
+            wholes[block.whole].append((part, block))
+        for block, shares in sorted(wholes.items(), key=lambda item: self._turn(item[1][0][1])):
+            own, z = [hypers[hyper] for hyper in block.hypers], point[self.where[block]]
+            approximation = stacked([approximations[share] for _, share in shares])
+            add: Any = add_joint_block if isinstance(approximation, JointApproximation) else add_block
+            outputs = add(program, block, approximation, own, z, coefficients, coefficients[self.dispersion])
+            positions = np.hstack([self.likelihood.positions(*pair) for pair in shares])
+            coefficients[positions] = outputs[: block.width].T
+            if walls := self.walls.get(block):
+                outputs[0] = walls.add_to(program, approximation.information, own, outputs[: block.width], coefficients)
+                coefficients[positions[:, 0]] = outputs[0]
+            variables |= {v.name: cells for v, cells in zip(block.variables, outputs, strict=False)}
+            variables |= {v.name: outputs[block.width + k, :1] for k, v in enumerate(block.derived)}
         if true := self.true_values:
             variables |= true.add_to(
                 program, approximations[true], point[self.where[true]], coefficients, self.dispersion

@@ -114,5 +114,5 @@ def reapproximated(target: Target, approximations: Approximations, point: Floats
     moved = point.copy()
     for block in approximations:
         if block.centring is not Centring.NONE:
-            moved[target.where[block]] = 0.0
+            moved[target.where[block.whole]] = 0.0
     return moved, approximations_at(target, approximations, point)

@@ -137,7 +137,7 @@ def _at_typical_effects(target: Target, approximations: Approximations, cores: i
     Their information falls as the integrated sd rises. The density at z = 0 does not show that, and peaks too early.
     """
     density, step = target.density(approximations).on_threads(cores), np.zeros(len(target.slots))
-    for block in (block for blocks in target.blocks.values() for block in blocks):
+    for block in (block.whole for blocks in target.blocks.values() for block in blocks):
         step[target.where[block]] = np.random.default_rng(0).choice([-1, 1], len(target.where[block]))
 
     def mean(point: Floats) -> tuple[float, Floats]:

@@ -1,5 +1,6 @@
 """What a meta-analysis reports: each study's true effect, the pooled effect, and the effect in a new study."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from pmglm.arrays import Floats
 from pmglm.families.at import At
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.latents.recovery import Recovered
-from pmglm.posterior.population import shifted
+from pmglm.posterior.population import Loadings, factorised, in_random_groups
 from pmglm.posterior.scenario import Scenario
 from pmglm.spec import Spec
 from pmglm.summaries import summarise, tails
@@ -34,7 +35,7 @@ def studies(recovered: Recovered, names: pd.Series | None, prob: float) -> Studi
     estimates = pd.DataFrame({"mean": y, "lower": y - reach, "upper": y + reach}, index)
     typical, spreads = _average_study(posterior)
     rng = posterior.rng("new study")
-    new = shifted(typical, {name: sd * rng.standard_normal(posterior.size) for name, sd in spreads.items()})
+    new = in_random_groups(typical, spreads, lambda _: rng.standard_normal(posterior.size))
     draws = np.vstack([typical["mu"].value, recovered.latent.draw(new, rng)])
     return Studies(
         estimates[used],
@@ -52,14 +53,16 @@ def _own_names(spec: Spec) -> pd.Index:
     return spec.rows.index.to_flat_index()
 
 
-def _average_study(posterior: Posterior) -> tuple[At, dict[str, Floats]]:
-    """The parameters at the rows' mean predictors in a typical group, and the sds that new groups add to them."""
+def _average_study(posterior: Posterior) -> tuple[At, Loadings]:
+    """The parameters at the rows' mean predictors in a typical group, and what new groups add to them."""
     spec = posterior.spec
     scenario, shares = Scenario.of(posterior, None, "average"), spec.weights / spec.weights.sum()
-    etas, variances = ({part.name: np.zeros((1, posterior.size)) for part in spec.parts} for _ in range(2))
+    etas = {part.name: np.zeros((1, posterior.size)) for part in spec.parts}
+    covariance: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros((1, posterior.size)))
     for positions in scenario.slices():
         slab = scenario.slab(positions)
         for name, parameter in slab.at.parameters.items():
             etas[name] += shares[positions] @ np.broadcast_to(parameter.eta, slab.at.shape)
-            variances[name] += shares[positions] @ np.broadcast_to(slab.spreads.get(name, 0.0) ** 2, slab.at.shape)
-    return spec.at(etas, {}), {name: np.sqrt(variance) for name, variance in variances.items()}
+        for pair, value in slab.covariance.items():
+            covariance[pair] += shares[positions] @ np.broadcast_to(value, slab.at.shape)
+    return spec.at(etas, {}), factorised(covariance)

@@ -21,7 +21,7 @@ from pmglm.families.base import Family
 from pmglm.families.latents import Threshold
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.estimates import Estimates, grouping_factors
-from pmglm.posterior.population import integrate, spreads
+from pmglm.posterior.population import Loadings, among_groups, factorised, integrate
 from pmglm.posterior.predictions.averages import Cohort, stratified
 from pmglm.posterior.scenario import Scenario, Slab, expected, require_choice
 
@@ -67,37 +67,34 @@ class _Propensity:
 type _Scale = _Response | _Propensity
 
 
-def _between(scale: _Scale, at: At, shared: Mapping[str, Floats], rest: Mapping[str, Floats]) -> Floats:
-    """Var_b(E[y | b]), where b adds normals with the `shared` sds to the etas, and other groups add the `rest`."""
-    columns, polynomial = tuple(at.data), scale.polynomial
+def _between(scale: _Scale, slab: Slab, shared: Loadings, rest: Loadings) -> Floats:
+    """Var_b(E[y | b]), where b adds the `shared` normals to the etas, and other groups add the `rest`."""
+    columns, polynomial = tuple(slab.at.data), scale.polynomial
 
     def given_b(at: At) -> list[Floats]:
         own = At(at.parameters, {name: at.data[name] for name in columns})
-        return integrate(scale.means, own, {name: at.data[f"rest {name}"] for name in rest}, polynomial)
+        others = {first: {name: at.data[f"rest {first} {name}"] for name in column} for first, column in rest.items()}
+        return integrate(scale.means, own, others, polynomial)
 
     def squares(at: At) -> list[Floats]:
         return [np.sum([(mean - at.data[f"centre {k}"]) ** 2 for k, mean in enumerate(given_b(at))], axis=0)]
 
     # What varies by element goes in as data, so that it follows the elements that a rule is applied to.
-    centres = integrate(scale.means, at, _combined(shared, rest), polynomial)
-    data = {f"rest {name}": sd for name, sd in rest.items()} | {f"centre {k}": c for k, c in enumerate(centres)}
-    return integrate(squares, at.given(**data), shared, polynomial, power=2)[0]
+    centres = integrate(scale.means, slab.at, slab.spreads, polynomial)
+    data = {f"rest {first} {name}": x for first, column in rest.items() for name, x in column.items()}
+    data |= {f"centre {k}": centre for k, centre in enumerate(centres)}
+    return integrate(squares, slab.at.given(**data), shared, polynomial, power=2)[0]
 
 
-def _combined(first: Mapping[str, Floats], second: Mapping[str, Floats]) -> dict[str, Floats]:
-    return {name: np.hypot(first.get(name, 0.0), second.get(name, 0.0)) for name in {**first, **second}}
-
-
-def _spreads(scenario: Scenario, slab: Slab, factors: Sequence[str]) -> dict[str, Floats]:
-    """By parameter, the sd that these factors' effects add to eta."""
-    spec, found = scenario.posterior.spec, {}
-    for part in (spec.part(name) for name in slab.spreads):
+def _spreads(scenario: Scenario, slab: Slab, factors: Sequence[str]) -> Loadings:
+    """What these factors' effects add to the etas."""
+    spec, predictors = scenario.posterior.spec, {}
+    for part in (part for part in spec.parts if (part.name, part.name) in slab.covariance):
         rows = part.predictor(scenario.rows).take(slab.positions)
         pairs = zip(spec.layout(part).lookups, rows.lookups, strict=True)
         rows = replace(rows, lookups=tuple(replace(own, x=own.x * (levels.factor in factors)) for levels, own in pairs))
-        if (sd := spreads(scenario.posterior, part, rows)).any():
-            found[part.name] = sd
-    return found
+        predictors[part.name] = part, rows
+    return factorised(among_groups(scenario.posterior, predictors))
 
 
 def _variances(scale: _Scale, scenario: Scenario, factors: Sequence[str]) -> Callable[[Slab], list[Floats]]:
@@ -105,10 +102,10 @@ def _variances(scale: _Scale, scenario: Scenario, factors: Sequence[str]) -> Cal
 
     def compute(slab: Slab) -> list[Floats]:
         within = integrate(lambda at: [scale.variance(at)], slab.at, slab.spreads, scale.polynomial, power=2)[0]
-        found = [within, _between(scale, slab.at, slab.spreads, {})]
+        found = [within, _between(scale, slab, slab.spreads, {})]
         for factor in factors if len(factors) > 1 else ():
             shared, rest = (_spreads(scenario, slab, some) for some in ([factor], [f for f in factors if f != factor]))
-            found.append(_between(scale, slab.at, shared, rest))
+            found.append(_between(scale, slab, shared, rest))
         return [np.broadcast_to(variance, slab.at.shape) for variance in found]
 
     return compute

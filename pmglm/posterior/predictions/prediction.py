@@ -14,7 +14,7 @@ from pmglm.families.at import At
 from pmglm.families.base import CATEGORY, Family, Kind
 from pmglm.numerics.cores import in_parallel
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.population import shifted
+from pmglm.posterior.population import in_random_groups
 from pmglm.posterior.predictions import predictive
 from pmglm.posterior.scenario import Scenario, Slab, beyond_constraints, warn_of_constraints
 from pmglm.posterior.scoring.held_out import log_likelihood
@@ -115,7 +115,7 @@ def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
 def _simulated(slab: Slab, rng: np.random.Generator) -> Floats:
     """A new response. Where groups are averaged over, each comes from a group of its own."""
     family = slab.posterior.spec.family
-    at = shifted(slab.at, {name: sd * rng.standard_normal(slab.at.shape) for name, sd in slab.spreads.items()})
+    at = in_random_groups(slab.at, slab.spreads, lambda _: rng.standard_normal(slab.at.shape))
     beyond = beyond_constraints(family, at)
     if not beyond.any():
         return family.simulate(at, rng)

@@ -1,8 +1,8 @@
 """The derivative of E[y] by one column, on each row and under each draw.
 
 By the chain rule it is the sum, over the family's parameters, of dE[y]/d eta times d eta/dx. Where groups are
-averaged over, eta is centre + sd z for a standard normal z, and a group slope makes sd change with x too:
-d eta/dx = d centre/dx + (eta - centre) d log(sd)/dx.
+averaged over, a group slope makes d eta/dx vary among them too, jointly normal with the etas. The sum is linear in
+it, so only its loadings on the etas' own normals count.
 """
 
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.families.kernels import evaluate
 from pmglm.numerics.expression import lift
-from pmglm.posterior.population import covariance, integrate, shifted
+from pmglm.posterior.population import among_groups, factorised, integrate, shifted
 from pmglm.posterior.scenario import Scenario, Slab, with_groups
 
 
@@ -30,12 +30,7 @@ class _ChainRule:
 
     def slopes(self, at: At) -> list[Real]:
         names = [name for name in at.parameters if f"slope {name}" in at.data]
-        rates = [
-            at.data[f"slope {n}"] + (at[n].eta - at.data[f"centre {n}"]) * at.data[f"stretch {n}"]
-            if f"centre {n}" in at.data
-            else at.data[f"slope {n}"]
-            for n in names
-        ]
+        rates = [at.data[f"slope {name}"] for name in names]
         if not (self.parameter or self.family.traced_mean):
             return [sum(self._by_differences(at, name) * rate for name, rate in zip(names, rates, strict=True))]
         if self.parameter:
@@ -65,19 +60,23 @@ class Slopes:
 
     def __call__(self, slab: Slab) -> list[Floats]:
         """The derivative of E[y], of each category's probability or of the parameter, as rows x draws."""
-        posterior, positions, data = slab.posterior, slab.positions, {}
+        posterior, positions, data, etas, slopes = slab.posterior, slab.positions, {}, {}, {}
         for part in posterior.spec.parts:
             if (key := part.formula) is None:
                 continue
-            data[f"slope {part.name}"] = posterior.eta(part, self.derivatives.predictors[key].take(positions))
-            if (sd := slab.spreads.get(part.name)) is not None:
-                x, dx = (each.rows.predictors[key].take(positions) for each in (self.scenario, self.derivatives))
+            x, dx = (each.predictors[key].take(positions) for each in (self.scenario, self.derivatives))
+            data[f"slope {part.name}"] = posterior.eta(part, dx)
+            if (part.name, part.name) in slab.covariance:
+                etas[part.name] = part, x
                 if any(rows.x.any() for rows in dx.lookups):
-                    data[f"stretch {part.name}"] = np.where(sd > 0, covariance(posterior, part, x, dx) / sd**2, 0.0)
-                    data[f"centre {part.name}"] = slab.at[part.name].eta
+                    slopes[f"slope {part.name}"] = part, dx
+        spreads = slab.spreads
+        if slopes:
+            together = factorised(among_groups(posterior, etas | slopes))
+            spreads = {first: column for first, column in together.items() if first in etas}
         steps = tuple(1e-4 * part.default.unit for part in posterior.spec.parts)
         rule = _ChainRule(posterior.spec.family, self.parameter, steps)
-        return integrate(rule.on_arrays, slab.at.given(**data), slab.spreads)
+        return integrate(rule.on_arrays, slab.at.given(**data), spreads)
 
     @classmethod
     def of(cls, scenario: Scenario, frame: pd.DataFrame, name: str, parameter: str | None = None) -> "Slopes":

@@ -9,7 +9,7 @@ likelihood, and weighted back.
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -20,8 +20,8 @@ from pmglm.design import Matrices, Predictor
 from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.posterior.draws import Batch, Posterior
-from pmglm.posterior.population import given_other_levels, shifted
-from pmglm.posterior.scoring.normal_terms import Terms, added, at_readings, normal_terms
+from pmglm.posterior.population import Covariance, Loadings, added, given_other_levels, shifted
+from pmglm.posterior.scoring.normal_terms import at_readings, normal_terms
 from pmglm.posterior.scoring.psis import log_sum_exp
 from pmglm.spec import Part, Spec
 
@@ -52,8 +52,8 @@ def log_likelihood(posterior: Posterior, at: At, rows: Matrices) -> Floats:
 def log_predictive(posterior: Posterior, positions: Ints) -> Floats:
     """log p(y | the rows that have weight), for one observation of each of the rows at these positions."""
 
-    def one(batch: Batch, sds: dict[str, Floats]) -> Floats:
-        return _sampled(posterior.spec.family, *normal_terms(posterior, batch.at, batch.rows, sds), batch.rng)
+    def one(batch: Batch, groups: Covariance) -> Floats:
+        return _sampled(posterior.spec.family, *normal_terms(posterior, batch.at, batch.rows, groups), batch.rng)
 
     return _without(posterior, _levels(posterior.spec, 0), positions, one)
 
@@ -73,8 +73,8 @@ def alone(posterior: Posterior, function: Callable[[Floats], Floats]) -> tuple[I
     if not lone.any() or len(levels) not in _NODES:
         return None
 
-    def one(batch: Batch, sds: dict[str, Floats]) -> Floats:
-        return function(_by_quadrature(spec.family, *normal_terms(posterior, batch.at, batch.rows, sds)))
+    def one(batch: Batch, groups: Covariance) -> Floats:
+        return function(_by_quadrature(spec.family, *normal_terms(posterior, batch.at, batch.rows, groups)))
 
     return np.flatnonzero(lone), _without(posterior, levels, np.flatnonzero(lone), one)
 
@@ -89,17 +89,16 @@ def _levels(spec: Spec, weight: int) -> Chosen:
 
 
 def _without(
-    posterior: Posterior, levels: Chosen, positions: Ints, function: Callable[[Batch, dict[str, Floats]], Floats]
+    posterior: Posterior, levels: Chosen, positions: Ints, function: Callable[[Batch, Covariance], Floats]
 ) -> Floats:
-    """The function of batches with these levels at their prior means, and of the sd that they add to each part."""
+    """The function of batches with these levels at their prior means, and of the covariance that they add."""
     rows = at_readings(posterior.spec.rows.take(positions))
     kept = {part.formula: _only(terms, part.predictor(rows), False) for part, terms in levels.items() if part.formula}
 
     def one(batch: Batch) -> Floats:
-        predictors = {part: _only(terms, part.predictor(rows).take(batch.positions)) for part, terms in levels.items()}
-        priors = {part.name: given_other_levels(posterior, part, predictor) for part, predictor in predictors.items()}
-        at = shifted(batch.at, {name: mean for name, (mean, _) in priors.items()})
-        return function(replace(batch, at=at), {name: sd for name, (_, sd) in priors.items() if sd.any()})
+        own = {p.name: (p, _only(terms, p.predictor(rows).take(batch.positions))) for p, terms in levels.items()}
+        means, covariance = given_other_levels(posterior, own)
+        return function(replace(batch, at=shifted(batch.at, means)), covariance)
 
     batches = posterior.map(one, replace(rows, predictors={**rows.predictors, **kept}), "held out")
     return np.concatenate(list(batches), axis=-1)
@@ -114,7 +113,7 @@ def _only(levels: dict[int | None, Bools], predictor: Predictor, chosen: bool = 
     return replace(predictor, lookups=tuple(groups))
 
 
-def _sampled(family: Family, at: At, terms: Terms, rng: np.random.Generator) -> Floats:
+def _sampled(family: Family, at: At, terms: Loadings, rng: np.random.Generator) -> Floats:
     """The log of the mean density over draws, where the predictors have these further normal terms."""
     draws = at.shape[1]
     blind = np.arange(draws) % _BLIND == 0
@@ -133,7 +132,7 @@ def _sampled(family: Family, at: At, terms: Terms, rng: np.random.Generator) -> 
     return log_sum_exp(found) - np.log(np.maximum(inside.sum(axis=1), 1))
 
 
-def _by_quadrature(family: Family, at: At, terms: Terms) -> Floats:
+def _by_quadrature(family: Family, at: At, terms: Loadings) -> Floats:
     """The log density under each draw, with the normal terms integrated out by adaptive Gauss-Hermite."""
     nodes, weights = special.roots_hermitenorm(_NODES.get(len(terms), _FEWEST_NODES))
     log_weights = np.log(weights / weights.sum()) + nodes**2 / 2
@@ -148,7 +147,7 @@ def _by_quadrature(family: Family, at: At, terms: Terms) -> Floats:
     return total
 
 
-def _proposal(family: Family, at: At, name: str, loadings: dict[str, Floats]) -> tuple[Floats, Floats]:
+def _proposal(family: Family, at: At, name: str, loadings: Mapping[str, Floats]) -> tuple[Floats, Floats]:
     """Roughly the mean and sd, given y, of the standard normal u of a term, which adds sd u to the named predictor."""
     sd = loadings[name]
     centre, slope, curvature = _approximation(family, at, name, loadings)
@@ -160,7 +159,7 @@ def _proposal(family: Family, at: At, name: str, loadings: dict[str, Floats]) ->
     return mean, (1 + _TEMPER * curvature * sd**2) ** -0.5
 
 
-def _approximation(family: Family, at: At, name: str, loadings: dict[str, Floats]) -> tuple[Floats, Floats, Floats]:
+def _approximation(family: Family, at: At, name: str, loadings: Mapping[str, Floats]) -> tuple[Floats, Floats, Floats]:
     """A centre, and the slope there and minus the curvature of a parabola that stands in for each row's
     log-likelihood. It matches the mean and variance of likelihood x population, found on narrowing grids."""
     centre, variance = at[name].eta.mean(axis=1, keepdims=True), loadings[name] ** 2
