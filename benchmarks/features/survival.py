@@ -93,6 +93,14 @@ def loglogistic_in_pymc(table):
     return graph
 
 
+def truncated_normal_in_pymc(table):
+    import pymc as pm
+
+    with pm.Model() as graph:
+        pm.TruncatedNormal("y", _eta(pm, table, 3.0), pm.Exponential("sigma", 1), lower=2, observed=table.y.to_numpy())
+    return graph
+
+
 def _hazards(table, left):
     point = f"survival::coxph({left} ~ {RIGHT}, table)"
     return Race(table, model(f"{left} ~ {RIGHT}", "proportional_hazards"), pymc=hazards_in_pymc, point=point)
@@ -115,7 +123,7 @@ def _races(rows):
         "truncated gaussian": Race(
             lambda: cut(rows, False),
             model(f"truncated(y, lb=2) ~ {RIGHT}"),
-            bambi=model(f"truncated(y, lb=2, ub=50) ~ {RIGHT}", library="bambi"),  # with no ub it finds no start
+            pymc=truncated_normal_in_pymc,  # Bambi's finds no point to start from
         ),
         "truncated poisson": Race(
             lambda: cut(rows, True),
