@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import pmglm
 from tests.families.cases import CASES
@@ -42,3 +43,18 @@ def test_intervals_end_on_the_atoms_and_check_counts_both():
 def test_refusals(family, y, words):
     with pytest.raises(pmglm.PmglmError, match=words):
         pmglm.Model("y ~ 1", {"y": y}, family)
+
+
+def test_a_tall_table_without_zeros_is_summarised_with_its_loose_cut():
+    """With the rest known as well as they are here, the cut's posterior is one integral."""
+    arguments = CASES["ordered_beta"](rows=4000)
+    model = pmglm.Model(**arguments | {"data": arguments["data"].query("y > 0")})
+    fit = model.fit(random_seed=1, progressbar=False)
+    assert "summary of the rows" in fit.diagnosis.method
+    table, between = fit.summary(), model._spec.data["y"] < 1
+    eta = fit.draws("eta", draws=20).mean(["chain", "draw"]).to_numpy()[between, None]
+    cut = np.linspace(-30, -4, 200)
+    log = np.log(special.expit(eta - cut) - special.expit(eta - table.loc["cut_one", "mean"])).sum(axis=0)
+    mass = special.softmax(log + model._spec.priors["cut_zero"].log_density(cut))
+    expected = [mass @ cut, np.sqrt(mass @ (cut - mass @ cut) ** 2)]
+    np.testing.assert_allclose(table.loc["cut_zero", ["mean", "sd"]], expected, atol=0.2)
