@@ -118,6 +118,13 @@ def test_every_call_after_the_fit(fit, air, tmp_path):
         fit.latent("Wind")
 
 
+def test_an_effect_for_each_row_makes_no_funnel_with_sigma(air):
+    """On a complete row the effect can take up all the noise, and on an incomplete one it cannot."""
+    fit = pmglm.Model("Temp ~ mi(Ozone) + Wind + ar(day)", air.assign(day=range(len(air)))).fit(**QUIET)
+    assert not fit.diagnosis.divergences
+    assert fit.diagnosis.judged_ess.min() > 200
+
+
 # ---- one free slope, so that the posterior and each row's prediction from the rest are sums over a grid
 
 SLOPES, TRUE = np.linspace(-1, 3, 201)[:, None, None], np.linspace(-6, 6, 601)

@@ -42,7 +42,7 @@ class Approximation:
     information: Floats  # levels x width x width
     shift: Floats
     cross: sparse.csr_array  # over the whole vector of coefficients
-    power: float = 0.0  # all three grow as exp(power * (dispersion - reference))
+    power: Real = 0.0  # all three grow as exp(power * (dispersion - reference))
     reference: float = 0.0
     basis: tuple[Floats, Floats] | None = None  # for a wide or mixed block: coefficients = basis[0] @ b + basis[1]
     bumps: Bumps | None = None  # for a field
@@ -81,7 +81,9 @@ def add_block(
     r = program.sparse(-approximation.cross, coefficients, approximation.shift)
     scaling = {"power": approximation.power, "reference": approximation.reference}
     if isinstance(block, ChainBlock | FieldBlock):
-        (gain,) = program.map(traced(_gain_stage, None, 1, tuple(scaling)), [[dispersion]], scaling)
+        (gain,) = program.map(
+            traced(_gain_stage, None, 1, tuple(scaling)), [np.full(np.size(approximation.power), dispersion)], scaling
+        )
         given = approximation.information[:, 0, 0], hypers, gain, r, z
         if isinstance(block, ChainBlock):
             return add_chain(program, block, *given)

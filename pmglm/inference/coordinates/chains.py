@@ -37,8 +37,8 @@ def add_chain(
     following = np.roll(np.arange(block.levels), -1)  # the first level starts a series, so the last is not linked to it
     ones = sparse.eye_array(block.levels)
     d = program.sparse(
-        sparse.hstack([information[:, None], ones, ones], format="csr"),
-        np.concatenate([gain, own, passed_back[following]]),
+        sparse.hstack([sparse.diags_array(information), ones, ones], format="csr"),
+        np.concatenate([np.broadcast_to(gain, block.levels), own, passed_back[following]]),
     )
     p = program.recurrence(d, minus_e_squared, divides=True)
     pull, forwards, backwards, noise = program.map(traced(_pivot, None, 6), [gain, r, p, e, e[following], z], {})

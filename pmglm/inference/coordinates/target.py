@@ -76,10 +76,10 @@ class Target:
         self.where: dict[Key, Ints] = {}
         self.fixed: dict[Key, tuple[float, float]] = {}  # on the link's scale, and on its own
         wide = _wide(spec) if priors else []
-        self.dispersion, self.dispersion_power = self._dispersion() if wide or spec.blocks else (0, 0.0)
-        self.true_values = TrueValues.of(self.likelihood, self._dispersion()[1])
-        if self.true_values:  # their spread is noise too, so that a block's information does not follow the dispersion
-            self.dispersion, self.dispersion_power = self._dispersion()[0], 0.0
+        self.dispersion, self.dispersion_power = (
+            self._dispersion() if wide or spec.blocks or spec.uncertain else (0, 0.0)
+        )
+        self.true_values = TrueValues.of(self.likelihood, self.dispersion_power)
         wide = wide if self.dispersion_power else []
         # Each block is conditioned on those before it: columns first, and then groups by their number.
         self.blocks: dict[Part, list[NormalBlock]] = {}

@@ -161,7 +161,7 @@ class Likelihood:
     def slopes(self, coefficients: Floats) -> Floats:
         """The gradient."""
         program = Program(self.size)
-        program.rows(self.tiles.stage(program.gather(np.arange(self.size)), {"barrier": 0.0}))
+        self.add_to(program, np.arange(self.size), 0.0)
         return program.finish(np.arange(0))(coefficients)[1]
 
     def score(self, part: Part, etas: Sequence[Floats]) -> Floats:
@@ -172,6 +172,10 @@ class Likelihood:
 
     def curvature(self, part: Part, etas: Sequence[Floats]) -> Floats:
         return row_curvature(self.spec, part, etas, self.rows.data, self.rows.weights)
+
+    def following(self, part: Part, block: Block, coefficients: Floats) -> Real:
+        """The share of a block's information, or of each level's, that grows as the family's own noise falls."""
+        return 1.0
 
     def row_information(self, part: Part, coefficients: Floats) -> Floats:
         return self.curvature(part, self.etas(coefficients))

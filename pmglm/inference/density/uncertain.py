@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from pmglm.arrays import Floats, Ints
+from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.program import Program
 from pmglm.compiler.tiles import Sum, Tiles
 from pmglm.design import Predictor
@@ -18,6 +18,10 @@ from pmglm.families.gaussian import Gaussian
 from pmglm.geometry.deviations import curvatures
 from pmglm.inference.density.likelihood import Likelihood
 from pmglm.spec import Part, Spec
+from pmglm.terms import Block, LevelBlock
+from pmglm.terms.blocks import Centring
+
+_NEARLY_ALL = 0.9
 
 
 def likelihood_of(spec: Spec, nodes: int | None = None) -> Likelihood:
@@ -75,6 +79,16 @@ class UncertainLikelihood(Likelihood):
 
     def every_eta(self, coefficients: Floats) -> dict[str, Floats]:
         return {part.name: self._eta(part, self.predictors[part.name], coefficients) for part in self.spec.every_part}
+
+    def following(self, part: Part, block: Block, coefficients: Floats) -> Real:
+        """That of the rows whose noise is nearly all the family's. On the others, the true values' spread bounds it."""
+        left = self.row_information(part, coefficients)
+        own = left * (left >= _NEARLY_ALL * self.curvature(part, self.etas(coefficients)))
+        jointly = isinstance(block, LevelBlock) and (block.mixing is not None or block.centring is Centring.JOINT)
+        if block.lookup is None or jointly:
+            return own.sum() / (left.sum() or 1.0)
+        codes = self.predictors[part.name].lookups[block.lookup].codes
+        return np.bincount(codes, own, block.levels) / np.maximum(np.bincount(codes, left, block.levels), 1e-300)
 
     def row_information(self, part: Part, coefficients: Floats) -> Floats:
         etas = self.every_eta(coefficients)
