@@ -59,6 +59,7 @@ _AT_A_SIZE = {
         functools.partial(votes, rows),
         model("cbind(a, b, c) ~ x1 + x2 + x3", "multinomial"),
         bambi=model("c(a, b, c) ~ x1 + x2 + x3", library="bambi", family="multinomial"),
+        options={"inference_method": "pymc"},  # under nutpie, Bambi 0.21 fails as it labels this model's draws
     ),
 }
 RACES = {f"{name}, {rows:,} rows": race(rows) for name, race in _AT_A_SIZE.items() for rows in (5_000, 100_000)}

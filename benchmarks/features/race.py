@@ -44,7 +44,7 @@ def one(tool, name, seed, options):
     theirs = common | race.options | options
     fit = {
         "pmglm": lambda: race.pmglm(table).fit(**common).idata,
-        "bambi": lambda: race.bambi(table).fit(inference_method="nutpie", **theirs),
+        "bambi": lambda: race.bambi(table).fit(**{"inference_method": "nutpie"} | theirs),
         "pymc": lambda: library.sample(model=race.pymc(table), nuts_sampler="nutpie", **theirs),
     }
     with warnings.catch_warnings(record=True) as said:
