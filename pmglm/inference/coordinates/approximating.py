@@ -83,8 +83,9 @@ def approximations_at(target: Target, current: Approximations, point: Floats) ->
         follows = part.parameter.main and not any(block.centring is Centring.COUPLED for block in target.blocks[part])
         power = target.dispersion_power * follows
         for block, approximation in _eliminated(target, part, values[cells.coefficients], hypers).items():
-            own = power and power * target.likelihood.following(part, block, values[cells.coefficients])
-            found[block] = replace(approximation, power=own, reference=values[cells.coefficients[target.dispersion]])
+            share = target.likelihood.noise_share(part, block, values[cells.coefficients]) if power else None
+            reference = values[cells.coefficients[target.dispersion]]
+            found[block] = replace(approximation, power=power, reference=reference, share=share)
             power *= block.independent  # related levels, often one for each row, leave earlier blocks little to gain
     if true := target.true_values:
         found[true] = true.approximation(values[cells.coefficients], values[cells.coefficients[target.dispersion]])

@@ -42,10 +42,11 @@ class Approximation:
     information: Floats  # levels x width x width
     shift: Floats
     cross: sparse.csr_array  # over the whole vector of coefficients
-    power: Real = 0.0  # all three grow as exp(power * (dispersion - reference))
+    power: float = 0.0  # all three grow as exp(power * (dispersion - reference))
     reference: float = 0.0
     basis: tuple[Floats, Floats] | None = None  # for a wide or mixed block: coefficients = basis[0] @ b + basis[1]
     bumps: Bumps | None = None  # for a field
+    share: Real | None = None  # of each level's noise, that which follows the dispersion; None for all of it
     steady: tuple[int, ...] = ()  # effects whose I, h and C do not grow so
 
 
@@ -79,10 +80,13 @@ def add_block(
 ) -> Ints:
     """Add the stages from z to a block. Returns a row of cells for each effect, and then for each derived value."""
     r = program.sparse(-approximation.cross, coefficients, approximation.shift)
-    scaling = {"power": approximation.power, "reference": approximation.reference}
+    scaling: dict[str, Real] = {"power": approximation.power, "reference": approximation.reference}
+    scaling |= {} if approximation.share is None else {"share": approximation.share}
     if isinstance(block, ChainBlock | FieldBlock):
         (gain,) = program.map(
-            traced(_gain_stage, None, 1, tuple(scaling)), [np.full(np.size(approximation.power), dispersion)], scaling
+            traced(_gain_stage, None, 1, tuple(scaling)),
+            [np.full(np.size(scaling.get("share", 1)), dispersion)],
+            scaling,
         )
         given = approximation.information[:, 0, 0], hypers, gain, r, z
         if isinstance(block, ChainBlock):
@@ -100,7 +104,8 @@ def add_block(
 
 
 def _gain(dispersion: Real, data: Mapping[str, Real]) -> Real:
-    return ops.exp(data["power"] * (dispersion - data["reference"]))
+    gain = ops.exp(data["power"] * (dispersion - data["reference"]))
+    return 1 / (data["share"] / gain + (1 - data["share"])) if "share" in data else gain
 
 
 def _gain_stage(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:

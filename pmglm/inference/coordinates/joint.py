@@ -82,7 +82,8 @@ def add_joint_block(
     """As `centring.add_block`."""
     together, alone, found = approximation.together, approximation.alone, np.empty((1, block.levels), np.int64)
     r = program.sparse(-approximation.cross, coefficients, approximation.shift)
-    data = {**block.data, "power": approximation.power, "reference": approximation.reference}
+    power = approximation.power * (1.0 if approximation.share is None else approximation.share)
+    data = {**block.data, "power": power, "reference": approximation.reference}
     inputs = [np.full(block.levels, dispersion), *hypers]
     sds, gains = program.map(traced(_scales, type(block), len(inputs), tuple(data)), inputs, data)
     pulls = [r[together], program.gather(r[:0])[:1]]

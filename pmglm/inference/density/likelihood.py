@@ -173,9 +173,9 @@ class Likelihood:
     def curvature(self, part: Part, etas: Sequence[Floats]) -> Floats:
         return row_curvature(self.spec, part, etas, self.rows.data, self.rows.weights)
 
-    def following(self, part: Part, block: Block, coefficients: Floats) -> Real:
-        """The share of a block's information, or of each level's, that grows as the family's own noise falls."""
-        return 1.0
+    def noise_share(self, part: Part, block: Block, coefficients: Floats) -> Real | None:
+        """The share of the noise on a block's rows, or on each level's, that is the family's own. None if it all is."""
+        return None
 
     def row_information(self, part: Part, coefficients: Floats) -> Floats:
         return self.curvature(part, self.etas(coefficients))

@@ -21,8 +21,6 @@ from pmglm.spec import Part, Spec
 from pmglm.terms import Block, LevelBlock
 from pmglm.terms.blocks import Centring
 
-_NEARLY_ALL = 0.9
-
 
 def likelihood_of(spec: Spec, nodes: int | None = None) -> Likelihood:
     return UncertainLikelihood(spec, nodes) if spec.uncertain else Likelihood(spec, nodes=nodes)
@@ -80,10 +78,10 @@ class UncertainLikelihood(Likelihood):
     def every_eta(self, coefficients: Floats) -> dict[str, Floats]:
         return {part.name: self._eta(part, self.predictors[part.name], coefficients) for part in self.spec.every_part}
 
-    def following(self, part: Part, block: Block, coefficients: Floats) -> Real:
-        """That of the rows whose noise is nearly all the family's. On the others, the true values' spread bounds it."""
+    def noise_share(self, part: Part, block: Block, coefficients: Floats) -> Real:
+        """The rest is the spread of the true values. Rows count by their information."""
         left = self.row_information(part, coefficients)
-        own = left * (left >= _NEARLY_ALL * self.curvature(part, self.etas(coefficients)))
+        own = left * left / np.maximum(self.curvature(part, self.etas(coefficients)), 1e-300)
         jointly = isinstance(block, LevelBlock) and (block.mixing is not None or block.centring is Centring.JOINT)
         if block.lookup is None or jointly:
             return own.sum() / (left.sum() or 1.0)
