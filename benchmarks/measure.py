@@ -82,6 +82,8 @@ def command(words, timeout=None, memory=MEMORY, **environment):
         if not child.returncode:
             return json.loads(output.read().splitlines()[-1])
         complaint = errors.read().strip()[-1000:]
+    if child.returncode == -signal.SIGALRM:
+        raise OutOfTime("stopped")
     if re.search("MemoryError|cannot allocate|bad_alloc", complaint):
         raise OutOfMemory("out of memory")
     print(f"{' '.join(map(str, words))} failed:\n{complaint}", file=sys.stderr)

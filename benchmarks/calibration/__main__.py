@@ -5,6 +5,7 @@ import multiprocessing
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import pandas as pd
 from scipy import stats
@@ -16,15 +17,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a regular expression")
     parser.add_argument("--processes", type=int)
+    parser.add_argument("--replicates", type=int, help="of each experiment, in place of its own number")
     arguments = parser.parse_args()
     everything = EXPERIMENTS | PLANTED
     names, found = [name for name in everything if re.search(arguments.only, name)], {}
     print("| experiment | replicates | quantities | least p-value |\n| --- | --- | --- | --- |")
     with ProcessPoolExecutor(arguments.processes, multiprocessing.get_context("spawn")) as pool:
-        for name, p in zip(names, pool.map(run, names), strict=True):
+        for name, p in zip(names, pool.map(partial(run, replicates=arguments.replicates), names), strict=True):
             found[name], worst = p, p.idxmin().replace("|", r"\|")
             title = f"planted error: {name}" if name in PLANTED else name
-            print(f"| {title} | {everything[name].replicates} | {len(p)} | {p.min():.2g} (`{worst}`) |", flush=True)
+            print(
+                f"| {title} | {arguments.replicates or everything[name].replicates} | {len(p)} | {p.min():.2g} (`{worst}`) |",
+                flush=True,
+            )
     sound = pd.concat([p for name, p in found.items() if name not in PLANTED])
     limit = 0.01 / len(sound)
     print(

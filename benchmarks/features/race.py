@@ -1,6 +1,7 @@
 """One model of one table, as each tool writes it."""
 
 import importlib
+import signal
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -37,8 +38,8 @@ def model(formula, *arguments, library="pmglm", **options):
     return lambda table: importlib.import_module(library).Model(formula, table, *arguments, **options)
 
 
-def one(tool, name, seed, options):
-    """The seconds from the table to the draws, and the least ESS. Imports are not timed."""
+def one(tool, name, seed, options, limit=0):
+    """The seconds from the table to the draws, and the least ESS. Imports are not timed, nor held to the limit."""
     library, race = importlib.import_module(tool), races()[name]
     table, common = race.table(), {"chains": 4, "random_seed": seed, "progressbar": False}
     theirs = common | race.options | options
@@ -48,6 +49,8 @@ def one(tool, name, seed, options):
         "pymc": lambda: library.sample(model=race.pymc(table), nuts_sampler="nutpie", **theirs),
     }
     with warnings.catch_warnings(record=True) as said:
+        signal.setitimer(signal.ITIMER_REAL, limit)
         seconds, tree = timed(fit[tool])
+        signal.setitimer(signal.ITIMER_REAL, 0)
     found = {"seconds": seconds, "megabytes": megabytes(), "warned": tool == "pmglm" and bool(said)}
     return found | {"ess": least_ess(tree, most=300), "divergences": int(tree["sample_stats"]["diverging"].sum())}

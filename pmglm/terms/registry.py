@@ -1,4 +1,6 @@
-"""Every kind of term, and every prior that makes a block of ordinary columns."""
+"""Every kind of term, and every prior that makes a block of ordinary columns. To be imported here is to be one."""
+
+# ruff: noqa: F401
 
 from pmglm.terms.autoregression import Autoregression
 from pmglm.terms.base import Shrinkage, Term
@@ -14,17 +16,12 @@ from pmglm.terms.specific import Specific
 from pmglm.terms.tensor import Tensor
 from pmglm.terms.uncertain import UncertainTerm
 
-KINDS: list[type[Term]] = [
-    Offset,
-    Smooth,
-    Tensor,
-    Process,
-    Specific,
-    GroupTerm,
-    Autoregression,
-    Neighbours,
-    Monotonic,
-    UncertainTerm,
-]
 
-SHRINKAGES: tuple[type[Shrinkage], ...] = (Horseshoe, R2D2)
+def _imported[T](base: type[T]) -> list[type[T]]:
+    return [
+        kind for kind in globals().values() if isinstance(kind, type) and issubclass(kind, base) and kind is not base
+    ]
+
+
+KINDS = _imported(Term)  # type: ignore[type-abstract]
+SHRINKAGES = _imported(Shrinkage)  # type: ignore[type-abstract]
