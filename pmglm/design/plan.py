@@ -11,6 +11,7 @@ from pmglm.design.predictors import Side
 from pmglm.design.readings import Readings
 from pmglm.design.responses import Outcome, counts, functions
 from pmglm.design.responses.precision import MEANINGS, Precision
+from pmglm.design.scale import Scale
 from pmglm.design.uncertain import measurements
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.formula.algebra import column_names
@@ -144,7 +145,8 @@ def _split(sides: Mapping[str, Side]) -> dict[str, Side]:
     found = {}
     for key, side in sides.items():
         common, specific = side.split()
-        found[key] = replace(common, scale=key) if side.absorbed and key != MAIN else common
+        scale = Scale(key, sides[MAIN].is_plain) if side.absorbed and key != MAIN else None
+        found[key] = replace(common, scale=scale)
         if specific and not (side.absorbed and key == MAIN):
             raise PmglmError(
                 "cs() gives each cutpoint a coefficient, so it belongs in the main formula of family='ordinal'. "

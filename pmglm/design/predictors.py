@@ -6,8 +6,9 @@ from itertools import compress
 
 import numpy as np
 
-from pmglm.arrays import Floats, Ints
+from pmglm.arrays import Ints
 from pmglm.design.layouts import Layout, Predictor
+from pmglm.design.scale import Scale
 from pmglm.design.varying import WAY_OUT, Varying
 from pmglm.errors import PmglmError
 from pmglm.formula.algebra import Algebra, column_names, term_name
@@ -17,11 +18,8 @@ from pmglm.formula.expressions import numbers
 from pmglm.formula.matrices import Span, assemble, differentiate, require_finite_slope
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node
-from pmglm.numerics.moments import moments
 from pmglm.terms import Term, registry
 from pmglm.terms.plain import Offset, Plain
-
-_FAR = 5.0  # sds, from a column's mean to 0
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Side:
     terms: tuple[Term, ...]
     absorbed: bool  # it is coded and checked with an intercept, and that column is then left out
     left_out: tuple[Plain, ...] = ()  # and so are these terms' columns, which another side holds
-    scale: str = ""  # the parameter's name, if it is a scale that is 1 where the columns are 0
+    scale: Scale | None = None  # if its parameter is one
 
     @classmethod
     def parse(cls, right: Node, text: str, dot: Sequence[str], absorbed: bool) -> "Side":
@@ -59,6 +57,11 @@ class Side:
         ours = tuple(term for term in plain if term not in theirs)
         return replace(self, left_out=theirs), replace(self, terms=plain, left_out=ours)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has only ordinary coefficients and offsets, as a model with a maximum likelihood does."""
+        return all(isinstance(term, Plain | Offset) or term.by_cutpoint() for term in self.terms)
+
     def _kept(self, coded: Sequence[CodedTerm]) -> tuple[list[CodedTerm], Ints | slice]:
         """The terms that are not left out, and their columns."""
         if not self.left_out:
@@ -66,21 +69,6 @@ class Side:
         names = {term_name(term.product) for term in (Plain(()), *self.left_out)}
         kept = [term.name not in names or term.owner is not None for term in coded]
         return list(compress(coded, kept)), np.flatnonzero(np.repeat(kept, [term.width for term in coded]))
-
-    def _from_origin(self, x: Floats, labels: Sequence[str], scope: Scope) -> Floats:
-        """The columns, with any that is far from 0, as a year is, measured from its mean.
-
-        Every other coefficient is in units of the scale at the origin, which would be out of reach of such rows.
-        """
-
-        def origins() -> Floats:
-            means, sds = moments(x, np.ones(len(x)) if scope.weights is None else scope.weights)
-            return means * ((abs(means) > _FAR * sds) & (x * means > 0).all(axis=0))
-
-        found = scope.learn(f"origins for {self.scale}", origins)
-        for label, origin in compress(zip(labels, found, strict=True), found):
-            scope.references[f"{label}, for {self.scale}"] = f"{origin:.6g}"
-        return x - found if any(found) else x
 
     def _coded(self, coder: Coder) -> list[CodedTerm]:
         """The dense columns, term by term. Penalised ones come last, and know their owner."""
@@ -105,7 +93,7 @@ class Side:
             x, (labels, spans) = np.asfortranarray(x[:, kept]), _among(np.arange(len(labels))[kept], labels, spans)
         offsets = [term.offset for term in self.terms if term.offset]
         varying = Varying.of(coded, x, offsets, scope)
-        x = self._from_origin(x, labels, scope) if self.scale else x
+        x = self.scale.from_origin(x, scope) if self.scale else x
         known = [numbers(node, scope) for node in offsets if not scope.varies(node)]
         offset = np.sum(known, axis=0) if known else None
         found = {k: pair for k, term in enumerate(self.terms) if (pair := term.lookup(coder))}
