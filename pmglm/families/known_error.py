@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from pmglm.arrays import Floats, Real
 from pmglm.design.layouts import Response
 from pmglm.design.responses.standard_errors import StandardErrors
@@ -16,6 +18,7 @@ from pmglm.links import LOG, link_of
 from pmglm.numerics import ops
 
 _REACH = 10.0  # in units. The mean of three studies is uncertain by about one, with long tails.
+_LOG_SIGMA_UNIT = 0.4
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,14 @@ class KnownError(Respread):
         """The unit is the root of the estimates' variance plus their mean standard error squared.
 
         A few estimates can agree by chance far more closely than they were measured, so their spread alone will not do.
+        With a formula, log sigma has the mean, and about the sd, that its exponential prior gives it. The likelihood
+        is flat once sigma is well below the standard errors, so a wider prior would put the posterior there.
         """
         spread = sample.spread(link_of(self.link)) * math.sqrt(sample.size / max(sample.size - 1, 1))
         unit = math.hypot(spread, sample.known["se"])
         found = self.base.defaults(replace(sample, known={"sigma": unit}))
-        return {**found, "mu": replace(found["mu"], reach=_REACH)}
+        sigma = Default(math.log(unit) - np.euler_gamma, _LOG_SIGMA_UNIT, found["sigma"].prior)
+        return {**found, "mu": replace(found["mu"], reach=_REACH), "sigma": sigma}
 
     def events(self, name: str, data: Mapping[str, Floats], weights: Floats) -> float:
         """An estimate stands for a whole study, so even a few need no prior to steady the mean."""

@@ -157,13 +157,13 @@ class Fit(Displayed):
         `labels` are labels or whole terms; by default, every slope. Among more than 60 rows, those that are
         most clearly not 0 are named. Give several fits the same `ax`, and each a `label`, to compare them.
 
-        For a response `se(y, s)`, with neither `labels` nor `label`, the default is `"studies"`: each row's estimate
-        and true effect, the pooled effect, and the interval for a new study. `"study_ratios"` shows their exponentials.
-        In these two, `labels` is a column's name, or a value for each row, by which to name the studies.
+        For a response `se(y, s)`, `"studies"` shows each row's estimate and true effect, the pooled effect, and the
+        interval for a new study, and `"study_ratios"` their exponentials. In these two, `labels` is a column's name,
+        or a value for each row, by which to name the studies. `"studies"` is that response's default, unless there is
+        a `label`, or `labels` is anything but the name of a column that is not a term.
         """
         if kind is None:
-            of_studies = latent.has_studies(self._spec.family) and labels is None and label is None
-            kind = "studies" if of_studies else "coefficients"
+            kind = "studies" if label is None and latent.shows_studies(self._spec, labels) else "coefficients"
         require_choice("kind", kind, ("coefficients", "ratios", "studies", "study_ratios"))
         if kind in ("studies", "study_ratios"):
             return latent.plot_studies(self._posterior, self._run.latents, labels, kind != "studies", prob, ax)

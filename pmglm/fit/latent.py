@@ -22,7 +22,7 @@ from pmglm.posterior.labels import fitted_column, row_labels, row_values
 from pmglm.posterior.latents import observations, questions
 from pmglm.posterior.latents.recovery import Recovered
 from pmglm.posterior.latents.standings import Entrants, in_pieces
-from pmglm.posterior.latents.studies import studies
+from pmglm.posterior.latents.studies import studies, warn_of_new_studies
 from pmglm.posterior.scenario import as_frame
 from pmglm.spec import Spec
 from pmglm.summaries import summarise
@@ -72,6 +72,14 @@ def plot(
 def has_studies(family: Family) -> bool:
     """Whether each row is an estimate of a true effect."""
     return any(isinstance(latent, TrueEffect) for latent in family.latents)
+
+
+def shows_studies(spec: Spec, labels: Any) -> bool:
+    """Whether a forest plot with these `labels` is of studies: they are none, or a column that is not a term."""
+    schema, source = spec.design.schema, spec.design.source
+    terms = {span.name for layout in schema.layouts.values() for span in layout.spans}
+    columns = set(schema.columns if source is None else source.labels) - terms - set(spec.labels)
+    return has_studies(spec.family) and (labels is None or (isinstance(labels, str) and labels in columns))
 
 
 def plot_studies(
@@ -198,4 +206,6 @@ def _threshold(family: Family, method: str) -> Threshold:
 
 def recovered_on(sampled: Sampled, name: str | None, rows: Matrices | None, posterior: Posterior) -> Recovered:
     true_values.require_recoverable(posterior.spec, name, rows)
+    if rows is not None and rows.response.values is not None and has_studies(posterior.spec.family):
+        warn_of_new_studies(posterior.spec, rows)
     return Recovered(posterior.spec.family.require_latent(name), posterior, rows, sampled if rows is None else {})

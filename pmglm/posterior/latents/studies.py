@@ -8,6 +8,8 @@ import pandas as pd
 from scipy import special
 
 from pmglm.arrays import Floats
+from pmglm.design import MAIN, Matrices
+from pmglm.errors import name_rows, warn
 from pmglm.families.at import At
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.latents.recovery import Recovered
@@ -41,8 +43,22 @@ def studies(recovered: Recovered, names: pd.Series | None, prob: float) -> Studi
         estimates[used],
         recovered.table(prob).set_axis(index)[used],
         summarise(draws, ["Pooled", "New study"], prob),
-        any(len(part.labels) > 1 or part.slopes for part in spec.parts),
+        any(len(part.labels) > 1 or part.slopes for part in spec.parts)
+        or any(not levels.population for _, _, levels, _ in spec.looked_up()),
     )
+
+
+def warn_of_new_studies(spec: Spec, rows: Matrices) -> None:
+    """New rows' responses inform no group's effect, and here that effect is most or all of what they estimate."""
+    unseen = np.zeros(len(rows), bool)
+    for levels, lookup in zip(spec.design.schema.layouts[MAIN].lookups, rows.predictors[MAIN].lookups, strict=True):
+        unseen |= lookup.codes >= len(levels.levels)
+    if unseen.any():
+        warn(
+            f"A group that was not fitted is not informed by its own estimates, so the true effect in "
+            f"{name_rows(rows.index[unseen])} is not drawn towards them. Add them to the table and fit again or, "
+            "with a row for each study, write se(y, s, sigma=True) in place of the group term."
+        )
 
 
 def _own_names(spec: Spec) -> pd.Index:
