@@ -69,6 +69,18 @@ def test_the_posterior_is_that_of_the_likelihood_by_quadrature():
     assert_allclose(summary["sd"], sds, rtol=0.12)
 
 
+@pytest.mark.usefixtures("no_warnings")
+@pytest.mark.parametrize("term", ["(1 | p | g)", "(1 | g)"])
+def test_small_groups_with_their_own_means_and_spreads_sample_cleanly(term):
+    """Each group's mean forms a funnel with its sigma, unless its centring follows that."""
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(40), 3)
+    a, b = rng.multivariate_normal([0, 0], [[1, 0.3], [0.3, 0.36]], 40)[g].T
+    rows = pd.DataFrame({"g": g, "y": rng.normal(a, np.exp(b))})
+    fit = pmglm.Model(f"y ~ {term}", rows, formulas={"sigma": f"~ {term}"}).fit(**QUIET)
+    assert fit.diagnosis.divergences == 0
+    assert abs(fit.summary()["mean"]["sigma_sd(1|g)"] - 0.6) < 0.3
+
+
 # ---- after the fit
 
 

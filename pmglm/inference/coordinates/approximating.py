@@ -86,10 +86,31 @@ def approximations_at(target: Target, current: Approximations, point: Floats) ->
             share = target.likelihood.noise_share(part, block, values[cells.coefficients]) if power else None
             reference = values[cells.coefficients[target.dispersion]]
             found[block] = replace(approximation, power=power, reference=reference, share=share)
+            if follows and target.grouped_dispersion and block.lookup is not None and block.independent:
+                found[block] = _following_levels(target, part, block, approximation, values[cells.coefficients])
             power *= block.independent  # related levels, often one for each row, leave earlier blocks little to gain
     if true := target.true_values:
         found[true] = true.approximation(values[cells.coefficients], values[cells.coefficients[target.dispersion]])
     return found
+
+
+def _following_levels(
+    target: Target, part: Part, block: NormalBlock, approximation: Approximation, coefficients: Floats
+) -> Approximation:
+    """With each level's information following the mean of the dispersion's predictor on its own rows."""
+    likelihood, source, dispersion = target.likelihood, target.grouped_dispersion, target.spec.family.dispersion
+    assert source is not None
+    assert block.lookup is not None
+    assert dispersion is not None
+    codes = likelihood.predictors[part.name].lookups[block.lookup].codes
+    weights = likelihood.row_information(part, coefficients)
+    weights = weights / np.maximum(np.bincount(codes, weights)[codes], 1e-300)
+    mean = sparse.csr_array((weights, (codes, np.arange(len(codes)))), (block.levels, len(codes)))
+    own = sparse.hstack([sparse.csr_array(mean @ columns) for columns in likelihood.matrix(source)], format="csr")
+    placed = own.data, own.indices + likelihood.spans[source.name].start, own.indptr
+    by_level = sparse.csr_array(placed, (block.levels, likelihood.size))
+    share, reference = likelihood.noise_share(part, block, coefficients), by_level @ coefficients
+    return replace(approximation, power=dispersion.power, reference=reference, share=share, by_level=by_level)
 
 
 def _eliminated(

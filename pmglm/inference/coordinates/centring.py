@@ -5,14 +5,14 @@ each block is centred on its mean given those. `approximating.py` finds I, h and
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.program import Program, traced
-from pmglm.geometry.centring import partly_centred
+from pmglm.geometry.centring import centred_in_turn, partly_centred
 from pmglm.inference.coordinates.chains import add_chain
 from pmglm.inference.coordinates.fields import Bumps, add_field
 from pmglm.numerics import ops
@@ -43,30 +43,33 @@ class Approximation:
     shift: Floats
     cross: sparse.csr_array  # over the whole vector of coefficients
     power: float = 0.0  # all three grow as exp(power * (dispersion - reference))
-    reference: float = 0.0
+    reference: Real = 0.0
     basis: tuple[Floats, Floats] | None = None  # for a wide or mixed block: coefficients = basis[0] @ b + basis[1]
     bumps: Bumps | None = None  # for a field
     share: Real | None = None  # of each level's noise, that which follows the dispersion; None for all of it
-    steady: tuple[int, ...] = ()  # effects whose I, h and C do not grow so
+    by_level: sparse.csr_array | None = None  # from the coefficients to each level's dispersion, if it has its own
+    moving: Floats | None = None  # the weights in that of other parts' effects, whose own I, h and C do not grow
 
 
-def stacked(shares: Sequence[Approximation]) -> Approximation:
-    """That of a whole block, from those of its shares. What a row says of two predictors together is left out."""
+def stacked(shares: Sequence[Approximation], positions: Ints) -> Approximation:
+    """That of a whole block at these positions, from its shares'. What a row says of two parts together is left out."""
     if len(shares) == 1:
         return shares[0]
-    powers = np.concatenate([np.full(share.information.shape[1], share.power) for share in shares])
-    information, start = np.zeros((len(shares[0].information), len(powers), len(powers))), 0
+    first, (levels, width) = shares[0], positions.shape
+    information, start = np.zeros((levels, width, width)), 0
     for share in shares:
         own = slice(start, start := start + share.information.shape[1])
         information[:, own, own] = share.information
-    return Approximation(
-        information,
-        np.concatenate([share.shift for share in shares]),
-        sparse.vstack([share.cross for share in shares], format="csr"),
-        max(powers, key=abs),
-        shares[0].reference,
-        steady=tuple(np.flatnonzero(powers == 0).tolist()) if powers.any() else (),
-    )
+    shift, cross = np.concatenate([s.shift for s in shares]), sparse.vstack([s.cross for s in shares], format="csr")
+    whole = replace(first, information=information, shift=shift, cross=cross)
+    later = positions[:, first.information.shape[1] :]
+    if not first.power:
+        return whole
+    if first.by_level is None:
+        return replace(whole, moving=np.zeros(later.shape))
+    moving = first.by_level[np.arange(levels).repeat(later.shape[1]), later.ravel()].reshape(later.shape)
+    others = sparse.diags_array(1.0 - np.isin(np.arange(cross.shape[1]), later))
+    return replace(whole, by_level=sparse.csr_array(first.by_level @ others), moving=moving)
 
 
 def add_block(
@@ -95,8 +98,11 @@ def add_block(
         return add_field(program, block, approximation.bumps, *given)
     data = {**block.data, **scaling}
     data |= {f"I {i} {j}": approximation.information[:, i, j] for i in range(block.width) for j in range(i + 1)}
-    inputs = [dispersion, *hypers, *r.reshape(block.width, -1), *z.reshape(block.width, -1)]
-    option = type(block), block.width, approximation.steady
+    moving = [] if approximation.moving is None else approximation.moving.T
+    data |= {f"moving {k}": weights for k, weights in enumerate(moving)}
+    own = dispersion if approximation.by_level is None else program.sparse(approximation.by_level, coefficients)
+    inputs = [own, *hypers, *r.reshape(block.width, -1), *z.reshape(block.width, -1)]
+    option = type(block), block.width, len(moving)
     outputs = program.map(traced(_conditional, option, len(inputs), tuple(data)), inputs, data)
     if basis := approximation.basis:
         outputs[: block.width] = [program.dense(basis[0], b, basis[1]) for b in outputs[: block.width]]
@@ -113,13 +119,20 @@ def _gain_stage(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tu
 
 
 def _conditional(
-    option: tuple[type[LevelBlock], int, tuple[int, ...]], inputs: Sequence[Real], data: Mapping[str, Real]
+    option: tuple[type[LevelBlock], int, int], inputs: Sequence[Real], data: Mapping[str, Real]
 ) -> tuple[list[Real], Real]:
-    kind, width, steady = option
+    kind, width, moving = option
     hypers, r, z, span = inputs[1 : -2 * width], inputs[-2 * width : -width], inputs[-width:], range(width)
     factor, gain = kind.factor(hypers, data), _gain(inputs[0], data)
-    gains = [1.0 if i in steady else gain for i in span]
-    information = [[gains[i] * data[f"I {i} {j}"] for j in range(i + 1)] for i in span]
-    coefficients, u, log_jacobian = partly_centred(factor, information, [gains[i] * r[i] for i in span], z)
+    information = [[data[f"I {i} {j}"] for j in range(i + 1)] for i in span]
+
+    def gain_at(effects: Sequence[Real]) -> Real:
+        return _gain(inputs[0] + sum(data[f"moving {k}"] * effect for k, effect in enumerate(effects)), data)
+
+    if moving:
+        coefficients, u, log_jacobian = centred_in_turn(factor, information, r, z, width - moving, gain_at)
+    else:
+        information = [[gain * each for each in row] for row in information]
+        coefficients, u, log_jacobian = partly_centred(factor, information, [gain * each for each in r], z)
     prior = 0.0 if kind is Wide else sum(-0.5 * each**2 for each in u)
     return [*coefficients, *kind.derive(hypers, data)], prior + log_jacobian

@@ -2,8 +2,8 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -120,6 +120,31 @@ class Target:
         shared = 0 if block.whole is block else 1 + self.spec.blocks.index(block.whole)
         return 0 if block.columns else block.levels, block.independent, shared
 
+    def _in_turn(self) -> dict[Any, list[tuple[Part, NormalBlock]]]:
+        """Each whole block with its shares, after all that are before any of those.
+
+        Where there is a choice the main part's come last, since they read the dispersion.
+        """
+        pairs = [(part, block) for part, blocks in self.blocks.items() for block in blocks]
+        found: dict[Block, list[tuple[Part, NormalBlock]]] = {}
+
+        def add(blocks: Sequence[NormalBlock]) -> None:
+            for whole in (block.whole for block in blocks if block.whole not in found):
+                shares = [(part, block) for part, block in pairs if block.whole is whole]
+                for part, block in shares:
+                    add(self.blocks[part][: self.blocks[part].index(block)])
+                found[whole] = shares
+
+        for blocks in reversed(self.blocks.values()):
+            add(blocks)
+        return found
+
+    @property
+    def grouped_dispersion(self) -> Part | None:
+        """The dispersion's part, if it has looked-up effects. They can undo any move of its intercept."""
+        part = (dispersion := self.spec.family.dispersion) and self.spec.part(dispersion.parameter)
+        return part if part and any(block.lookup is not None for block in part.blocks) else None
+
     def through(self, shortcut: Shortcut) -> "Target":
         """The same with a shortcut for its likelihood, and no coordinates for a block that it integrates out."""
         other, gone = copy.copy(self), shortcut.integrated
@@ -146,7 +171,7 @@ class Target:
         """Where the coefficient is that can take the response's variance to 0, and the precision's power of it."""
         if dispersion := self.spec.family.dispersion:
             part = self.spec.part(dispersion.parameter)
-            if part.constant or part.intercept:
+            if part.constant or (part.intercept and not self.grouped_dispersion):
                 return self.likelihood.spans[part.name].start, dispersion.power
         return 0, 0.0
 
@@ -200,15 +225,16 @@ class Target:
         for key, cells in etas.items():
             if isinstance(key, tuple):
                 coefficients[self.likelihood.spans[key[0].name][key[1]]] = cells[0]
-        wholes: dict[Any, list[tuple[Part, NormalBlock]]] = defaultdict(list)
-        for part, block in ((part, block) for part, blocks in self.blocks.items() for block in blocks):
-            wholes[block.whole].append((part, block))
-        for block, shares in sorted(wholes.items(), key=lambda item: self._turn(item[1][0][1])):
+        waiting = {b.whole for b in grouped.blocks if b.normals} if (grouped := self.grouped_dispersion) else set()
+        for block, shares in self._in_turn().items():
             own, z = [hypers[hyper] for hyper in block.hypers], point[self.where[block]]
-            approximation = stacked([approximations[share] for _, share in shares])
+            positions = np.hstack([self.likelihood.positions(*pair) for pair in shares])
+            approximation = stacked([approximations[share] for _, share in shares], positions)
+            waiting.discard(block)
+            if waiting and approximation.by_level is not None:  # the levels' dispersions are not yet known
+                approximation = replace(approximation, power=0.0, by_level=None, moving=None)
             add: Any = add_joint_block if isinstance(approximation, JointApproximation) else add_block
             outputs = add(program, block, approximation, own, z, coefficients, coefficients[self.dispersion])
-            positions = np.hstack([self.likelihood.positions(*pair) for pair in shares])
             coefficients[positions] = outputs[: block.width].T
             if walls := self.walls.get(block):
                 outputs[0] = walls.add_to(program, approximation.information, own, outputs[: block.width], coefficients)
