@@ -98,7 +98,7 @@ def add_block(
         return add_field(program, block, approximation.bumps, *given)
     data = {**block.data, **scaling}
     data |= {f"I {i} {j}": approximation.information[:, i, j] for i in range(block.width) for j in range(i + 1)}
-    moving = [] if approximation.moving is None else approximation.moving.T
+    moving: Real = [] if approximation.moving is None else approximation.moving.T
     data |= {f"moving {k}": weights for k, weights in enumerate(moving)}
     own = dispersion if approximation.by_level is None else program.sparse(approximation.by_level, coefficients)
     inputs = [own, *hypers, *r.reshape(block.width, -1), *z.reshape(block.width, -1)]
