@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import xarray as xr
 
+from pmglm.design.plan import still_named
 from pmglm.display import Displayed, Report, model_report
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
 from pmglm.families import Family, registry
@@ -164,11 +165,15 @@ class Model(Displayed):
     def replace(self, **changes: Any) -> "Model":
         """A new model with some arguments changed, as in `model.replace(link="probit")`.
 
-        A new family takes its own usual link unless `link` is given too.
+        A new family takes its own usual link unless `link` is given too. A matrix that no formula names is left out.
         """
         for key in changes.keys() - self._arguments.keys():
             raise PmglmError(f"A model has no argument {key!r}.{did_you_mean(key, self._arguments)}")
-        return Model(**{**self._arguments, **({"link": None} if "family" in changes else {}), **changes})
+        arguments = {**self._arguments, **({"link": None} if "family" in changes else {}), **changes}
+        if arguments["matrices"] and "matrices" not in changes and isinstance(arguments["formulas"], Mapping | None):
+            formulas = [arguments["formula"], *(arguments["formulas"] or {}).values()]
+            arguments["matrices"] = still_named(arguments["matrices"], formulas)
+        return Model(**arguments)
 
     def fit(
         self,

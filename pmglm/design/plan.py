@@ -1,6 +1,6 @@
 """All the formulas of a model, parsed, and their evaluation on one set of rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -154,6 +154,12 @@ def _split(sides: Mapping[str, Side]) -> dict[str, Side]:
             )
         found |= {SPECIFIC: specific} if specific else {}
     return found
+
+
+def still_named(relations: Mapping[str, Relation], formulas: Iterable[str]) -> dict[str, Relation]:
+    """The matrices whose names these formulas hold."""
+    words = {node.value for text in formulas for node in parse(text)[1].walk() if isinstance(node.value, str)}
+    return {name: relation for name, relation in relations.items() if name in words}
 
 
 def _check_relations(plan: Plan) -> None:

@@ -37,14 +37,15 @@ class Field(LinearOperator):
         firsts = np.unique(self.sets, return_index=True)[1]
         self._free = np.setdiff1d(np.arange(size), firsts[self.linked[firsts]])
         self._factor = SparseCholesky((steps.T @ steps)[self._free][:, self._free])
-        self._sums = sparse.csr_array((1.0 * self.linked, (self.sets, np.arange(size))))
+        self.sums = sparse.csr_array((1.0 * self.linked, (self.sets, np.arange(size))))  # by set; 0 for an island
         self._scales = 1 / np.sqrt(np.exp(self._means(np.log(self._variances())[:, None])))
         self.differences = sparse.csr_array(steps.multiply(1 / self._scales.T))  # u's log density is -|Du|^2 / 2
+        self.precision = sparse.csr_array(self.differences.T @ self.differences)
         super().__init__(np.float64, (size, len(self._free)))
 
     def _means(self, columns: Floats) -> Floats:
         """For each area, the mean of its set; 0 for an island."""
-        return (self._sums @ columns)[self.sets] / self.sizes[:, None]
+        return (self.sums @ columns)[self.sets] / self.sizes[:, None]
 
     def _variances(self) -> Floats:
         """If G is the covariance while pinned, the diagonal of (1 - J) G (1 - J), where J takes the sets' means."""

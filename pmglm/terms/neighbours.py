@@ -126,9 +126,21 @@ class _Bym2(FieldBlock):
         return np.moveaxis(sd * np.array([[1 + 0 * sd, 0 * sd], [share, np.sqrt(share * (1 - share))]]), -1, 0)
 
     def given_others(self, draws: Draws, codes: Ints) -> tuple[Sequence[Real], Real]:
-        """The field adds up to 0, so the other areas fix its part, and only the noise is left."""
-        part = draws.flat(self.variables[1])[codes]
-        return [part, part], 1 - draws.flat(self.hypers[1].variable)
+        """Given the other areas' totals b, and the field s up to one move, which keeps its sum at 0.
+
+        In a set of n areas the move adds d to this area's s, and takes d / n from every s. Under the prior, d is normal
+        with the precision Q[i, i] / size^2 + (n - 1) / (n noise)^2. Its pull is -(Qs)[i] / size^2, less the sum of the
+        others' b - s over n noise^2. On an island it is only added.
+        """
+        hypers, field = [draws.flat(hyper.variable) for hyper in self.hypers], self.field
+        (noise, size), (b, s) = self.sds(hypers), (draws.flat(variable) for variable in self.variables)
+        rows, taken = field.precision[codes], (field.linked / field.sizes)[codes, None]
+        near, own = np.unique(rows.indices), s[codes]
+        others = draws.once((self, "sums"), lambda: field.sums @ b)[field.sets[codes]] - (b[codes] - own)
+        precision = field.precision.diagonal()[codes, None] / size**2 + taken * (1 - taken) / noise**2
+        pull = -(rows[:, near] @ s[near]) / size**2 - taken * others / noise**2
+        mean = own + (1 - taken) * pull / precision
+        return [mean, mean], (noise**2 + (1 - taken) ** 2 / precision) / hypers[0] ** 2
 
     def unseen(self, draws: Draws, level: str, rng: Streams) -> Floats:
         raise PmglmError(

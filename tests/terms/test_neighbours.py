@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 import pmglm
+from pmglm.posterior.prior_draws import prior_draws
 from pmglm.terms.fields import Field
 from tests.terms import dense
 from tests.terms.dense import FLAT, cells, fitted, real
@@ -65,6 +66,29 @@ def test_areas_without_rows_are_kriged_and_loo_is_exact(wheat):
     assert float(unrelated.std()) == pytest.approx(5, rel=0.04)
 
 
+def test_what_the_other_areas_leave_of_an_effect_is_standard_normal_under_the_prior():
+    pairs = {"one": [0, 1, 2, 0, 4, 6], "other": [1, 2, 3, 2, 5, 6]}
+    model = pmglm.Model("y ~ car(area, W)", {"y": [1.0, 3, 2], "area": [0, 1, 2]}, matrices={"W": pairs})
+    prior, (block,) = prior_draws(model._spec, 20_000, 1), model._spec.blocks
+    sd, totals = prior.flat(block.hypers[0].variable), prior.flat(block.variables[0])
+    (mean, _), share = block.given_others(prior, np.arange(7))
+    left = (totals - mean) / (sd * np.sqrt(share))
+    np.testing.assert_allclose(left.std(axis=1), 1, atol=0.02)
+    assert abs(np.corrcoef(left, totals / sd)[:7, 7:][~np.eye(7, dtype=bool)]).max() < 0.03
+    np.testing.assert_allclose(share[block.relation.labels.index("6")], 1)
+
+
+def test_uneven_counts_sample_cleanly_and_are_left_out_reliably():
+    quakes = real("datasets/quakes")
+    counts = quakes.groupby([quakes.lat // 2.5, quakes.long // 2.5]).size()
+    places = counts.index.to_frame().to_numpy()
+    neighbours = pd.DataFrame(abs(places[:, None] - places).sum(axis=-1) == 1)
+    data = {"n": counts.to_numpy(), "cell": range(len(counts))}
+    fit = fitted("n ~ car(cell, W)", data, "poisson", matrices={"W": neighbours})
+    assert not fit.diagnosis.problems
+    assert fit.loo().pareto_k.max() < 0.7
+
+
 def test_every_form_of_the_neighbours_gives_one_model_and_is_saved_sparse(wheat, tmp_path):
     data, neighbours = wheat
     names = [f"plot {k}" for k in range(len(data))]
@@ -85,6 +109,15 @@ def test_every_form_of_the_neighbours_gives_one_model_and_is_saved_sparse(wheat,
     with pytest.warns(pmglm.PmglmWarning):
         models[0].fit(5, 1, tune=20, random_seed=1, progressbar=False).save(tmp_path / "fit.nc")
     assert pmglm.load(tmp_path / "fit.nc")._spec.design.schema.plan.relations["W"].lower.nnz == len(one) // 2
+
+
+def test_a_new_formula_keeps_the_matrix_only_if_it_names_it(wheat):
+    data, neighbours = wheat
+    model = pmglm.Model("y ~ car(plot, W)", data, matrices={"W": pd.DataFrame(neighbours)})
+    assert "sd(1|Block)" in model.replace(formula="y ~ (1 | Block)").priors
+    assert "sigma_sd(car(plot))" in model.replace(formula="y ~ 1", formulas={"sigma": "~ car(plot, W)"}).priors
+    with pytest.raises(pmglm.PmglmError, match="No term names the matrix W"):
+        model.replace(formula="y ~ 1", matrices={"W": pd.DataFrame(neighbours)})
 
 
 def _ring(size, reach):

@@ -60,16 +60,16 @@ def _blank(target: Target, block: NormalBlock, basis: tuple[Floats, Floats] | No
     size, information = block.levels * block.width, np.zeros((block.levels, block.width, block.width))
     if isinstance(block, LevelBlock) and block.mixing is not None:
         basis = block.mixing, np.zeros(block.levels)
-    bumps = _bumps(block, information, [hyper.start for hyper in block.hypers], information[:, 0])
+    bumps = _bumps(block, information, [hyper.start for hyper in block.hypers], information[:, 0], True)
     return Approximation(
         information, np.zeros(size), sparse.csr_array((size, target.likelihood.size)), basis=basis, bumps=bumps
     )
 
 
-def _bumps(block: NormalBlock, within: Floats, hypers: Sequence[Real], b: Floats) -> Bumps | None:
-    return (
-        Bumps.of(block, within[:, 0, 0], np.ravel(hypers).tolist(), b[:, 1]) if isinstance(block, FieldBlock) else None
-    )
+def _bumps(block: NormalBlock, within: Floats, hypers: Sequence[Real], b: Floats, quadratic: bool) -> Bumps | None:
+    if not isinstance(block, FieldBlock):
+        return None
+    return Bumps.of(block, within[:, 0, 0], np.ravel(hypers).tolist(), b[:, 1], quadratic)
 
 
 def approximations_at(target: Target, current: Approximations, point: Floats) -> Approximations:
@@ -162,7 +162,13 @@ def _eliminated(
             slopes = likelihood.slopes(coefficients)[own + start]  # Pb only at the exact mode
             pull = _block_diagonal(within) @ b.ravel() + (slopes if basis is None else basis[0].T @ slopes).ravel()
         shift = pull[by_effect] + cross @ coefficients
-        found[block] = Approximation(within, shift, cross, basis=basis, bumps=_bumps(block, within, hypers[block], b))
+        found[block] = Approximation(
+            within,
+            shift,
+            cross,
+            basis=basis,
+            bumps=_bumps(block, within, hypers[block], b, _is_quadratic(target, part)),
+        )
     return found
 
 

@@ -9,9 +9,13 @@ and the rows the coarse ones. In s = Tw each w is treated as a level of its own,
 
     p (size at the mode / size)^2 + (1 - p) (I / I at the mode),
 
-where p is the prior's share of it at the mode. That is too rough for the centre, which can be hundreds of sds from 0.
-So s starts from the best multiple of its value at the mode, and the bumps answer only to the pull that is left there.
-The totals are then partly centred around s. All this is a change of variables: the prior itself is evaluated exactly.
+where p is the prior's share of it at the mode, and I is that of a typical area under the bump. As v goes to 0, areas
+with large counts stiffen far more than the others, and trajectories diverge there. So unless the rows are Gaussian,
+the factor is taken with less noise than the mode has.
+
+That precision is too rough for the centre, which can be hundreds of sds from 0. So s starts from the best multiple of
+its value at the mode, and the bumps answer only to the pull that is left there. The totals are then partly centred
+around s. All this is a change of variables: the prior itself is evaluated exactly.
 
 The sum of s over a set of areas is a'w, with a = T'1. A Householder reflection turns a into the axis of the set's
 coarsest bump, which is then left out, so every sum is 0.
@@ -32,6 +36,7 @@ from pmglm.numerics.sparse import SparseCholesky
 from pmglm.terms.fields import FieldBlock
 
 _STEP = 1e-4  # in the log of the prior's weight
+_LESS_NOISE = 0.5  # of v at the mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +50,15 @@ class Bumps:
     mode: Floats  # of s
 
     @classmethod
-    def of(cls, block: FieldBlock, information: Floats, hypers: Sequence[float], mode: Floats) -> Self:
+    def of(cls, block: FieldBlock, information: Floats, hypers: Sequence[float], mode: Floats, quadratic: bool) -> Self:
         field, (noise, size) = block.field, block.sds(hypers)
+        noise *= 1.0 if quadratic else _LESS_NOISE
         prior, left = field.proper.T @ field.proper / size**2, information / (1 + noise**2 * information)
         factor, stiffer = (SparseCholesky(weight * prior + sparse.diags_array(left)) for weight in (1, np.exp(_STEP)))
         shares = np.log(stiffer.pivots / factor.pivots).clip(0, _STEP) / _STEP  # a pivot is its bump's least energy
+        most = information.max() + 1e-100
+        surer = SparseCholesky(prior + sparse.diags_array(left * np.exp(_STEP * information / most)))
+        typical = most * (np.log(surer.pivots / factor.pivots) / _STEP / (1 - shares + _STEP)).clip(0, 1)  # I, by bump
         members = np.flatnonzero(field.linked[factor.order])
         sets = np.unique(field.sets[factor.order][members], return_inverse=True)[1]
         a, coarsest = factor.whitened(np.ones((block.levels, 1)))[members, 0], np.zeros(sets.max() + 1, int)
@@ -63,7 +72,8 @@ class Bumps:
         log_volume = np.log(np.sqrt(np.bincount(sets)) / lengths).sum() + 0.5 * np.log(factor.pivots).sum()
         data = {
             "prior": shares[kept] * size**2,
-            "rows": (1 - shares[kept]) / left.sum() if left.any() else 0.0,
+            "rows": ((1 - shares) * (1 + noise**2 * typical))[kept],
+            "I": typical[kept],
             "log Jacobian": -log_volume / len(kept),
         }
         return cls(factor, mirrors, kept, data, mode)
@@ -106,10 +116,11 @@ def add_field(
     steps, ones = block.field.differences @ bumps.mode, sparse.eye_array(block.levels)
     inputs, energy = [stiffness, program.combine(left, bumps.mode**2), program.combine(pull, bumps.mode)], steps @ steps
     (multiple,) = program.map(traced(_multiple, None, 3, ("energy",)), inputs, {"energy": energy})
-    mode = {"s": bumps.mode, "Qs": block.field.differences.T @ steps}
+    mode = {"s": bumps.mode, "Qs": block.field.precision @ bumps.mode}
     (pull,) = program.map(traced(_unanswered, None, 4, tuple(mode)), [stiffness, multiple, left, pull], mode)
-    inputs = [stiffness, program.combine(left, np.ones(len(left))), bumps.pulled(program, pull), field_z]
-    (w,) = program.map(traced(_bump, None, 4, tuple(bumps.data)), inputs, bumps.data)
+    mean_gain = program.combine(gain, np.full(len(gain), 1 / len(gain)))
+    inputs = [stiffness, mean_gain, noise, bumps.pulled(program, pull), field_z]
+    (w,) = program.map(traced(_bump, None, 5, tuple(bumps.data)), inputs, bumps.data)
     both = sparse.hstack([ones, bumps.mode[:, None]], format="csr")
     s = program.sparse(both, np.concatenate([bumps.summed(program, w), multiple]))
     program.map(traced(_difference, None, 2), [stiffness, program.sparse(block.field.differences, s)], {})
@@ -142,8 +153,8 @@ def _unanswered(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tu
 
 
 def _bump(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
-    stiffness, information, pull, z = inputs
-    variance = 1 / (data["prior"] * stiffness + data["rows"] * information)
+    stiffness, gain, noise, pull, z = inputs
+    variance = 1 / (data["prior"] * stiffness + data["rows"] * gain / (1 + noise**2 * gain * data["I"]))
     return [variance * pull + ops.sqrt(variance) * z], 0.5 * ops.log(variance) + data["log Jacobian"]
 
 
