@@ -72,6 +72,19 @@ class Draws(Protocol):
         """What `compute` gives, kept for later calls with this key."""
 
 
+@dataclass(frozen=True, eq=False)
+class Division:
+    """Says that a block's columns divide an R-squared, and that this is all that the block reports:
+
+    coefficient_j * spread_j ~ Normal(0, noise * sqrt(phi_j * R2 / (1 - R2))),    phi ~ Dirichlet(concentration).
+    """
+
+    r2: Hyper
+    concentration: float
+    noise: str  # the name of a constant parameter
+    spread: Floats
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Block(ABC):
     """Its levels are `columns` of the dense matrix, or else those of the formula's lookup of this number.
@@ -138,6 +151,11 @@ class Block(ABC):
     def has_local_scales(self) -> bool:
         """Whether each of its columns has a hyperparameter of its own."""
         return bool(self.columns) and any(hyper.variable.dim for hyper in self.hypers)
+
+    @property
+    def division(self) -> Division | None:
+        """Its prior in that form, if it has it. A Gaussian model may then be drawn by Gibbs sampling."""
+        return None
 
     @property
     def contrasts(self) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from pmglm.numerics import ops
 from pmglm.numerics.triangles import Triangle
 from pmglm.priors import Prior
 from pmglm.terms.base import Shrinkage, Site
-from pmglm.terms.blocks import Centring, Hyper, LevelBlock, ShrunkColumns
+from pmglm.terms.blocks import Centring, Division, Hyper, LevelBlock, ShrunkColumns
 from pmglm.terms.computed import each, linear
 from pmglm.terms.variables import Variable
 
@@ -49,6 +49,9 @@ class R2D2(Shrinkage):
         if self.mean >= 1:
             raise PmglmError(f"mean in R2D2 is that of R-squared, so it must be under 1, not {self.mean:g}.")
 
+    def __repr__(self) -> str:
+        return f"R2D2(mean={self.mean:.4g}, precision={self.precision:.4g}, concentration={self.concentration:.4g})"
+
     def block(self, site: Site, columns: tuple[int, ...], suffix: str) -> LevelBlock:
         """phi is a vector of independent gammas over their sum, so each column's scale has a coordinate of its own."""
         name, labels = f"{site.prefix}r2d2{suffix}", tuple(site.labels[j] for j in columns)
@@ -63,10 +66,10 @@ class R2D2(Shrinkage):
         else:
             explained = linear(np.array([[site.noise**2]]), each(_odds, r2))
         per_gamma = each(_ratio, explained, linear(np.ones((1, len(columns))), local))
-        hypers = (r2, local, Hyper.computed(f"{name}_scale", per_gamma))
-        return (_Wide if len(columns) >= _WIDE_FROM * site.weights.sum() else Divided)(
-            hypers=hypers, columns=columns, prior=self, labels=labels, spread=site.spreads[list(columns)],
-            concentration=self.concentration, noise=site.noise,
+        hypers, spread = (r2, local, Hyper.computed(f"{name}_scale", per_gamma)), site.spreads[list(columns)]
+        return (_Wide if len(columns) >= _WIDE_FROM * site.weights.sum() else _Divided)(
+            hypers=hypers, columns=columns, prior=self, labels=labels, spread=spread,
+            divides=Division(r2, self.concentration, site.noise, spread) if isinstance(site.noise, str) else None,
         )  # fmt: skip
 
 
@@ -83,14 +86,17 @@ def _ratio(x: Real, y: Real) -> Real:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Divided(ShrunkColumns):
+class _Divided(ShrunkColumns):
     """Columns that divide an R-squared in Dirichlet shares.
 
     The hyperparameters are R2, each column's gamma, and the explained variance over the sum of those.
     """
 
-    concentration: float
-    noise: str | float | None  # see `Site`
+    divides: Division | None
+
+    @property
+    def division(self) -> Division | None:
+        return self.divides
 
     @classmethod
     def factor(cls, hypers: Sequence[Real], data: Mapping[str, Real]) -> Triangle:
@@ -98,7 +104,7 @@ class Divided(ShrunkColumns):
         return [[ops.sqrt(local * per_gamma) / data["spread"]]]
 
 
-class _Wide(Divided):
+class _Wide(_Divided):
     """Among so many columns the rows say far less of each than they would of it alone, so centring it slows R2."""
 
     centring = Centring.NONE

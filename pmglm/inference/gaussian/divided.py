@@ -14,7 +14,7 @@ K = I + X diag(lambda) X' and q = y'K^-1 y. A sweep has two parts.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,7 +22,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Real
 from pmglm.inference.diagnosis.report import Run, by_variable
 from pmglm.inference.gaussian.products import prior_residuals
 from pmglm.inference.gaussian.spectral import few_rows
@@ -34,7 +34,7 @@ from pmglm.links import IDENTITY
 from pmglm.numerics.cores import serial_blas
 from pmglm.priors import Prior
 from pmglm.spec import Spec
-from pmglm.terms.r2d2 import Divided
+from pmglm.terms.blocks import Division
 
 _WIDE_FROM = 0.25  # columns per row
 _COLLINEAR = 2e-3  # an eigenvalue of the columns' correlations. Above it, and with fewer columns, NUTS is quicker
@@ -70,7 +70,8 @@ def _run(spec: Spec, chains: list["_Chain"], progress: Progress, setting: Settin
 
 @dataclass(frozen=True, eq=False)
 class _Problem:
-    block: Divided
+    division: Division
+    own: list[int]  # the block's columns
     x: Floats
     y: Floats
     nu: float
@@ -78,8 +79,8 @@ class _Problem:
     fitted: Floats  # their least-squares coefficients on each column of the block, and then on the response
     root: Floats  # of the covariance of those, over sigma^2
     prior: Floats  # see `prior_residuals`
-    sigma: Prior
-    r2: Prior
+    sigma: Callable[[float], Real]  # its log prior
+    r2: tuple[float, float]  # the shapes of its beta prior
 
     @classmethod
     def of(cls, spec: Spec) -> "_Problem | None":
@@ -92,17 +93,19 @@ class _Problem:
         ):
             return None
         (main, noise), (block,), count = spec.parts, spec.blocks, float(spec.weights.sum())
-        if not (isinstance(block, Divided) and main.parameter.link == IDENTITY and noise.constant):
+        if not ((division := block.division) and main.parameter.link == IDENTITY and noise.constant):
             return None
         own, others = list(block.columns), [j for j, prior in enumerate(main.priors) if prior is not None]
-        sigma, r2 = noise.priors[0], block.hypers[0].prior
-        if not (isinstance(sigma, Prior) and isinstance(r2, Prior) and sigma.common and r2.common):
+        sigma, r2 = noise.priors[0], division.r2.prior
+        if not (
+            isinstance(sigma, Prior) and isinstance(r2, Prior) and sigma.common and r2.common and r2.name == "Beta"
+        ):
             return None
         normal = (isinstance(p, Prior) and p.common and p.name in ("Normal", "Flat") for p in main.priors if p)
-        if not all(normal) or 2 * len(others) >= np.count_nonzero(spec.weights) or block.noise != noise.name:
+        if not all(normal) or 2 * len(others) >= np.count_nonzero(spec.weights) or division.noise != noise.name:
             return None
         rows = few_rows(spec)
-        table = np.column_stack([rows[:, own] / block.spread, rows[:, -1]])
+        table = np.column_stack([rows[:, own] / division.spread, rows[:, -1]])
         axes, triangle = np.linalg.qr(rows[:, others], mode="complete")
         triangle, (along, left) = triangle[: len(others)], np.split(axes.T @ table, [len(others)])
         if len(left) < 2 or (abs(np.diag(triangle)) < 1e-7 * np.linalg.norm(triangle, axis=0)).any():
@@ -112,17 +115,13 @@ class _Problem:
             return None
         root, prior = np.linalg.inv(triangle), prior_residuals(spec, 0 * main.spreads, np.diag(1 / main.spreads))
         prior[:, :-1] *= main.spreads
-        return cls(block, x, y, count - len(others), others, root @ along, root, prior[others], sigma, r2)
+        of_scales = partial(sigma.common.log_density, **sigma.values), (r2.values["alpha"], r2.values["beta"])
+        return cls(division, own, x, y, count - len(others), others, root @ along, root, prior[others], *of_scales)
 
     def log_prior(self, omega: float) -> float:
-        """Of log omega."""
-        r2 = omega / (1 + omega)
-        return _log_density(self.r2, r2) + math.log(r2 / (1 + omega))
-
-
-def _log_density(prior: Prior, value: float) -> float:
-    assert prior.common is not None
-    return float(prior.common.log_density(value, **prior.values))
+        """Of log omega, up to a constant: R2^alpha (1 - R2)^beta."""
+        alpha, beta = self.r2
+        return alpha * math.log(omega) - (alpha + beta) * math.log1p(omega)
 
 
 class _Chain:
@@ -131,7 +130,7 @@ class _Chain:
         self.scales = rng.exponential(size=size) * math.exp(1.5 * rng.standard_normal()) / size  # lambda
         self.coefficients, self.sigma = np.zeros(size + len(problem.others)), math.nan
         self.weight, self.step = -math.inf, 1.0  # the state's log priors, and the sd of a move in log omega
-        self._own, self._diagonal = np.array(problem.block.columns), np.diag_indices(len(problem.y))
+        self._own, self._diagonal = np.array(problem.own), np.diag_indices(len(problem.y))
 
     @property
     def reported(self) -> Floats:
@@ -176,11 +175,11 @@ class _Chain:
         gap = problem.y - problem.x @ drawn - sigma * normal(len(problem.y))
         b = drawn + scales * (lapack.dpotrs(factor, gap, lower=True)[0] @ problem.x)
         coefficients = np.empty(len(self.coefficients))
-        coefficients[self._own] = b / problem.block.spread
+        coefficients[self._own] = b / problem.division.spread
         centre = problem.fitted[:, -1] - problem.fitted[:, :-1] @ b
         coefficients[problem.others] = centre + sigma * (problem.root @ normal(len(centre)))
         residuals = problem.prior[:, :-1] @ coefficients - problem.prior[:, -1]
-        weight = _log_density(problem.sigma, sigma) + math.log(sigma) - float(residuals @ residuals) / 2
+        weight = float(problem.sigma(sigma)) + math.log(sigma) - float(residuals @ residuals) / 2
         if accepted := bool(weight - self.weight > -self.rng.standard_exponential()):
             self.scales, self.coefficients, self.sigma, self.weight = scales, coefficients, sigma, weight
         return accepted
@@ -191,9 +190,9 @@ class _Chain:
         A slice under each of the last two factors bounds t on one side (Damien, Wakefield and Walker 1999).
         """
         problem, scales, rng = self.problem, self.scales, self.rng
-        a, omega = problem.block.concentration, scales.sum()
+        a, omega = problem.division.concentration, scales.sum()
         xi = rng.standard_gamma(a * len(scales)) / omega
-        c = (self.coefficients[self._own] * problem.block.spread / self.sigma) ** 2 / 2
+        c = (self.coefficients[self._own] * problem.division.spread / self.sigma) ** 2 / 2
         above, below = rng.standard_exponential(len(scales)), rng.standard_exponential(len(scales))
         low = -np.log(1 / scales + below / c)
         width, share = np.log(scales + above / xi) - low, rng.random(len(scales))
