@@ -43,8 +43,8 @@ class Design:
     def table(self) -> pd.DataFrame:
         """A clean copy of the columns and rows used: float64, bool, and Categoricals of text."""
         columns = {
-            name: pd.Categorical.from_codes(value.codes, value.levels) if isinstance(value, Factor) else value
-            for name, value in self._columns.items()
+            name: pd.Categorical.from_codes(x.codes, x.levels, x.order == "declared") if isinstance(x, Factor) else x
+            for name, x in self._columns.items()
         }
         return pd.DataFrame(columns, index=self.matrices.index, copy=True)
 

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ class Table:
         if column.dtype.is_nested() or type(column.dtype).__name__ in ("Int128", "UInt128"):
             return pd.Series(column.to_list(), dtype=object)
         if type(column.dtype).__name__ == "Enum":
-            return pd.Series(pd.Categorical(column.to_numpy(), column.dtype.categories.to_list()))
+            return pd.Series(pd.Categorical(column.to_numpy(), column.dtype.categories.to_list(), ordered=True))
         if column.dtype.is_integer() and column.null_count():  # as floats, long identifiers would merge
             return pd.Series(pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy()))
         return pd.Series(column.to_numpy())
@@ -196,7 +197,9 @@ def _convert(name: str, series: pd.Series, as_factor: bool) -> tuple[Values, Any
     if isinstance(dtype, pd.CategoricalDtype):
         if as_factor and len(array) < len(dtype.categories):  # a few rows need not pay for every category
             array = array.remove_unused_categories()
-        return labelled(array.codes, array.categories.tolist(), "declared"), None
+        names = array.categories
+        alphabetical = not dtype.ordered and names.inferred_type == "string" and names.is_monotonic_increasing
+        return replace(labelled(array.codes, names.tolist(), "declared"), alphabetical=alphabetical), None
     if dtype.kind == "b":
         return array.to_numpy(bool, copy=True, na_value=False), np.asarray(array.isna())
     if dtype.kind in "iuf":

@@ -29,9 +29,9 @@ def decode_columns(group: xr.Dataset, schema: Schema, index: pd.Index) -> pd.Dat
     for k, (name, column) in enumerate(schema.columns.items()):
         values = group[f"column_{k}"].values
         values = drawn.cells(name, values) if column.tensor else values
-        columns[name] = (
-            pd.Categorical.from_codes(values, column.levels) if column.levels and not column.boolean else values
-        )
+        if column.levels and not column.boolean:
+            values = pd.Categorical.from_codes(values, column.levels, column.order == "declared")
+        columns[name] = values
     return pd.DataFrame(columns, index=index, copy=False)
 
 

@@ -83,6 +83,11 @@ class Monotonic(Term):
                 f"{self._text} needs an order, and {x} is text ({shown}). Make it a pd.Categorical with its categories "
                 f"in order, or write mo(C({x}, levels=[...]))."
             )
+        if factor.alphabetical:
+            raise PmglmError(
+                f"{self._text} needs an order, and the categories of {x} are unordered and alphabetical ({shown}). "
+                f"Give one with pd.Categorical(values, categories=[...], ordered=True), or mo(C({x}, levels=[...]))."
+            )
         numbers = np.array(factor.levels if factor.order == "numbers" else [], dtype=float)
         if len(fractions := numbers[numbers % 1 != 0]) and not self.x.calls(*FACTOR_FUNCTIONS):
             raise PmglmError(

@@ -88,6 +88,22 @@ def test_an_ordered_factor_gives_an_odds_ratio(tmp_path):
         fit.means(at={"alcgp": "unused"})
 
 
+def test_an_alphabetical_order_must_be_declared(cars, tmp_path):
+    table = cars.assign(grade=cars.gear.map({3: "a", 4: "b", 5: "c"}).astype("category"))
+    with pytest.raises(PmglmError, match="unordered and alphabetical"):
+        pmglm.Model("mpg ~ mo(grade)", table)
+    assert "b < a < c" in repr(pmglm.Model("mpg ~ mo(C(grade, levels=['b', 'a', 'c']))", table))
+    pmglm.Model("mpg ~ mo(grade)", table.assign(grade=table.grade.cat.as_ordered())).fit(**QUIET).save(
+        tmp_path / "f.nc"
+    )
+    assert "a < b < c" in repr(pmglm.load(tmp_path / "f.nc").model.replace(family="gamma"))
+
+
+def test_a_step_is_refused_with_the_way_out(by_carburettors):
+    with pytest.raises(PmglmError, match=r"reads 'carb' as levels .*contrast='sequential'"):
+        by_carburettors.effects("carb", step=1)
+
+
 def test_a_number_between_two_levels(by_carburettors):
     heights = by_carburettors.draws("mean", {"carb": [4, 4.5, 5, 6]}).values.reshape(-1, 4)
     assert (np.diff(heights) * np.sign(heights[:, -1:] - heights[:, :1]) >= 0).all()

@@ -149,8 +149,13 @@ def _reads(spec: Spec, parameter: str, name: str) -> bool:
 def _checked_levels(spec: Spec, name: str, values: Any, step: Any) -> list[Any]:
     """The values of the column to compare; none for a slope or a step."""
     if step is not None:
-        if values is not None or spec.design.schema.columns[name].levels:
-            raise PmglmError("step= is for a column of numbers, and cannot be combined with values=.")
+        if known := spec.design.schema.columns[name].levels:
+            raise PmglmError(
+                f"step= is for a column of numbers, but the model reads {name!r} as levels ({listing(known, 5)}). Pass "
+                "contrast='sequential' for the step up to each level, or values= for the levels to compare."
+            )
+        if values is not None:
+            raise PmglmError("step= cannot be combined with values=. Give one of them.")
         if not isinstance(step, Real) or not 0 < abs(float(step)) < np.inf:
             raise PmglmError(f"step must be a number other than 0, not {step!r}.")
         return []
