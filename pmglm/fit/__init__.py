@@ -63,6 +63,11 @@ class Fit(Displayed):
         return fit_report(self._spec, bool(self._run.latents), self.summary(), self.diagnosis)
 
     @property
+    def _posteriors(self) -> Sequence[Posterior]:
+        """For the methods that serve a pooled fit too, which has a posterior for each of its tables."""
+        return [self._posterior]
+
+    @property
     def model(self) -> "Model":
         """The `Model`. That of a loaded fit holds only the rows and columns that it used."""
         if self._model is None:
@@ -362,7 +367,7 @@ class Fit(Displayed):
             Give several fits the same `ax`, and each a `label`, to compare them.
         """
         return effect_plots.plot_effect(
-            effect_curves(self._posterior, variable, scale, by, at, groups, prob, points), prob, ax, label
+            effect_curves(self._posteriors, variable, scale, by, at, groups, prob, points), prob, ax, label
         )
 
     def plot_smooth(
@@ -374,7 +379,7 @@ class Fit(Displayed):
         A surface is coloured by its mean, near the data only, with contours of half its interval's width.
         `variable` and `by` choose among the model's smooths.
         """
-        return effect_plots.plot_smooths(smooth_curves(self._posterior, variable, by, prob), prob, ax)
+        return effect_plots.plot_smooths(smooth_curves(self._posteriors, variable, by, prob), prob, ax)
 
     def survival(
         self,
@@ -428,8 +433,8 @@ class Fit(Displayed):
         estimate is then drawn too, if all rows were followed from the start and censored only on the right. Give
         several fits the same `ax`, and each a `label`, to compare them.
         """
-        curves = survival.curves(self._posterior, data, times, by, given, kind, groups, prob)
-        return survival_plots.plot(curves, self._spec.rows.response.name, kind, prob, ax, label)
+        curves = survival.curves(self._posteriors, data, times, by, given, kind, groups, prob)
+        return survival_plots.plot(curves, self._posteriors[0].spec.rows.response.name, kind, prob, ax, label)
 
     # ---- latent variables
 
@@ -653,8 +658,8 @@ class Fit(Displayed):
         Group effects count as explained. With trials y is the proportion; for ordered categories, the code;
         for unordered ones the variances are summed over each category's indicator.
         """
-        posterior = few_draws(self._posterior, draws, len(self._spec.rows), least=400)
-        return summarise(r_squared(posterior)[None], ["r2"], prob).iloc[0]
+        few = (few_draws(each, draws, len(each.spec.rows), least=400) for each in self._posteriors)
+        return summarise(np.concatenate([r_squared(each) for each in few])[None], ["r2"], prob).iloc[0]
 
     # ---- cross-validation and priors
 

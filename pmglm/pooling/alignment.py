@@ -7,16 +7,19 @@ predict the same. Where they are not, the labels have no common meaning, and are
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats
-from pmglm.design import Matrices
+from pmglm.design import Predictor
 from pmglm.errors import PmglmError, PmglmWarning, listing
+from pmglm.formula.matrices import Span
 from pmglm.posterior.draws import Posterior
 from pmglm.spec import Part, Spec
+from pmglm.terms import Variable
 
 _ROUNDING = 1e-8  # of a column's size
 
@@ -31,11 +34,17 @@ def require_one_model(posteriors: Sequence[Posterior]) -> None:
                     ours, theirs = ([x for x in a if x not in b] for a, b in ((ours, theirs), (theirs, ours)))
                 ours, theirs = ((listing(x) or "no others") if isinstance(x, list) else x for x in (ours, theirs))
                 raise PmglmError(f"Fits 0 and {k} differ in {what}: {ours} against {theirs}. {way_out}")
+        if (family := posteriors[k].spec.family) != posteriors[0].spec.family:
+            raise PmglmError(
+                f"Fits 0 and {k} differ in the settings of their {family.name} families, or in what those learnt from "
+                "the response. Give every fit the same settings, such as the times of knots=."
+            )
 
 
 def _facts(posterior: Posterior) -> dict[tuple[str, str], Any]:
     """What must agree, by its name and the way out."""
     spec, schema = posterior.spec, posterior.spec.design.schema
+    basis = {label for variable in _approximate(spec) for label in variable.labels}
     same = "Fit one model to each table, as with model.replace(data=table)."
     merge = "Merge or drop a level that only some imputations have, and give every table the same order of levels."
     return {
@@ -46,9 +55,15 @@ def _facts(posterior: Posterior) -> dict[tuple[str, str], Any]:
         ("their rows", "Each table must be a completed copy of the same one."): len(spec.rows),
         ("their chains and draws", "Give each the same number, so that they count equally."): posterior.shape,
         **{(f"the levels of {name!r}", merge): list(c.levels) for name, c in schema.columns.items()},
-        ("their labels", "Set whatever the formula learns from the table, as with knots=."): list(spec.labels),
-        ("what their families learnt from the response", "Pool fits to one response."): spec.family,
+        ("their labels", "Set whatever the formula learns from the table, as with knots=."): [
+            label for label in spec.labels if label not in basis
+        ],
     }
+
+
+def _approximate(spec: Spec) -> list[Variable]:
+    """The coefficients of the bases whose size each fit chooses for itself."""
+    return [variable for block in spec.blocks if block.approximate for variable in block.variables]
 
 
 def _formulas(spec: Spec) -> list[tuple[str, str]]:
@@ -77,9 +92,13 @@ def aligned(first: Spec, posterior: Posterior) -> tuple[dict[str, Floats], set[s
             f"The response {ours.response.name} is on another scale in each table, so the fits cannot be pooled. "
             "Transform it by fixed numbers, as in I((y - 50) / 10)."
         )
-    for part in spec.parts:
+    for variable, own in zip(_approximate(first), _approximate(spec), strict=True):
+        if variable.labels != own.labels:
+            values[variable.name] = np.full((*posterior.shape, len(variable.labels)), np.nan)
+    for part, own_part in zip(first.parts, spec.parts, strict=True):
         if not part.constant:
-            withheld.update(_recode(spec, part, ours, theirs, values))
+            source = _in_places(own_part.predictor(theirs), spec.layout(own_part).spans, first.layout(part).spans)
+            withheld.update(_recode(first, part, part.predictor(ours), source, values))
     return values, withheld
 
 
@@ -101,13 +120,21 @@ def _centred_on_other_rows(first: Spec, spec: Spec) -> Iterator[str]:
             yield from (label for variable in block.variables for label in variable.labels)
 
 
-def _recode(spec: Spec, part: Part, first: Matrices, own: Matrices, values: dict[str, Floats]) -> Iterator[str]:
+def _in_places(source: Predictor, spans: Sequence[Span], places: Sequence[Span]) -> Predictor:
+    """The same with its terms in these places. A basis of another size becomes NaN, which matches nothing."""
+    x = np.full((len(source.x), sum(len(place.columns) for place in places)), np.nan)
+    for span, place in zip(spans, places, strict=True):
+        if len(span.columns) == len(place.columns):
+            x[:, place.columns] = source.x[:, span.columns]
+    return replace(source, x=x)
+
+
+def _recode(spec: Spec, part: Part, target: Predictor, source: Predictor, values: dict[str, Floats]) -> Iterator[str]:
     """Put a part's coefficients in the first fit's coding, in `values`, and yield the labels that have none."""
-    target, source, takers = part.predictor(first), part.predictor(own), spec.intercepts_of(part)
-    spans = spec.layout(part).spans
+    takers, spans = spec.intercepts_of(part), spec.layout(part).spans
     reads = [set(span.variables) for span in spans for _ in span.columns]
     # The last row and column are for a constant, which cutpoints take up in a formula that has no intercept.
-    x, mapping = np.column_stack([target.x, np.ones(len(first))]), np.eye(len(reads) + 1)
+    x, mapping = np.column_stack([target.x, np.ones(len(target.x))]), np.eye(len(reads) + 1)
     constant = [len(reads)] * bool(takers and not part.intercept)
     lost: list[set[str]] = [] if _same(target.offset, source.offset) else [set()]
     for j in (j for j in range(len(reads)) if not _same(target.x[:, j], source.x[:, j])):

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
+import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.inference.diagnosis.mixing import Mixing
@@ -12,13 +12,14 @@ from pmglm.inference.diagnosis.report import Diagnosis
 
 
 class _Worst(Mixing):
-    """For each element, the least ESS and the largest R-hat of any one fit."""
+    """For each of these labels, which every fit has, the least ESS and the largest R-hat of any one fit."""
 
-    def __init__(self, each: Sequence[Mixing]) -> None:
-        self.each, self.judged = each, reduce(np.union1d, (mixing.judged for mixing in each))
+    def __init__(self, each: Sequence[Diagnosis], labels: Sequence[str]) -> None:
+        self.each = [(one.mixing, pd.Index(one.labels).get_indexer(labels)) for one in each]
+        self.judged = np.flatnonzero(np.any([np.isin(places, mixing.judged) for mixing, places in self.each], axis=0))
 
     def of(self, positions: Ints | slice = slice(None)) -> Floats:
-        tables = np.array([mixing.of(positions) for mixing in self.each])
+        tables = np.array([mixing.of(places[positions]) for mixing, places in self.each])
         return np.vstack([tables[:, :2].min(axis=0), tables[:, 2:].max(axis=0)])
 
     def __getstate__(self) -> dict:
@@ -33,10 +34,11 @@ class PooledDiagnosis(Diagnosis):
 
     @classmethod
     def of(cls, each: Sequence[Diagnosis]) -> "PooledDiagnosis":
-        first, mixing = each[0], _Worst([one.mixing for one in each])
+        first, shared = each[0], set.intersection(*(set(one.labels) for one in each))
+        labels = tuple(label for label in first.labels if label in shared)
         divergences, method = sum(one.divergences for one in each), f"{len(each)} fits, each judged alone"
         chains = first.chains * len(each)
-        return cls(first.labels, mixing, divergences, chains, first.draws, method, each=tuple(each))
+        return cls(labels, _Worst(each, labels), divergences, chains, first.draws, method, each=tuple(each))
 
     @property
     def problems(self) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ from pmglm.posterior import statements, trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.estimates import ESTIMATE, Estimates
 from pmglm.posterior.predictions import prediction
-from pmglm.posterior.scenario import Groups, Scenario
+from pmglm.posterior.scenario import Groups, Scenario, require_choice
 from pmglm.summaries import NOTE
 from pmglm.terms import ROW
 
@@ -39,9 +39,9 @@ def pool(fits: Iterable[Fit]) -> "Pooled":
     """One `Fit` from fits of one model to each of several imputed tables, with all their draws.
 
     Each fit is diagnosed alone, and is kept in `imputations`. The result has `summary`, `ratios`, `estimate`,
-    `probability`, `plot_forest`, `group_effects`, `plot_group_effects`, `predict`, `draws`, `means`, `effects`, `icc`,
-    `idata` and `save`. In those, each fit uses its own table, and `draws=` counts the draws of each. Other calls are
-    for one table, and are refused.
+    `probability`, `group_effects`, `predict`, `draws`, `means`, `effects`, `survival`, `icc`, `r2`, the plots of those
+    and of smooths, `idata` and `save`. In those, each fit uses its own table, and `draws=` counts the draws of each.
+    Other calls are for one table, and are refused.
     """
     given = fits.values() if isinstance(fits, Mapping) else fits
     found = tuple(given) if isinstance(given, Iterable) else ()
@@ -73,7 +73,7 @@ class _Stacked(Posterior):
 
 
 class Pooled(Fit):
-    """What `pool` returns. It has no table of its own, so every method of `Fit` that is not given here refuses."""
+    """What `pool` returns. It has no table of its own, so every method of `Fit` that asks for one refuses."""
 
     def __init__(self, fits: Sequence[Fit]) -> None:
         self.imputations, first = tuple(fits), fits[0]._posterior
@@ -96,6 +96,10 @@ class Pooled(Fit):
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), (self.imputations,)
+
+    @property
+    def _posteriors(self) -> Sequence[Posterior]:
+        return [fit._posterior for fit in self.imputations]
 
     def _report(self) -> Report:
         table, first = self.summary(), self.imputations[0]
@@ -174,10 +178,9 @@ class Pooled(Fit):
         ax: "Axes | None" = None,
         label: str | None = None,
     ) -> "Axes":
+        require_choice("The kind of a pooled fit's plot", kind := kind or "coefficients", ("coefficients", "ratios"))
         with self._explained():
-            return coefficients.plot_forest(
-                self._stacked, self.diagnosis, labels, kind or "coefficients", prob, ax, label
-            )
+            return coefficients.plot_forest(self._stacked, self.diagnosis, labels, kind, prob, ax, label)
 
     def group_effects(self, group: str | None = None, prob: float = 0.95) -> pd.DataFrame:
         """As `Fit.group_effects`, where `n` is the mean over the tables."""
@@ -226,7 +229,9 @@ class Pooled(Fit):
     ) -> estimating.Answer:
         """A method of `Fit` that gives draws of the rows of a table."""
         each = [method(fit, *args, prob=prob, summary=False, **options) for fit in self.imputations]
-        joined = self._joined(each, "Choose them with at= or values=, or give by= a column that was not imputed.")
+        joined = self._joined(
+            each, "Choose them with at=, values= or times=, or give by= a column that was not imputed."
+        )
         index, name = joined.indexes[joined.dims[2]], str(joined.name)
         values = joined.values.reshape(-1, len(index)).T
         if index.nlevels == 1:
@@ -240,6 +245,9 @@ class Pooled(Fit):
 
     def effects(self, *args: Any, **options: Any) -> estimating.Answer:
         return self._averages(Fit.effects, args, **options)
+
+    def survival(self, *args: Any, **options: Any) -> estimating.Answer:
+        return self._averages(Fit.survival, args, **options)
 
     def icc(self, *args: Any, **options: Any) -> estimating.Answer:
         return self._averages(Fit.icc, args, **options)

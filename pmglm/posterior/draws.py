@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -257,3 +257,8 @@ class Posterior:
 
         deque(self.map(fill, rows, purpose), maxlen=0)
         return found
+
+
+def sharing(posteriors: Sequence[Posterior], draws: int) -> list[Posterior]:
+    """Posteriors that are mixed in equal parts, thinned to about this many draws in all."""
+    return [posterior.thinned(-(-draws // len(posteriors))) for posterior in posteriors]

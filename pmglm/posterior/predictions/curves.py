@@ -1,6 +1,9 @@
-"""What the pictures of effects show: E[y] along one column, and the data beside it."""
+"""What the pictures of effects show: E[y] along one column, and the data beside it.
 
-from collections.abc import Iterator
+A curve mixes the draws of one or more posteriors: those of one model, fitted to completed copies of one table.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,11 +20,11 @@ from pmglm.formula.drawn import require_known
 from pmglm.formula.expressions import FACTOR_FUNCTIONS
 from pmglm.formula.factors import label
 from pmglm.links import LOG
-from pmglm.posterior.draws import Posterior
+from pmglm.posterior.draws import Posterior, sharing
 from pmglm.posterior.estimates import whose
 from pmglm.posterior.predictions.averages import Cohort, checked_at, require_predictor, stratified
 from pmglm.posterior.predictions.effects import levels_of, readers
-from pmglm.posterior.predictions.observed import Adjustment, fitted_means, observed
+from pmglm.posterior.predictions.observed import Adjustment, fitted_means, never_imputed, observed
 from pmglm.posterior.scenario import Groups, Scenario, Slab, require_choice, warn_of_constraints
 from pmglm.spec import Spec
 from pmglm.summaries import summarise
@@ -62,15 +65,21 @@ class Curves:
     lines_of: str = ""  # which groups those are
 
 
-def _subsets(spec: Spec, by: str | None) -> Iterator[tuple[str, np.ndarray, dict[str, Any]]]:
-    """For each curve: its name, its rows, and the value that `by` is held at if it has too many to show."""
-    table, used = spec.design.table, spec.weights * responses.units(spec.data) > 0
+def _rows(spec: Spec, within: dict[str, Any]) -> Bools:
+    """The rows that count for anything, and have these values."""
+    matches = ((spec.design.table[name] == value).to_numpy(bool, na_value=False) for name, value in within.items())
+    return np.logical_and.reduce([spec.weights * responses.units(spec.data) > 0, *matches])
+
+
+def _subsets(spec: Spec, by: str | None) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
+    """For each curve: its name, and the value of `by` that its rows have or, if there are too many, are held at."""
+    table = spec.design.table
     if by is None:
-        yield "", used, {}
+        yield "", {}, {}
         return
-    values = pd.Series(require_known(table[by]).array[used].unique()).sort_values().tolist()
+    values = pd.Series(require_known(table[by]).array[_rows(spec, {})].unique()).sort_values().tolist()
     if len(values) <= MOST_SERIES and by not in spec.design.schema.plan.uncertain:
-        yield from ((label(value), used & (table[by] == value).to_numpy(), {}) for value in values)
+        yield from ((label(value), {by: value}, {}) for value in values)
     elif spec.design.schema.columns[by].levels:
         raise PmglmError(
             f"by={by!r} has {len(values):,} levels, and a plot can show {MOST_SERIES}. "
@@ -79,7 +88,7 @@ def _subsets(spec: Spec, by: str | None) -> Iterator[tuple[str, np.ndarray, dict
     else:
         x, seen = table[by].to_numpy(), table[by].notna().to_numpy()
         held = np.unique(quantiles(*tabulate(x[seen], spec.weights[seen]), np.array([0.1, 0.5, 0.9])))
-        yield from ((f"{value:.3g}", used, {by: value}) for value in held)
+        yield from ((f"{value:.3g}", {}, {by: value}) for value in held)
 
 
 def _curve(sample: Cohort, variable: str, grid: list[Any], link: bool) -> tuple[Floats, pd.Index]:
@@ -129,34 +138,43 @@ def _mean_is_mu(posterior: Posterior) -> bool:
 
 
 def _draws_along(
-    posterior: Posterior, x: pd.Series, span: Any, rows: Bools | Ints, held: dict[str, Any], groups: Groups, link: bool
-) -> tuple[list[Any], Floats, pd.Index]:
+    posteriors: Sequence[Posterior], columns: Sequence[pd.Series], span: Any, within: dict[str, Any],
+    held: dict[str, Any], groups: Groups, link: bool,
+) -> tuple[list[Any], Floats, pd.Index]:  # fmt: skip
     """The column's values, across the `span` or else across these rows, and what `_curve` gives at them."""
-    spec, variable = posterior.spec, str(x.name)
-    table, levels = spec.design.table.iloc[rows], levels_of(spec, variable)
-    grid = (span or levels) if levels else grid_over(spec, variable, span or x.iloc[rows])
-    if not (levels or span) and spec.design.schema.columns[variable].group and groups == "own":
-        grid = np.unique(table[variable]).tolist()  # any other value would be a new group
-    given = {variable: grid[len(grid) // 2]} | held
-    own = spec.readings.take(np.arange(len(spec.rows))[rows]) if spec.uncertain else None
-    sample = Cohort.of(posterior, table, [], groups, given, own=own).setting(given)
-    return grid, *_curve(stratified(sample), variable, grid, link)
+    spec, variable = posteriors[0].spec, str(columns[0].name)
+    levels, rows = levels_of(spec, variable), [np.flatnonzero(_rows(each.spec, within)) for each in posteriors]
+    if not all(map(len, rows)):
+        raise PmglmError(f"Not every table has rows with {within}. Give by= a column that was not imputed.")
+    if levels or span:
+        grid = (span or levels) if levels else grid_over(spec, variable, span)
+    elif spec.design.schema.columns[variable].group and groups == "own":
+        grid = np.unique(spec.design.table[variable].iloc[rows[0]]).tolist()  # any other value would be a new group
+    else:
+        grid = grid_over(spec, variable, shared([x.iloc[own] for x, own in zip(columns, rows, strict=True)]))
+    given, found = {variable: grid[len(grid) // 2]} | held, []
+    for each, own in zip(posteriors, rows, strict=True):
+        readings = each.spec.readings.take(own) if spec.uncertain else None
+        sample = Cohort.of(each, each.spec.design.table.iloc[own], [], groups, given, own=readings).setting(given)
+        found.append(_curve(stratified(sample), variable, grid, link))
+    draws, (crossed, *more) = zip(*found, strict=True)
+    return grid, np.concatenate(draws, axis=-1), crossed.append(more)
 
 
-def _crowd(spec: Spec, by: str | None) -> list[Ints]:
-    """If `by` is a grouping factor with too many levels to name, the rows of each level."""
+def _crowd(spec: Spec, by: str | None) -> list[dict[str, Any]]:
+    """If `by` is a grouping factor with too many levels to name, each level."""
     if by is None or not spec.design.schema.columns[by].group:
         return []
-    used = np.flatnonzero(spec.weights * responses.units(spec.data) > 0)
-    places = spec.design.table.iloc[used].groupby(by, observed=True).indices
-    return [used[rows] for rows in places.values()] if len(places) > MOST_SERIES else []
+    levels = spec.design.table[_rows(spec, {})].groupby(by, observed=True).indices
+    return [{by: level} for level in levels] if len(levels) > MOST_SERIES else []
 
 
 def effect_curves(
-    posterior: Posterior, variable: str, scale: str, by: str | None, at: Any, groups: Groups, prob: float, points: str
-) -> Curves:
+    posteriors: Sequence[Posterior], variable: str, scale: str, by: str | None, at: Any, groups: Groups, prob: float,
+    points: str,
+) -> Curves:  # fmt: skip
     """E[y] or eta along one column, averaged over the rows' other columns."""
-    spec, family, link = posterior.spec, posterior.spec.family, scale == "link"
+    spec, family, link = posteriors[0].spec, posteriors[0].spec.family, scale == "link"
     require_predictor(spec, variable, "variable", groups_too=False)
     require_choice("scale", scale, ("response", "link"))
     require_choice("points", points, ("adjusted", "raw", "none"))
@@ -168,28 +186,30 @@ def effect_curves(
     span = held.pop(variable, None)
     fixed = {name: values[0] for name, values in held.items()}
     categories = (family.categories[1:] if family.support.kind is Kind.UNORDERED else ()) if link else family.categories
-    x, tensor, discrete = posterior.typical_column(variable), variable in spec.tensors, bool(levels_of(spec, variable))
+    columns = [each.typical_column(variable) for each in posteriors]
+    tensor, discrete = variable in spec.tensors, bool(levels_of(spec, variable))
     crowd = [] if categories else _crowd(spec, by)
     exposures = _exposures(spec, {variable, by, *fixed})
     common = exposures if by and points != "raw" else {}  # or else the curves would differ by their rows' exposures
-    lines, lines_of = _own_lines(posterior, x, span, crowd, common | fixed, link), ""
+    lines, lines_of = _own_lines(posteriors, columns, span, crowd, common | fixed, link), ""
     if crowd:  # adjusting the points for their groups would take them off their own lines
         share = f"{len(lines)} of {len(crowd):,}" if len(lines) < len(crowd) else f"all {len(crowd)}"
         by, lines_of, points = None, f"each {by} ({share})", "none" if points == "adjusted" else points
-    shown = points != "none" and not (fixed or (tensor and discrete)) and (not link or _mean_is_mu(posterior))
+    shown = points != "none" and not (fixed or (tensor and discrete)) and (not link or _mean_is_mu(posteriors[0]))
     read = [name for name, column in spec.design.schema.columns.items() if column.predictor or column.group]
     others = tuple(name for name in read if name not in (variable, by) and shown and points == "adjusted")
-    fitted = fitted_means(posterior) if others else None
-    series, what, few = [], "", posterior.thinned(DRAWS)
-    for level, rows, setting in _subsets(spec, by):
-        grid, draws, crossed = _draws_along(few, x, span, rows, common | fixed | setting, groups, link)
+    fitted = fitted_means(posteriors) if others else None
+    series, what, few = [], "", sharing(posteriors, DRAWS)
+    complete = never_imputed(posteriors)
+    for level, within, setting in _subsets(spec, by):
+        grid, draws, crossed = _draws_along(few, columns, span, within, common | fixed | setting, groups, link)
         warn_of_constraints(family, crossed[:1].map(lambda v: f"with {variable} = {v}"), "The curve stops there.")
         for k, category in enumerate(categories or [""]):
             curve = summarise(draws[:, k], grid, prob)
             y = (spec.data["y"] == k) * 1.0 if family.categories else spec.data["y"]
             adjustment = None if fitted is None else Adjustment(fitted[k], curve["mean"])
             with np.errstate(all="ignore"):
-                seen, what = observed(spec, x, rows, y, link, adjustment)
+                seen, what = observed(spec, columns[0], _rows(spec, within) & complete, y, link, adjustment)
             what += f", at the posterior mean of {variable}" * (tensor or variable in spec.design.schema.plan.uncertain)
             series.append(Series(level, category, curve, seen if shown and not setting else seen[:0]))
     quantity = _quantity(spec, link)
@@ -201,12 +221,18 @@ def effect_curves(
 
 
 def _own_lines(
-    posterior: Posterior, x: pd.Series, span: Any, crowd: list[Ints], held: dict[str, Any], link: bool
-) -> tuple[pd.Series, ...]:
+    posteriors: Sequence[Posterior], columns: Sequence[pd.Series], span: Any, crowd: list[dict[str, Any]],
+    held: dict[str, Any], link: bool,
+) -> tuple[pd.Series, ...]:  # fmt: skip
     """The mean curve of each group, or of a random `MOST_LINES` of them, over its own rows and range."""
-    few, chosen = posterior.thinned(DRAWS // 4), posterior.rng("lines").permutation(len(crowd))[:MOST_LINES]
-    found = (_draws_along(few, x, span, crowd[k], held, "own", link) for k in np.sort(chosen))
+    few, chosen = sharing(posteriors, DRAWS // 4), posteriors[0].rng("lines").permutation(len(crowd))[:MOST_LINES]
+    found = (_draws_along(few, columns, span, crowd[k], held, "own", link) for k in np.sort(chosen))
     return tuple(pd.Series(draws[:, 0].mean(axis=1), grid) for grid, draws, _ in found)
+
+
+def shared(columns: Sequence[pd.Series]) -> pd.Series:
+    """The first column, brought within the range that all of them cover."""
+    return columns[0].clip(max(x.min() for x in columns), min(x.max() for x in columns))
 
 
 def grid_over(spec: Spec, variable: str, values: Any) -> list[float]:

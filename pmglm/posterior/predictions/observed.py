@@ -8,6 +8,7 @@ with g the identity for a response on the whole line, which gives partial residu
 gives rates at a common exposure; and the logit for a probability. With no other columns C is E, and the point is O.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ from pmglm.design import responses
 from pmglm.families.base import Kind
 from pmglm.formula.bases import quantiles, tabulate
 from pmglm.links import FREE_LINK, IDENTITY, LOGIT, Link
-from pmglm.posterior.draws import Posterior
+from pmglm.posterior.draws import Posterior, sharing
 from pmglm.posterior.scenario import Scenario
 from pmglm.spec import Spec
 
@@ -34,12 +35,25 @@ class Adjustment:
     curve: pd.Series  # C, by the column's value
 
 
-def fitted_means(posterior: Posterior) -> Floats:
+def fitted_means(posteriors: Sequence[Posterior]) -> Floats:
     """Categories x rows: the posterior mean of E[y] for one unit of each fitted row, in its own groups."""
-    spec = posterior.spec
-    data = responses.unit_rows(spec.data, len(spec.rows)) | responses.staying(spec.data)
-    scenario = Scenario(posterior.thinned(DRAWS), spec.rows, data, "own")
-    return np.hstack([[mean.mean(axis=1) for mean in scenario.slab(rows).means()] for rows in scenario.slices()])
+
+    def under(posterior: Posterior) -> Floats:
+        spec = posterior.spec
+        data = responses.unit_rows(spec.data, len(spec.rows)) | responses.staying(spec.data)
+        scenario = Scenario(posterior, spec.rows, data, "own")
+        return np.hstack([[mean.mean(axis=1) for mean in scenario.slab(rows).means()] for rows in scenario.slices()])
+
+    return np.mean([under(posterior) for posterior in sharing(posteriors, DRAWS)], axis=0)
+
+
+def never_imputed(posteriors: Sequence[Posterior]) -> Bools:
+    """The rows that are the same in every posterior's table. Only those are data."""
+    first, *others = (posterior.spec.design.table for posterior in posteriors)
+    same = np.full(len(first), True)
+    for other in others:
+        same &= np.equal(*(pd.util.hash_pandas_object(table, index=False).to_numpy() for table in (first, other)))
+    return same
 
 
 def observed(

@@ -1,5 +1,6 @@
 """The probability of lasting beyond each time, and the hazard there, for single rows and for averages over rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from pmglm.formula.bases import tabulate
 from pmglm.formula.factors import label
 from pmglm.numerics.cores import in_parallel
 from pmglm.posterior.checks.survival import kaplan_meier
-from pmglm.posterior.draws import Posterior
+from pmglm.posterior.draws import Posterior, sharing
 from pmglm.posterior.estimates import Estimates, groups_note
 from pmglm.posterior.labels import row_labels
 from pmglm.posterior.population import integrate
@@ -147,10 +148,10 @@ class Curve:
 
 
 def curves(
-    posterior: Posterior, data: Any, times: Any, by: Any, given: Any, kind: str, groups: Groups, prob: float
+    posteriors: Sequence[Posterior], data: Any, times: Any, by: Any, given: Any, kind: str, groups: Groups, prob: float
 ) -> list[Curve]:
     """For each of the user's rows; or else averaged over the fitted rows, within each level of `by`."""
-    spec, posterior = posterior.spec, posterior.thinned(_PLOT_DRAWS)
+    spec, few = posteriors[0].spec, sharing(posteriors, _PLOT_DRAWS)
     question = Question.of(spec, times, given, kind, _PLOT_TIMES)
     question = replace(question, times=np.unique(question.times))
     if data is not None:
@@ -158,12 +159,27 @@ def curves(
             raise PmglmError("by= groups the fitted rows, and data= draws a curve for each new row. Give one of them.")
         frame = as_frame(data)
         _require_few(len(frame), "data has", "rows")
-        values = _by_row(posterior, frame, question, groups)
+        values = np.concatenate([_by_row(each, frame, question, groups) for each in few], axis=-1)
         return [Curve(n, summarise(v, question.times, prob)) for n, v in zip(_names(spec, frame), values, strict=True)]
+    each, found = [_averaged(posterior, by, question, groups) for posterior in few], []
+    if any(other.keys() != each[0].keys() for other in each):
+        raise PmglmError("The levels of by= differ between the tables. Give it a column that was not imputed.")
+    for name in each[0]:
+        draws, (seen, *others) = zip(*(one[name] for one in each), strict=True)
+        imputed = seen is not None and not all(np.array_equal(seen, other) for other in others)
+        found.append(Curve(name, summarise(np.hstack(draws), question.times, prob), None if imputed else seen))
+    return found
+
+
+def _averaged(
+    posterior: Posterior, by: Any, question: Question, groups: Groups
+) -> dict[str, tuple[Floats, tuple[Floats, Floats] | None]]:
+    """By each curve's name: times x draws, and what `_observed` gives."""
+    spec = posterior.spec
     levels = None if by is None else row_labels(spec, by, "by", _MOST_CURVES).set_axis(spec.rows.index)
     cohort = Cohort.of(posterior, None, [] if levels is None else [levels], groups, {})
     _require_few(len(cohort.names), "by has", "levels")
-    found = []
+    found = {}
     for k in range(len(cohort.names)):
         own = np.flatnonzero(cohort.cells == k)
         cell = replace(cohort.take(own, cohort.weights[own]), cells=0 * own, names=cohort.names.iloc[[k]])
@@ -171,8 +187,7 @@ def curves(
         name, rows = "", np.full(len(spec.rows), True)
         if levels is not None:
             name, rows = f"{levels.name} = {cohort.names.iloc[k, 0]}", (levels == cohort.names.iloc[k, 0]).to_numpy()
-        table = summarise(parts[::2] / parts[1::2], question.times, prob)
-        found.append(Curve(name, table, _observed(spec, rows * spec.weights, question)))
+        found[name] = parts[::2] / parts[1::2], _observed(spec, rows * spec.weights, question)
     return found
 
 
