@@ -43,7 +43,7 @@ class Design:
     def table(self) -> pd.DataFrame:
         """A clean copy of the columns and rows used: float64, bool, and Categoricals of text."""
         columns = {
-            name: pd.Categorical.from_codes(x.codes, x.levels, x.order == "declared") if isinstance(x, Factor) else x
+            name: pd.Categorical.from_codes(x.codes, x.levels, x.ordered) if isinstance(x, Factor) else x
             for name, x in self._columns.items()
         }
         return pd.DataFrame(columns, index=self.matrices.index, copy=True)

@@ -180,7 +180,7 @@ def _factor(call: Node, scope: Scope, allow_unseen: bool = False) -> Factor:
         if left_out := [repr(level) for level in order if level not in declared]:
             raise PmglmError(f"{call.text} leaves out {listing(left_out)}. List every level that occurs.")
         order = [level for level in declared if level in factor.levels]
-        factor = replace(factor, order="declared", alphabetical=False)
+        factor = replace(factor, order="declared", ordered=True)
     sum_coded = call.calls("S") or (coding is not None and coding.calls("Sum"))
     if base is not None:
         level = factor.levels[_code(factor, constant(base), x)]

@@ -39,7 +39,7 @@ class Factor:
     order: Order  # where the order of the levels comes from
     unseen: tuple[str, ...] = ()  # levels of new rows that the fitted rows lacked
     sum_coded: bool = False
-    alphabetical: bool = False  # its "declared" order may be no more than pandas' sorting of text
+    ordered: bool = False  # the user has said that the levels rise, and has not only listed them
 
     def __getitem__(self, rows: Bools) -> Self:
         return replace(self, codes=self.codes[rows])

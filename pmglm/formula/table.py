@@ -197,9 +197,7 @@ def _convert(name: str, series: pd.Series, as_factor: bool) -> tuple[Values, Any
     if isinstance(dtype, pd.CategoricalDtype):
         if as_factor and len(array) < len(dtype.categories):  # a few rows need not pay for every category
             array = array.remove_unused_categories()
-        names = array.categories
-        alphabetical = not dtype.ordered and names.inferred_type == "string" and names.is_monotonic_increasing
-        return replace(labelled(array.codes, names.tolist(), "declared"), alphabetical=alphabetical), None
+        return replace(labelled(array.codes, array.categories.tolist(), "declared"), ordered=dtype.ordered), None
     if dtype.kind == "b":
         return array.to_numpy(bool, copy=True, na_value=False), np.asarray(array.isna())
     if dtype.kind in "iuf":

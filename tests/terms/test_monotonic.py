@@ -92,6 +92,7 @@ def test_an_alphabetical_order_must_be_declared(cars, tmp_path):
     table = cars.assign(grade=cars.gear.map({3: "a", 4: "b", 5: "c"}).astype("category"))
     with pytest.raises(PmglmError, match="unordered and alphabetical"):
         pmglm.Model("mpg ~ mo(grade)", table)
+    assert "3 < 4 < 5" in repr(pmglm.Model("mpg ~ mo(gear)", cars.astype({"gear": "category"})))
     assert "b < a < c" in repr(pmglm.Model("mpg ~ mo(C(grade, levels=['b', 'a', 'c']))", table))
     pmglm.Model("mpg ~ mo(grade)", table.assign(grade=table.grade.cat.as_ordered())).fit(**QUIET).save(
         tmp_path / "f.nc"

@@ -43,6 +43,6 @@ def binary_r2d2(w):
 WORLDS = {
     "monotonic": world("poisson", monotonic),
     "R2D2": world("gaussian", functools.partial(gaussian_r2d2, count=6)),
-    "R2D2, wide": world("gaussian", functools.partial(gaussian_r2d2, count=30, concentration=1.0), rows=24),
+    "R2D2, wide": world("gaussian", functools.partial(gaussian_r2d2, count=12, concentration=1.0), rows=40),
     "R2D2, binary": world("bernoulli", binary_r2d2),
 }
