@@ -8,15 +8,20 @@ import math
 
 import numpy as np
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Ints
 
 _MEASURED = 40  # draws
 
 
+def measured_among(count: int) -> Ints:
+    """Evenly spaced positions."""
+    return np.linspace(0, count - 1, _MEASURED).astype(int)
+
+
 def some_of(vectors: Floats) -> Floats:
-    """Evenly spaced among chains x draws."""
+    """Those draws, of chains x draws."""
     flat = vectors.reshape(-1, vectors.shape[2])
-    return flat[np.linspace(0, len(flat) - 1, _MEASURED).astype(int)]
+    return flat[measured_among(len(flat))]
 
 
 def most_error(draws: int) -> float:

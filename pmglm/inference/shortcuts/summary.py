@@ -15,6 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.program import Program, traced
@@ -23,8 +24,8 @@ from pmglm.inference.coordinates.target import Target
 from pmglm.inference.density.likelihood import Likelihood
 from pmglm.inference.density.shortcut import Completed, Shortcut
 from pmglm.inference.modes.mode import Mode
-from pmglm.inference.shortcuts.cubic import cubic_heights
-from pmglm.inference.shortcuts.error import most_error, some_of, stated
+from pmglm.inference.shortcuts.cubic import Cubic, overall_error
+from pmglm.inference.shortcuts.error import measured_among, most_error, some_of, stated
 from pmglm.inference.shortcuts.probes import log_likelihood, probes
 from pmglm.inference.shortcuts.resampling import resampled
 from pmglm.numerics import ops
@@ -37,6 +38,7 @@ _PAIRS = 12
 _LOOSE = 0.03  # rows that are looser than this are always kept: the probes cannot see how far such a tail goes
 _SHARES = (0.0, 0.01, 0.04, 0.12, 0.25)  # of the rows, to keep
 _GOOD_SPREAD, _FAIR_SPREAD = 0.2, 0.35  # of the log weights, as an sd
+_CUBIC_SHARE = 0.5  # of the error that is allowed, since the exact weights are to be had
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,35 +105,33 @@ class Summary(Shortcut):
         return coefficients
 
     def completed(self, cells: Floats, vectors: Floats, seeds: np.random.Generator, cores: int) -> Completed:
-        def log_weights(points: Floats) -> Floats:
-            return (
-                self._all.heights(points) - self._quadratic(points) - (self._kept.heights(points) if self._kept else 0)
-            )
-
-        chains, draws = vectors.shape[:2]
-        points, measured = vectors.reshape(-1, self.width), log_weights(some_of(vectors))
-        if (error := float(measured.std())) < most_error(len(points)) and len(points) > 40:
+        points, measured = vectors.reshape(-1, self.width), self._log_weights(some_of(vectors))
+        if (error := float(measured.std())) < most_error(len(points)) and len(points) > len(measured):
             return Completed(cells, slice(None), f"on a summary of the rows ({stated(error)})")
-        if (logs := self._cubic_log_weights(points, cores)) is not None:
-            error = float((some_of(logs.reshape(chains, draws, 1))[:, 0] - measured).std())
-            if error < most_error(len(points)):
-                taken, efficiency = resampled(logs.reshape(chains, draws), seeds)
-                how = (
-                    f"on a summary of the rows, and resampled by a cubic ({efficiency:.0%} efficient, {stated(error)})"
-                )
-                return Completed(cells[taken], taken, how)
-        batches = np.array_split(points, min(max(cores, len(points) // 250), len(points)))
-        logs = np.concatenate(list(in_parallel(log_weights, batches, cores)))
-        taken, efficiency = resampled(logs.reshape(chains, draws), seeds)
-        how = f"on a summary of the rows, and resampled by exact weights ({efficiency:.0%} efficient)"
+        if cubic := self._cubic_log_weights(points, measured, cores):
+            logs, by, remark = cubic[0], "a cubic", f", {stated(cubic[1])}"
+        else:
+            batches = np.array_split(points, min(max(cores, len(points) // 250), len(points)))
+            logs, by, remark = np.concatenate(list(in_parallel(self._log_weights, batches, cores))), "exact weights", ""
+        taken, efficiency = resampled(logs.reshape(vectors.shape[:2]), seeds)
+        how = f"on a summary of the rows, and resampled by {by} ({efficiency:.0%} efficient{remark})"
         return Completed(cells[taken], taken, how)
 
-    def _cubic_log_weights(self, points: Floats, cores: int) -> Floats | None:
-        """With the rows that were not kept taken as a cubic."""
+    def _log_weights(self, points: Floats) -> Floats:
+        return self._all.heights(points) - self._quadratic(points) - (self._kept.heights(points) if self._kept else 0)
+
+    def _cubic_log_weights(self, points: Floats, measured: Floats, cores: int) -> tuple[Floats, float] | None:
+        """With the rows that were not kept taken as a cubic, and their error; None if that is too large."""
         stages = (tiles.stage(np.arange(self.width + 2), {}) for tiles in (self._all, self._kept) if tiles)
-        whole, *kept = map(log_likelihood, stages)
-        heights = cubic_heights(lambda b: whole(b)[1] - sum(own(b)[1] for own in kept), points, cores)
-        return None if heights is None else heights - self._quadratic(points)
+        (whole, *kept), sample = map(log_likelihood, stages), measured_among(len(points))
+        cubic = Cubic.fitted(lambda b: whole(b)[1] - sum(own(b)[1] for own in kept), points, sample, cores)
+        if cubic is None:
+            return None
+        logs = cubic.heights - self._quadratic(points)
+        tails = cubic.tails(logs)
+        weights = np.maximum(special.softmax(logs)[tails], 1 / len(points))  # a weight may be wrongly small
+        error = overall_error(logs[sample] - measured, logs[tails] - self._log_weights(points[tails]), weights)
+        return (logs, error) if error < _CUBIC_SHARE * most_error(len(points)) else None
 
 
 def summaries(target: Target, mode: Mode, cores: int) -> Iterator[tuple[Target, Mode]]:

@@ -9,7 +9,7 @@ import pmglm
 from pmglm import Prior
 from pmglm.inference.density.shortcut import Inexact
 from pmglm.inference.shortcuts import summary
-from pmglm.inference.shortcuts.cubic import cubic_heights
+from pmglm.inference.shortcuts.cubic import Cubic, overall_error
 from pmglm.inference.shortcuts.resampling import resampled
 from tests.inference.agreement import assert_agrees_with_nuts, assert_follows
 
@@ -79,9 +79,27 @@ def test_a_summary_that_is_good_enough_needs_no_pass_over_the_rows():
 def test_a_cubic_is_recovered_from_its_gradient_whatever_the_scales():
     rng = np.random.default_rng(3)
     x, points = rng.normal(size=(7, 4)) * [1e4, 1, 1, 1], rng.normal(2, [1e-4, 1, 0, 3], (600, 4))
-    found = cubic_heights(lambda b: x.T @ (3 * (x @ b - 2 * x[:, 0]) ** 2), points, 1)
+    found = Cubic.fitted(lambda b: x.T @ (3 * (x @ b - 2 * x[:, 0]) ** 2), points, np.arange(40), 1).heights
     assert np.std(found - ((points @ x.T - 2 * x[:, 0]) ** 3).sum(axis=1)) < 1e-6
-    assert cubic_heights(lambda b: b, points[:50], 1) is None
+    assert Cubic.fitted(lambda b: b, points[:50], np.arange(40), 1) is None
+
+
+def test_a_cubics_error_is_measured_where_it_was_not_fitted_and_in_the_tails():
+    """The function is a quadratic but for a wall, which only 5 of the draws pass."""
+    points, seen, sample = np.random.default_rng(0).normal(size=(4000, 3)), [], np.arange(0, 4000, 100)
+    beyond = np.maximum(points[:, 1] - (wall := np.sort(points[:, 1])[-6]), 0)
+
+    def gradient(b):
+        seen.append(b[0])
+        return -b - [0, 2 * max(b[1] - wall, 0), 0]
+
+    cubic = Cubic.fitted(gradient, points, sample, 1)
+    errors = cubic.heights + (points**2).sum(axis=1) / 2 + beyond**2
+    tails = cubic.tails(cubic.heights)
+    assert not np.isin(points[np.r_[sample, tails], 0], seen).any()
+    assert errors[sample].std() < 1e-9 < errors.std()
+    found = overall_error(errors[sample], errors[tails], np.full(len(tails), 1 / 4000))
+    assert found == pytest.approx(errors.std(), rel=0.01)
 
 
 def test_weights_from_a_cubic_give_a_skewed_posterior():
