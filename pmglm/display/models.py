@@ -74,7 +74,7 @@ def _priors(spec: Spec, part: Part) -> Iterator[list[str]]:
 
 def _outcomes(spec: Spec) -> list[list[str]]:
     """Counts of events, and those that the response's per-row data give."""
-    columns, weights = spec.data, spec.weights
+    columns, weights = spec.as_written, spec.weights
     total = np.sum(weights * responses.units(columns))
     counts = responses.tallies(columns, weights)
     if spec.family.support.kind in (Kind.BINARY, Kind.TRIALS):

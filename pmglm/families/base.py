@@ -365,6 +365,11 @@ class Family(ABC):
         """The same, completed by the fitted rows' checked columns and their weights, as by knots."""
         return self
 
+    def fitted_to(self, response: Response, weights: Floats) -> "tuple[Family, dict[str, Floats]]":
+        """The `adapted` family, and the fitted rows' columns as it reads them."""
+        data = self.observe(response)
+        return self.adapted(data, weights), data
+
     @property
     def settings(self) -> Mapping[str, Any]:
         """The fields that a saved fit must hold besides the link, as JSON data."""

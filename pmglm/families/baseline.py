@@ -34,9 +34,11 @@ class Piece(NamedTuple):
 
 
 def _growth(z: Real) -> Real:
-    """(exp(z) - 1) / z."""
+    """(exp(z) - 1) / z, to 13 digits. Not by expm1, since a kernel needs exp(z) anyway."""
     near = abs(z) < 2e-3
-    return ops.where(near, polynomial(z, [1, 1 / 2, 1 / 6, 1 / 24, 1 / 120]), ops.expm1(z) / ops.where(near, 1.0, z))
+    return ops.where(
+        near, polynomial(z, [1, 1 / 2, 1 / 6, 1 / 24, 1 / 120]), (ops.exp(z) - 1) / ops.where(near, 1.0, z)
+    )
 
 
 def _off_zero(power: Real) -> Real:

@@ -19,14 +19,16 @@ from pmglm.families.defaults import Default, Sample
 from pmglm.families.follow_up import FollowUp, ended
 from pmglm.families.incomplete import Tails
 from pmglm.families.latents import Latent
-from pmglm.families.latents.within import KeptMultiplier
-from pmglm.families.within import Moments, Within
+from pmglm.families.latents.within import KeptGated, KeptIndicator, KeptMultiplier
+from pmglm.families.within import InflatedWithin, Moments, Within
 from pmglm.families.wrapper import Wrapper
+from pmglm.families.zero_inflated import ZeroInflated
 from pmglm.numerics import ops
 
 TIMES = ("gaussian", "lognormal", "weibull", "exponential", "loglogistic", "proportional_hazards")
 """The families that can be censored, and entered late."""
 
+_FRACTION_COST = 600
 _NARROWING = 2.0  # default priors take the response's sd to be this many times what is left of it
 
 
@@ -44,6 +46,7 @@ class Truncated(Wrapper):
     wraps: ClassVar[tuple[str, ...]] = (
         *TIMES,
         *("student_t", "gamma", "inverse_gaussian", "beta", "poisson", "negative_binomial", "negative_binomial_1"),
+        *("zero_inflated_poisson", "zero_inflated_negative_binomial"),
     )
 
     @property
@@ -70,6 +73,11 @@ class Truncated(Wrapper):
         return self.base.dispersion
 
     @property
+    def cost(self) -> int:  # type: ignore[override]
+        """A tail at each end, which for all but the families of times is a continued fraction."""
+        return self.base.cost + (1 + self.capped) * (self.base.cost if self.base.name in TIMES else _FRACTION_COST) // 2
+
+    @property
     def traced_mean(self) -> bool:
         return False
 
@@ -82,6 +90,10 @@ class Truncated(Wrapper):
         """Truncation leaves an exponential family one, with the same natural parameter; and hazards proportional."""
         natural = (self.base.name, self.link) in (("gaussian", "identity"), ("lognormal", "log"), ("poisson", "log"))
         return natural or (self.hazards_vary_by is not None and self.base.log_concave)
+
+    @classmethod
+    def around(cls, family: Family, response: str) -> Wrapper:
+        return (TruncatedMixture if cls is Truncated and isinstance(family, ZeroInflated) else cls)(base=family)
 
     def bind(self, response: Response) -> Family:
         return replace(self, capped="ub" in response.columns)
@@ -160,7 +172,7 @@ class Truncated(Wrapper):
                 f"The bounds leave the {self.base.name} family no range of values in "
                 f"{name_rows(response.index[empty])}: its values are {support.words}. Widen the bounds there."
             )
-        return replace(response, columns=columns)
+        return self.base.restated(replace(response, columns=columns))
 
     def encode(self, response: Response, values: Floats) -> Floats:
         return self.base.encode(response, values)
@@ -177,6 +189,28 @@ class Truncated(Wrapper):
     @staticmethod
     def _room(data: Mapping[str, Floats]) -> Floats:
         return data.get("ub", np.inf) - data["y"]
+
+
+class TruncatedMixture(Truncated):
+    """A zero-inflated family within bounds. A row that cannot be 0 says nothing of `pi`."""
+
+    def within(self, at: At) -> Within:
+        return InflatedWithin(self.base, at, *self.range(at))
+
+    @property
+    def latents(self) -> tuple[Latent, ...]:
+        counts, z = Truncated(base=self.base.base, capped=self.capped), KeptIndicator(self.base.base, self)
+        return z, *(KeptGated(e, z, KeptMultiplier(e, counts)) for e in counts.base.latents)
+
+    def adapted(self, data: Mapping[str, Floats], weights: Floats) -> Family:
+        if not weights[data["lb"] <= 0].any():
+            raise PmglmError(
+                f"No row's bounds allow a 0, so none tells of extra zeros. Use family={self.base.base.name!r}."
+            )
+        return self
+
+    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        return {**super().escapes(data), "pi": np.where(data["lb"] > 0, np.nan, self.base.escapes(data)["pi"])}
 
 
 class LateEntry(Truncated):
@@ -217,7 +251,7 @@ class LateEntry(Truncated):
                 f"The {self.name} family's times start at 0, but the start is negative in "
                 f"{name_rows(response.index[early])}. Measure all times from an origin that is no later than any start."
             )
-        return response
+        return self.base.restated(response)
 
     def sample(self, data: Mapping[str, Floats], weights: Floats) -> Sample:
         return FollowUp.of(data, weights)

@@ -16,10 +16,11 @@ from pmglm.families.bounded import TIMES, Truncated
 from pmglm.families.defaults import Sample
 from pmglm.families.latents import Latent, TrueValue
 from pmglm.families.latents.within import HiddenValue
-from pmglm.families.proportional_hazards import HAZARD_RATIO
 from pmglm.families.wrapper import Wrapper
 from pmglm.links import log_between
 from pmglm.numerics import ops
+
+HAZARD_RATIO = "hazard ratio"
 
 
 def by_censoring(at: At, exact: Real, left: Real, right: Real, interval: Real) -> Real:
@@ -128,9 +129,11 @@ class Censored(Wrapper):
     def bind(self, response: Response) -> Family:
         return replace(self, base=self.base.bind(response))
 
-    def adapted(self, data: Mapping[str, Floats], weights: Floats) -> Family:
-        on_the_right = bool(np.isin(data["censoring"], (EXACT, RIGHT)).all())
-        return replace(self, base=self.base.adapted(data, weights), on_the_right=on_the_right)
+    def fitted_to(self, response: Response, weights: Floats) -> tuple[Family, dict[str, Floats]]:
+        """Once it is adapted, the base may read a tied time as an interval."""
+        family = replace(self, base=self.base.adapted(self.observe(response), weights))
+        data = family.observe(response)
+        return replace(family, on_the_right=bool(np.isin(data["censoring"], (EXACT, RIGHT)).all())), data
 
     def encode(self, response: Response, values: Floats) -> Floats:
         return (
@@ -160,6 +163,16 @@ class Censored(Wrapper):
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         how, longer = data["censoring"], -1.0 if self.parameters[0].ratio == HAZARD_RATIO else 1.0
         return {} if self.constraints else {"mu": longer * (how == RIGHT) - longer * (how == LEFT)}
+
+
+class AllEvents(Censored):
+    """For a response with no censoring of its own, whose times the base reads as intervals."""
+
+    def observe(self, response: Response) -> dict[str, Floats]:
+        if response.values is not None:
+            exact = {"upper": response.values, "censoring": np.full(len(response.values), float(EXACT))}
+            response = replace(response, columns=exact | dict(response.columns))
+        return super().observe(response)
 
 
 class _RightCensored(Censored):

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
+from pmglm.design import responses
 from pmglm.design.layouts import Response
 from pmglm.errors import PmglmError
-from pmglm.families import variates
+from pmglm.families import ties, variates
 from pmglm.families.at import At
 from pmglm.families.base import POSITIVES, Family, Parameter
 from pmglm.families.baseline import Baseline
+from pmglm.families.censored import HAZARD_RATIO, AllEvents
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.follow_up import FollowUp, ended
 from pmglm.families.kernels import as_input, quickly
@@ -24,8 +26,6 @@ from pmglm.formula.bases import quantiles
 from pmglm.links import POSITIVE, REAL
 from pmglm.numerics import ops
 from pmglm.priors import Prior
-
-HAZARD_RATIO = "hazard ratio"
 
 _KNOTS = {0: 3, 30: 5, 200: 9}  # from this many events on. Few sizes, since each has kernels of its own
 _MOST_KNOTS = 30
@@ -43,10 +43,15 @@ class ProportionalHazards(Family):
     ----------
     knots
         How many, from 2 to 30, or their times. By default 3, 5 or 9 by the number of events, at their quantiles.
+    ties
+        With "auto", if many events share a time, each event is known only to have followed those of the time before.
+        With "exact", times above 0 are exact, as they are under the other families.
     """
 
     knots: int | Sequence[float] | None = field(default=None, kw_only=True)
+    ties: str = field(default="auto", kw_only=True)
     times: tuple[float, ...] = field(default=(), kw_only=True, repr=False)  # of the knots, once the rows are known
+    edges: tuple[float, ...] = field(default=(), kw_only=True, repr=False, compare=False)  # of the ties' intervals
 
     name = "proportional_hazards"
     links = ("log",)
@@ -54,9 +59,12 @@ class ProportionalHazards(Family):
     support = replace(POSITIVES, words="0 or more", hint="Measure every time from the start of its follow-up.")
     hazards_vary_by = "trend"
     reads_follow_up = True
+    cost = 150
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.ties not in ("auto", "exact"):
+            raise PmglmError(f"ties must be 'auto' or 'exact', not {self.ties!r}.")
         if self.knots is None or (isinstance(self.knots, Integral) and 2 <= int(self.knots) <= _MOST_KNOTS):
             return
         times = np.asarray(self.knots)
@@ -76,7 +84,9 @@ class ProportionalHazards(Family):
         if not self.times:
             return "Time with hazard mu h0(t)"
         knots = ", ".join(f"{time:.3g}" for time in self.times)
-        return f"Time with hazard mu h0(t), where h0({self.times[self._reference]:.3g}) = 1 and the knots are {knots}"
+        tied = ", with tied times as intervals" * (len(self.edges) > 2)
+        middle = self.times[self._reference]
+        return f"Time with hazard mu h0(t), where h0({middle:.3g}) = 1 and the knots are {knots}{tied}"
 
     @property
     def note(self) -> str:
@@ -84,7 +94,7 @@ class ProportionalHazards(Family):
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        return {"knots": list(self.times)}
+        return {"knots": list(self.times), "ties": self.ties}
 
     @property
     def traced_mean(self) -> bool:
@@ -179,9 +189,20 @@ class ProportionalHazards(Family):
         return values
 
     def adapted(self, data: Mapping[str, Floats], weights: Floats) -> Family:
+        edges = ties.edges(data, weights, self.ties == "auto") if responses.hides_values(data) else ()
         if isinstance(self.knots, Sequence):
-            return replace(self, times=tuple(self.knots))
-        return replace(self, times=_knots(FollowUp.of(data, weights), self.knots))
+            return replace(self, times=tuple(self.knots), edges=edges)
+        return replace(self, times=_knots(FollowUp.of(data, weights), self.knots), edges=edges)
+
+    def fitted_to(self, response: Response, weights: Floats) -> tuple[Family, dict[str, Floats]]:
+        """Only a censored family can hold intervals."""
+        family, data = super().fitted_to(response, weights)
+        if ties.edges(data, weights, self.ties == "auto"):
+            return AllEvents(base=self).fitted_to(response, weights)
+        return family, data
+
+    def restated(self, response: Response) -> Response:
+        return ties.in_intervals(response, self.edges)
 
     def sample(self, data: Mapping[str, Floats], weights: Floats) -> Sample:
         return FollowUp.of(data, weights)
@@ -211,6 +232,7 @@ def _knots(sample: FollowUp, count: int | None) -> tuple[float, ...]:
         time = float(times[0]) if len(times) else 1 / sample.rate
         return time / 10, time
     count = count or max(size for events, size in _KNOTS.items() if counts.sum() >= events)
+    count = min(count, len(times))  # grouped times tell no more than one number for each
     even = np.linspace(0, 1, count)[1:-1]
     inner = quantiles(times, counts, (even + (1 - np.cos(np.pi * even)) / 2) / 2)
     later = np.unique([*inner[inner > times[0]], times[-1]])

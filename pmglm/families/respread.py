@@ -42,10 +42,6 @@ class Respread(Wrapper):
         return self.base.least_squares
 
     @property
-    def cost(self) -> int:  # type: ignore[override]
-        return self.base.cost
-
-    @property
     def log_concave(self) -> bool:
         return self.base.log_concave
 

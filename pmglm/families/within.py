@@ -207,6 +207,42 @@ class Within:
         return np.where(middle < 0, _SIGN - middle, middle).view(np.float64)
 
 
+class InflatedWithin(Within):
+    """For a family that is 0 with probability 1 - pi, and otherwise its `base`.
+
+    Within a range it is again such a mixture, of 0 and the restricted base. Working in those parts keeps the digits
+    that the mixture's own tails would lose beside 1 - pi.
+    """
+
+    @cached_property
+    def _counts(self) -> Within:
+        return Within(self.family.base, self.at, self.low, self.high)
+
+    @cached_property
+    def _log_parts(self) -> tuple[Real, Real]:
+        return ops.where(self.floored, _NEVER, self.at["pi"].log1m), self.at["pi"].log + self._counts.log_mass
+
+    @cached_property
+    def log_mass(self) -> Real:
+        return ops.logaddexp(*self._log_parts)
+
+    @property
+    def share(self) -> Real:
+        """The probability of the count part."""
+        return ops.exp(self._log_parts[1] - self.log_mass)
+
+    def log_tails(self, y: Real) -> Tails:
+        (zero, counted), (below, above) = self._log_parts, self._counts.log_tails(y)
+        return ops.logaddexp(zero, counted + below) - self.log_mass, counted + above - self.log_mass
+
+    def moments(self) -> Moments:
+        (mean, variance), share = self._counts.moments(), self.share
+        return share * mean, share * (variance + (1 - share) * mean * mean)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        return self._counts.draw(rng) * (rng.random(self.at.shape) < self.share)
+
+
 def _between(lower: Tails, upper: Tails, apart: Real) -> Real:
     """`log_between`, with stand-ins where the two ends are not `apart`."""
     lower = ops.where(apart, lower[0], -2.0), ops.where(apart, lower[1], -1.0)

@@ -57,6 +57,10 @@ class Wrapper(Family):
         return self.base.support
 
     @property
+    def cost(self) -> int:  # type: ignore[override]
+        return self.base.cost
+
+    @property
     def takes(self) -> tuple[type[RowData], ...]:  # type: ignore[override]
         return (*self.base.takes, self.answers) if self.answers else self.base.takes
 

@@ -37,9 +37,9 @@ def repeated(posterior: Posterior) -> Ints | None:
 def data(spec: Spec, positions: Ints | None) -> dict[str, xr.Dataset]:
     """`observed_data`, and `constant_data` with the predictors, each observation's row and the family's columns."""
     rows = np.arange(len(spec.rows)) if positions is None else positions
-    columns = {"row": rows} | {name: column[rows] for name, column in spec.data.items() if name != "y"}
+    columns = {"row": rows} | {name: column[rows] for name, column in spec.as_written.items() if name != "y"}
     if responses.hides_values(spec.data):  # where `az.plot_ppc_censored` looks: 1 for an exact value
-        columns[spec.observed] = 1 * responses.exact(spec.data)[rows]
+        columns[spec.observed] = 1 * responses.exact(spec.as_written)[rows]
     constants = {name: column[rows] for name, column in _predictors(spec, {ROW, *columns}).items()}
     constants |= {name: xr.Variable(ROW, column) for name, column in columns.items()}
     numbers = {ROW: np.arange(len(rows))}

@@ -40,7 +40,7 @@ def _cells(spec: Spec) -> dict[str, list[str]]:
 
 def observed(spec: Spec) -> xr.Dataset:
     """The `observed_data` group. Rows are numbered from 0, since an index need not be unique or storable."""
-    y, cells = spec.family.as_response(spec.data), _cells(spec)
+    y, cells = spec.family.as_response(spec.as_written), _cells(spec)
     values = y.astype(np.int64) if spec.family.support.discrete else y.copy()
     return xr.Dataset({spec.observed: ((ROW, *cells), values)}, {ROW: np.arange(len(y)), **cells})
 

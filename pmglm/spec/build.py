@@ -83,9 +83,8 @@ def specify_design(
         [key for key in layouts if key not in design.schema.plan.uncertain]
     )
     _check_formulas(family, design.schema.formulas, list(design.schema.plan.uncertain))
-    data = family.observe(rows.response)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    family = family.adapted(data, weights)
+    family, data = family.fitted_to(rows.response, weights)
     sample = family.sample(data, weights)
     if not sample.weights.any():
         units = f"{responses.unit(data)}s"

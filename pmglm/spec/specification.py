@@ -321,6 +321,16 @@ class Spec:
         """The family's argument, from each part's linear predictor."""
         return At({part.name: Linked(etas[part.name], part.parameter.link) for part in self.parts}, data)
 
+    @property
+    def as_written(self) -> Mapping[str, Floats]:
+        """`data`, but with any tied times that the family reads as intervals as they were recorded."""
+        if not responses.hides_values(self.data):
+            return self.data
+        response = self.rows.response
+        written = {**self.data, **responses.seen_exactly(self.data, response.values), **response.columns}
+        written = {name: np.broadcast_to(written[name], len(self.weights)) for name in self.data}
+        return self.data if (responses.exact(written) == responses.exact(self.data)).all() else written
+
     def reweighted(self, weights: Floats) -> "Spec":
         """The same priors with other weights on the rows. A weight of 0 leaves a row out of the likelihood."""
         return replace(self, weights=weights)
@@ -339,6 +349,12 @@ class Spec:
             raise PmglmError(
                 f"{what} needs models of the same response with the same weights, but {self.rows.response.name!r} "
                 f"and {other.rows.response.name!r} differ. For a response on the log scale, use family='lognormal'."
+            )
+        if (responses.exact(self.data) != responses.exact(other.data)).any():
+            raise PmglmError(
+                f"{what} cannot weigh probabilities against densities, and only one of these models takes tied times "
+                "as intervals. Give both the intervals, with censored(lower, upper, status), or take the times as "
+                "exact, with pmglm.families.ProportionalHazards(ties='exact')."
             )
         first, second = (s.family.support.has_mass(s.data["y"]) | ~responses.exact(s.data) for s in (self, other))
         if (unlike := (first != second) & (self.weights > 0)).any():

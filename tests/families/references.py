@@ -246,6 +246,9 @@ _TAILS |= {
 
 
 def _truncated_density(base, y, p):
+    if counts := base.partition("zero_inflated_")[2]:
+        mass = density(counts, y, p) / _truncated_density(counts, y, p)
+        return density(base, y, p) / (p["pi"] * mass + (p["lb"] <= 0) * p["1 - pi"])
     low = p["lb"] - base.startswith(("poisson", "negative_binomial"))
     lower = _TAILS[base](low, p) if low > -mp.inf else (0, 1)
     return density(base, y, p) / _between(lower, _TAILS[base](p["ub"], p) if p["ub"] < mp.inf else (1, 0))
@@ -259,7 +262,7 @@ def density(name, y, p):
     if name.startswith("se_"):
         base = name.removeprefix("se_").removeprefix("sigma_")
         return density(base, y, p | {"sigma": mp.hypot(p["se"], p.get("sigma", 0))})
-    if base := name.partition("zero_inflated_")[2]:
+    if name.startswith("zero_inflated_") and (base := name.removeprefix("zero_inflated_")):
         return p["pi"] * density(base, y, p) + (y == 0) * p["1 - pi"]
     if base := name.partition("zero_truncated_")[2]:
         return density(base, y, p) / (1 - density(base, mp.mpf(0), p))

@@ -70,7 +70,8 @@ def test_splitting_a_follow_up_changes_neither_the_priors_nor_the_likelihood(fam
     one, other = (pmglm.Model("Surv(start, time, died) ~ age + sex", rows, family) for rows in (whole, split))
     for label, prior in one.priors.items():
         assert other.priors[label].values == pytest.approx(prior.values)
-    assert_allclose([*other.mle().coef, other.mle().loglik], [*one.mle().coef, one.mle().loglik], atol=1e-4)
+    one, other = one.mle(), other.mle()
+    assert_allclose([*other.coef, other.loglik], [*one.coef, one.loglik], atol=1e-4)
 
 
 def test_the_unit_of_time_changes_only_the_intercept():
@@ -81,7 +82,8 @@ def test_the_unit_of_time_changes_only_the_intercept():
         assert years.priors[label].values == pytest.approx(
             {**prior.values, "mu": prior.values["mu"] + shift.get(label, 0)}
         )
-    assert_allclose(years.mle().coef - days.mle().coef, pd.Series(shift, days.mle().coef.index).fillna(0), atol=1e-4)
+    change = years.mle().coef - days.mle().coef
+    assert_allclose(change, pd.Series(shift, change.index).fillna(0), atol=1e-4)
 
 
 def test_a_spline_of_many_knots_has_the_textbook_density_and_moments():
@@ -167,18 +169,62 @@ def test_an_explicit_true_time_integrates_out_to_the_same_posterior():
     table = {"start": [0, 0, 1, 2, 0.5], "y": [1, 2, 3, 4, 2.5], "died": [1, 0, 1, 0, 1]}
     model = pmglm.Model("Surv(start, y, died) ~ 1", table, "exponential")
     marginal, explicit = model.to_pymc(), model.replace(latent="explicit").to_pymc()
-    point = {name: value + 0.3 for name, value in explicit.initial_point().items()}
+    point = {v.name: np.full([size or 5 for size in v.type.shape], 0.3) for v in explicit.value_vars}
     shared = {variable.name: point[variable.name] for variable in marginal.value_vars}
     expected = marginal.compile_logp()(shared) + 5 * stats.norm.logpdf(0.3)
     assert explicit.compile_logp()(point) == pytest.approx(expected)
 
 
-def test_coarse_ties_give_efrons_hazard_ratio_and_a_note():
-    """Time is rounded up to whole units, in each of which about a sixth of those at risk end."""
+@functools.cache
+def whole_units(rounded):
+    """In each unit of time about a sixth of those at risk end."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=190)
-    time = np.ceil(rng.exponential(6 * np.exp(-0.7 * x)))
-    fit = fitted("Surv(time, died) ~ x", {"time": time.clip(0, 8), "died": time <= 8, "x": x}, HAZARDS)
-    efron = PHReg(time.clip(0, 8), x[:, None], time <= 8, ties="efron").fit()
+    time = rounded(rng.exponential(6 * np.exp(-0.7 * x)))
+    return pd.DataFrame({"time": time.clip(0, 8), "died": time <= 8, "x": x})
+
+
+@pytest.mark.parametrize("rounded", [np.ceil, np.floor])
+def test_coarse_ties_give_efrons_hazard_ratio_and_kaplan_and_meiers_curve(rounded):
+    table, times = whole_units(rounded), np.arange(1, 9)
+    fit = fitted("Surv(time, died) ~ x", table, HAZARDS)
+    efron = PHReg(table.time, table[["x"]].to_numpy(), table.died, ties="efron").fit()
     assert_like_cox(fit, x=(efron.params[0], efron.bse[0]))
-    assert "share one time" in fit.survival({"x": [0]}, 2).attrs["note"]
+    theirs = stats.ecdf(stats.CensoredData.right_censored(table.time, ~table.died)).sf
+    found = fit.survival(table, times, draws=100)
+    share = theirs.evaluate(times)
+    assert (abs(found["mean"].groupby("time").mean() - share) < np.sqrt(share * (1 - share) / len(table))).all()
+    assert "note" not in found.attrs
+    assert_allclose(fit.plot_survival().lines[1].get_ydata()[1:], theirs.probabilities)
+
+
+def test_tied_times_are_the_intervals_that_one_would_write():
+    table = whole_units(np.ceil).assign(start=lambda t: np.where((t.time > 2) & (t.index % 2 == 0), 2.5, 0))
+    family = ProportionalHazards(knots=[0.5, 1, 2, 4, 8])
+    low = np.where(table.died, np.maximum(table.time - 1, table.start), table.time)
+    table = table.assign(low=low, status=np.where(table.died, "interval", "right"), every="interval")
+    for tied, written, rows in (
+        ("Surv(start, time, died)", "truncated(censored(low, time, status), lb=start)", table),
+        ("time", "censored(time - 1, time, every)", table[table.died]),
+    ):
+        model = pmglm.Model(f"{tied} ~ x", rows, family)
+        assert f"{rows.died.sum()} of {len(rows)}" in repr(model)
+        one, other = model.mle(), pmglm.Model(f"{written} ~ x", rows, family).mle()
+        assert_allclose([*one.coef, one.loglik], [*other.coef, other.loglik], atol=1e-3)
+
+
+def test_tied_times_are_compared_with_a_density_only_if_they_are_taken_as_exact(tmp_path):
+    families = HAZARDS, ProportionalHazards(ties="exact"), "weibull"
+    fits = [fitted("Surv(time, died) ~ x", whole_units(np.ceil), family, draws=100) for family in families]
+    for k in range(2):
+        fits[k].save(tmp_path / f"{k}.nc")
+    grouped, exact = (pmglm.load(tmp_path / f"{k}.nc") for k in range(2))
+    with pytest.raises(pmglm.PmglmError, match="ties='exact'"):
+        pmglm.compare({"a": grouped, "b": fits[2]})
+    exact._spec.require_same_observations(fits[2]._spec, "compare")
+    assert "share one time" in exact.survival({"x": [0]}, 2).attrs["note"]
+
+
+def test_an_event_at_time_0_is_no_long_left_tail():
+    table = lung().assign(time=np.where(np.arange(len(lung())) < 2, 0, lung().time))
+    assert "minimum" not in faults(fitted("Surv(time, status) ~ sex", table, HAZARDS).check())

@@ -1,5 +1,7 @@
 """Truncated families, against mpmath, SciPy and quadrature."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -26,7 +28,7 @@ def rows_of(name):
 
 def law(name):
     """The family, and its argument on those rows."""
-    family = Truncated(base=family_of(name), capped=True)
+    family = replace(Truncated.around(family_of(name), "y"), capped=True)
     etas = typical(family, 3)
     etas[1:] += 2 * (name == "beta")  # quadrature in doubles cannot reach the mass of a density that is infinite at 1
     return family, at_of(family, etas, rows_of(name))
@@ -96,13 +98,15 @@ def test_the_gamma_tail_of_a_huge_shape_is_the_integral_of_its_density():
 
 
 @pytest.mark.parametrize(
-    ("name", "letter"), [("negative_binomial", "e"), ("negative_binomial_1", "e"), ("student_t", "w")]
+    ("name", "letter"),
+    [("negative_binomial", "e"), ("negative_binomial_1", "e"), ("student_t", "w")]
+    + [("zero_inflated_negative_binomial", letter) for letter in "ez"],
 )
 def test_a_multiplier_without_a_response_is_that_of_the_rows_that_are_kept(name, letter):
     family, at = law(name)
     latent, many = family.require_latent(letter), at.map(lambda column: column[:, None] + np.zeros(4000)).unobserved()
     draws, (mean, variance) = latent.draw(many, np.random.default_rng(0)), latent.moments(at.unobserved())
-    assert (abs(draws.mean(axis=1) - mean) < 4 * np.sqrt(variance / 4000)).all()
+    assert (abs(draws.mean(axis=1) - mean) <= 4 * np.sqrt(variance / 4000)).all()
     assert_allclose(draws.var(axis=1), variance, rtol=0.15)
 
 
@@ -118,7 +122,8 @@ def test_truncation_and_censoring_together():
 
     best = optimize.minimize(loss, [1, 1.5])
     model = pmglm.Model("truncated(censored(y, status), lb=0, ub=4) ~ 1", table)
-    assert_allclose([*model.mle().coef, model.mle().loglik], [*best.x, -best.fun], atol=1e-3)
+    mle = model.mle()
+    assert_allclose([*mle.coef, mle.loglik], [*best.x, -best.fun], atol=1e-3)
     at = model._spec.at({"mu": 1.0, "sigma": 0.0}, model._spec.data)
     hidden = model.family.require_latent().mean(at)
     assert_allclose(hidden[y > 3], 1 + stats.truncnorm(2, 3).mean())
@@ -149,6 +154,7 @@ def test_predictions_and_effects_are_of_the_truncated_response_and_say_so():
         ("truncated(censored(y, y > 3), ub=4)", "weibull", "censored to values beyond its bounds in row c"),
         ("truncated(y)", "gaussian", "has no bound"),
         ("censored(truncated(y, lb=0), y > 3)", "gaussian", "put the truncation outside"),
+        ("truncated(y, lb=1)", "zero_inflated_poisson", "No row's bounds allow a 0"),
         ("truncated(y, lb=0)", "hurdle_gamma", "needs one of these families"),
     ],
 )

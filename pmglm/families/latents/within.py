@@ -8,9 +8,10 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.design.responses.censoring import INTERVAL, LEFT
 from pmglm.families.at import At, Linked
-from pmglm.families.latents.base import Moments
+from pmglm.families.latents.base import Moments, mixed
 from pmglm.families.latents.conjugate import GammaLatent
 from pmglm.families.latents.true_value import TrueValue
+from pmglm.families.latents.zeros import Gated, Indicator
 from pmglm.families.within import Within
 
 
@@ -68,3 +69,34 @@ class KeptMultiplier(GammaLatent):
 
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         return self.inner.draw(at if at.observed else at.given(y=self.family.simulate(at, rng)), rng)
+
+
+@dataclass(frozen=True)
+class KeptIndicator(Indicator):
+    """z under truncation. Given y it is as without; its own distribution is that among kept rows."""
+
+    family: Any
+
+    def formulas(self, at: At) -> Moments:
+        if at.observed:
+            return super().formulas(at)
+        share = self.family.within(at).share
+        return share, share * (1 - share)
+
+
+@dataclass(frozen=True)
+class KeptGated(Gated):
+    """e beside that z. Without a response it is `kept` where z = 1, and keeps its prior where z = 0."""
+
+    kept: KeptMultiplier
+
+    def moments(self, at: At) -> Moments:
+        if at.observed:
+            return super().moments(at)
+        return mixed(self.gate.mean(at), self.kept.moments(at), self.inner.moments(at))
+
+    def draw(self, at: At, rng: np.random.Generator) -> Floats:
+        if at.observed:
+            return super().draw(at, rng)
+        counted = (at.data["z"] if "z" in at.data else self.gate.draw(at, rng)) > 0
+        return np.where(counted, self.kept.draw(at, rng), self.inner.draw(at, rng))

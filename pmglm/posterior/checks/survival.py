@@ -24,7 +24,7 @@ class Curves:
 
 def curves(observations: Observations) -> Curves:
     """Kaplan and Meier's estimate where values are censored on one side, and otherwise Turnbull's."""
-    data = observations.posterior.spec.data
+    data = observations.posterior.spec.as_written
     y, position = data["y"][observations.positions], responses.position(data)[observations.positions]
     exact = responses.exact(data)[observations.positions]
     entry = responses.floor(data)[observations.positions]

@@ -206,7 +206,7 @@ def effect_curves(
         warn_of_constraints(family, crossed[:1].map(lambda v: f"with {variable} = {v}"), "The curve stops there.")
         for k, category in enumerate(categories or [""]):
             curve = summarise(draws[:, k], grid, prob)
-            y = (spec.data["y"] == k) * 1.0 if family.categories else spec.data["y"]
+            y = (spec.data["y"] == k) * 1.0 if family.categories else spec.as_written["y"]
             adjustment = None if fitted is None else Adjustment(fitted[k], curve["mean"])
             with np.errstate(all="ignore"):
                 seen, what = observed(spec, columns[0], _rows(spec, within) & complete, y, link, adjustment)

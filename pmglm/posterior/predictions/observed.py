@@ -62,7 +62,7 @@ def observed(
     """The rows themselves, where that is readable; otherwise their means at each x, or in bins of x."""
     family, units = spec.family, np.broadcast_to(responses.units(spec.data), len(y))[rows]
     table = pd.DataFrame({"x": x.to_numpy()[rows], "seen": y[rows] / units, "size": spec.weights[rows] * units})
-    table["censored"] = ~responses.exact(spec.data)[rows]
+    table["censored"] = ~responses.exact(spec.as_written)[rows]
     levels = x.dtype.kind != "f" or table["x"].isin((0, 1)).all()
     if adjustment:
         table = table.assign(fitted=adjustment.fitted[rows], curve=_heights(adjustment.curve, table["x"]))

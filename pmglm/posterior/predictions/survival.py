@@ -10,10 +10,9 @@ import pandas as pd
 from pmglm.arrays import Floats
 from pmglm.design import responses
 from pmglm.errors import PmglmError, listing
-from pmglm.families import Family, registry
+from pmglm.families import Family, registry, ties
 from pmglm.families.at import At
 from pmglm.families.kernels import evaluate
-from pmglm.formula.bases import tabulate
 from pmglm.formula.factors import label
 from pmglm.numerics.cores import in_parallel
 from pmglm.posterior.checks.survival import kaplan_meier
@@ -29,7 +28,6 @@ from pmglm.summaries import summarise
 _MOST_CURVES = 12
 _TABLE_TIMES, _PLOT_TIMES = 10, 100
 _PLOT_DRAWS = 400
-_COARSE = 0.04  # of the rows, at one time: a smooth curve then misses the step there by half as much
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +53,7 @@ class Question:
                 raise PmglmError(f"given must be one time, not {given!r}.")
             given = float(_checked("given", given, family.support.low)[0])
         if times is None:
-            y = spec.data["y"][spec.weights > 0]
+            y = spec.as_written["y"][spec.weights > 0]
             first = given if given is not None else max(min(y.min(), 0.0), family.support.low)
             times = np.linspace(first, max(y.max(), first), count + 1)[count < _PLOT_TIMES or kind == "hazard" :]
         return cls(
@@ -118,8 +116,7 @@ def _note(spec: Spec, question: Question, groups: Groups, other_rows: bool) -> s
         notes.append(f"No row was followed before {first:g}, so that part rests on the family alone. See given=.")
     if question.times.max() > last:
         notes.append(f"No row was followed beyond {last:g}, so later times rest on the family alone.")
-    _, tied = tabulate(spec.data["y"], spec.weights * responses.exact(spec.data))
-    if tied.max(initial=0) > max(_COARSE * spec.weights.sum(), 5):
+    if ties.coarse(tied := ties.exact_events(spec.data, spec.weights)[1]):
         notes.append(
             f"Up to {tied.max():,.0f} events share one time, and are taken as exact. If times were rounded, give each "
             "event its interval: censored(lower, upper, status)."
@@ -207,8 +204,9 @@ def _names(spec: Spec, frame: pd.DataFrame) -> list[str]:
 
 def _observed(spec: Spec, weights: Floats, question: Question) -> tuple[Floats, Floats] | None:
     """Only where the estimate is of the same thing as the average: for rows that were all followed from the start."""
-    y, exact, start = spec.data["y"], responses.exact(spec.data), question.given
-    on_the_right = (exact | (responses.position(spec.data) == np.inf)).all()
+    data = spec.as_written
+    y, exact, start = data["y"], responses.exact(data), question.given
+    on_the_right = (exact | (responses.position(data) == np.inf)).all()
     cut = (responses.floor(spec.data) > question.family.support.low).any() or responses.staying(spec.data)
     if question.hazard or cut or not on_the_right:
         return None
