@@ -81,6 +81,28 @@ def test_small_groups_with_their_own_means_and_spreads_sample_cleanly(term):
     assert abs(fit.summary()["mean"]["sigma_sd(1|g)"] - 0.6) < 0.3
 
 
+@pytest.mark.parametrize(("sd", "rho"), [(0.1, 0.5), (1.5, -0.8)])
+def test_a_lone_rows_mean_and_sigma_are_integrated_out(sd, rho):
+    """Given the effect on log sigma, the row is normal."""
+    rows = pd.DataFrame({"g": range(9), "y": np.linspace(-4, 4, 9)})
+    values = {"beta": [0.0], "sigma_beta": [0.0], "sd(1|g)": sd, "sigma_sd(1|g)": 0.6, "cor(1,sigma_1|g)": rho}
+    values |= {"1|g": np.zeros(9), "sigma_1|g": np.zeros(9)}
+    spec = pmglm.Model("y ~ (1 | p | g)", rows, formulas={"sigma": "~ (1 | p | g)"})._spec
+    _, found = held_out.alone(Posterior(spec, {k: np.array(v)[None, None] for k, v in values.items()}, 0), np.ravel)
+    z, weights = normal_rule(100)
+    given = stats.norm(sd * rho * z, np.sqrt(sd**2 * (1 - rho**2) + np.exp(1.2 * z)))
+    assert_allclose(found, np.log(given.pdf(rows.y.to_numpy()[:, None]) @ weights), atol=0.02)
+
+
+@pytest.mark.usefixtures("no_warnings")
+def test_walls_keep_shared_effects_inside_a_links_limits():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(15), 20)
+    rows = pd.DataFrame({"g": g, "y": rng.poisson(np.linspace(0.1, 4, 15)[g]) * (rng.random(300) < 0.7)})
+    formulas = {"pi": "~ (1 | p | g)"}
+    fit = pmglm.Model("y ~ (1 | p | g)", rows, "zero_inflated_poisson", "identity", formulas=formulas).fit(**QUIET)
+    assert 0 < fit.draws("mu").min() < 0.05
+
+
 # ---- after the fit
 
 

@@ -78,7 +78,7 @@ def past_limit(target: Target, approximations: Approximations, whitening: Whiten
         with np.errstate(all="ignore"):
             for part, (*_, block) in target.blocks.items():
                 if walls := target.walls.get(block):
-                    sd = walls.block.factor([values[cells.hypers[hyper]] for hyper in block.hypers], block.data)[0][0]
+                    sd = walls.sd([values[cells.hypers[hyper]] for hyper in block.whole.hypers])
                     own = likelihood.positions(part, block)[:, 0]
                     coefficients[own] = coefficients[own].clip(-_OUT_OF_REACH * sd, _OUT_OF_REACH * sd)
             etas = likelihood.etas(coefficients)

@@ -236,9 +236,10 @@ class Target:
             add: Any = add_joint_block if isinstance(approximation, JointApproximation) else add_block
             outputs = add(program, block, approximation, own, z, coefficients, coefficients[self.dispersion])
             coefficients[positions] = outputs[: block.width].T
-            if walls := self.walls.get(block):
-                outputs[0] = walls.add_to(program, approximation.information, own, outputs[: block.width], coefficients)
-                coefficients[positions[:, 0]] = outputs[0]
+            for walls in (self.walls[share] for _, share in shares if share in self.walls):
+                free, k = outputs[: block.width], walls.effect
+                outputs[k] = walls.add_to(program, approximation.information, own, free, coefficients)
+                coefficients[positions[:, k]] = outputs[k]
             variables |= {v.name: cells for v, cells in zip(block.variables, outputs, strict=False)}
             variables |= {v.name: outputs[block.width + k, :1] for k, v in enumerate(block.derived)}
         if true := self.true_values:

@@ -30,7 +30,8 @@ _FAR = 1e30  # a wall that is not there
 class Walls:
     """Each level's `low`, and then each one's `-high`, is the largest of its run of `shift + matrix @ coefficients`."""
 
-    block: LevelBlock
+    block: LevelBlock  # the whole of it
+    effect: int  # the one that is walled
     matrix: sparse.csr_array
     shift: Floats
 
@@ -38,7 +39,11 @@ class Walls:
     def of(cls, likelihood: Likelihood, part: Part, block: Block, coefficients: Floats) -> "Walls | None":
         """On the block's first effect, from the rows that are nearest at these coefficients."""
         limits = [limit for limit in likelihood.spec.family.constraints if dict(limit.weights).keys() == {part.name}]
-        if not limits or block.lookup is None or not (isinstance(block, LevelBlock) and block.independent):
+        if (
+            not limits
+            or block.lookup is None
+            or not (isinstance(whole := block.whole, LevelBlock) and block.independent)
+        ):
             return None
         predictor, span = likelihood.predictors[part.name], likelihood.spans[part.name]
         codes, x = predictor.lookups[block.lookup].codes, predictor.lookups[block.lookup].x[:, block.effects[0]]
@@ -61,36 +66,40 @@ class Walls:
         order, places = order[rank < _NEAREST], (run[order] * _NEAREST + rank)[rank < _NEAREST]
         padded = np.full(2 * block.levels * _NEAREST, -_FAR)
         padded[places] = shift[order]
-        return cls(
-            block, sparse.csr_array((np.ones(len(order)), (places, order)), (len(padded), len(run))) @ matrix, padded
-        )
+        chosen = sparse.csr_array((np.ones(len(order)), (places, order)), (len(padded), len(run)))
+        return cls(whole, block.places.start, chosen @ matrix, padded)
+
+    def sd(self, hypers: Sequence[Real]) -> Real:
+        """That of the effect's prior."""
+        return _length(self.block.factor(hypers, self.block.data)[self.effect])
 
     def add_to(self, program: Program, information: Floats, hypers: Sequence[Ints], free: Ints, vector: Ints) -> Ints:
-        """The cells of the first effect inside its walls, from those of the `free` effects and of the whole vector."""
+        """The cells of the effect inside its walls, from those of the `free` effects and of the whole vector."""
         walls = program.largest(program.sparse(self.matrix, vector, self.shift), _NEAREST).reshape(2, -1)
         block = self.block
-        inputs, data = [*hypers, *free, *walls], {**block.data, "I": information[:, 0, 0]}
-        return program.map(traced(_between, (type(block), block.width), len(inputs), tuple(data)), inputs, data)[0]
+        inputs, data = [*hypers, *free, *walls], {**block.data, "I": information[:, self.effect, self.effect]}
+        option = type(block), block.width, self.effect
+        return program.map(traced(_between, option, len(inputs), tuple(data)), inputs, data)[0]
+
+
+def _length(row: Sequence[Real]) -> Real:
+    return row[0] if len(row) == 1 else ops.sqrt(sum(entry * entry for entry in row))
 
 
 def _between(
-    option: tuple[type[LevelBlock], int], inputs: Sequence[Real], data: Mapping[str, Real]
+    option: tuple[type[LevelBlock], int, int], inputs: Sequence[Real], data: Mapping[str, Real]
 ) -> tuple[list[Real], Real]:
     """b. The term is its log Jacobian, and puts the prior at b in place of the one at f, which is already counted."""
-    kind, width = option
-    factor, (f, *others), low, high = (
-        kind.factor(inputs[: -2 - width], data),
-        inputs[-2 - width : -2],
-        inputs[-2],
-        -inputs[-1],
-    )
-    s = factor[0][0] / ops.sqrt(1 + data["I"] * factor[0][0] ** 2)
+    kind, width, k = option
+    factor, free, low, high = kind.factor(inputs[: -2 - width], data), inputs[-2 - width : -2], inputs[-2], -inputs[-1]
+    f, sd = free[k], _length(factor[k])
+    s = sd / ops.sqrt(1 + data["I"] * sd**2)
     under, over = ops.softplus((low - f) / s), ops.softplus((f - high) / s)
     b = f + s * (under - over)
 
-    def log_prior(first: Real) -> Real:
+    def log_prior(walled: Real) -> Real:
         u: list[Real] = []
-        for row, effect in zip(factor, [first, *others], strict=True):
+        for row, effect in zip(factor, [*free[:k], walled, *free[k + 1 :]], strict=True):
             u.append((effect - sum(entry * each for entry, each in zip(row, u, strict=False))) / row[-1])
         return -0.5 * sum(each * each for each in u)
 

@@ -15,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from pmglm.arrays import Bools, Floats, Ints
+from pmglm.arrays import Bools, Floats, Ints, Real
 from pmglm.design import Matrices, Predictor
 from pmglm.families.at import At
 from pmglm.families.base import Family
@@ -27,10 +27,13 @@ from pmglm.spec import Part, Spec
 
 _GRID = np.linspace(-10, 10, 201)
 _BLIND = 8  # one draw in this many comes from the population alone, which bounds the weights
-_NODES = {1: 13, 2: 7}  # of quadrature in each dimension, by the number of dimensions
+_NODES = {1: 13, 2: 11}  # of quadrature in each dimension, by the number of dimensions
 _FEWEST_NODES = 4  # in more dimensions
 _TEMPER = 0.7  # widens the proposal beyond the normal approximation
 
+
+type Proposal = Callable[[Mapping[str, Floats]], tuple[Real, Real]]
+"""Roughly a standard normal's mean and sd, given y and these values of other normals."""
 
 type Chosen = dict[Part, dict[int | None, Bools]]  # by part and group term, the levels whose effects to integrate out
 
@@ -117,9 +120,10 @@ def _sampled(family: Family, at: At, terms: Loadings, rng: np.random.Generator) 
     """The log of the mean density over draws, where the predictors have these further normal terms."""
     draws = at.shape[1]
     blind = np.arange(draws) % _BLIND == 0
-    guided, population, log_ratio = {}, {}, np.zeros(at.shape)
-    for name, loadings in terms.items():
-        mean, scale = _proposal(family, at, name, loadings)
+    guided: dict[str, Floats] = {}
+    population, log_ratio = {}, np.zeros(at.shape)
+    for name, proposal in _proposals(family, at, terms).items():
+        mean, scale = proposal(guided)
         normals = rng.standard_normal(at.shape)
         u = np.where(blind, normals, mean + scale * normals)
         log_ratio += (u**2 - ((u - mean) / scale) ** 2) / 2 - np.log(scale)
@@ -136,27 +140,57 @@ def _by_quadrature(family: Family, at: At, terms: Loadings) -> Floats:
     """The log density under each draw, with the normal terms integrated out by adaptive Gauss-Hermite."""
     nodes, weights = special.roots_hermitenorm(_NODES.get(len(terms), _FEWEST_NODES))
     log_weights = np.log(weights / weights.sum()) + nodes**2 / 2
-    proposals = {name: _proposal(family, at, name, loadings) for name, loadings in terms.items()}
+    proposals = _proposals(family, at, terms)
     total = np.full(at.shape, -np.inf)
     for point in itertools.product(range(len(nodes)), repeat=len(terms)):
-        normals, log_weight = {}, 0.0
-        for k, (name, (mean, scale)) in zip(point, proposals.items(), strict=True):
+        normals: dict[str, Floats] = {}
+        log_weight = 0.0
+        for k, (name, proposal) in zip(point, proposals.items(), strict=True):
+            mean, scale = proposal(normals)
             u = mean + scale * nodes[k]
             normals[name], log_weight = u, log_weight + log_weights[k] + np.log(scale) - u**2 / 2
         total = np.logaddexp(total, log_weight + _log_density(family, shifted(at, added(terms, normals))))
     return total
 
 
-def _proposal(family: Family, at: At, name: str, loadings: Mapping[str, Floats]) -> tuple[Floats, Floats]:
-    """Roughly the mean and sd, given y, of the standard normal u of a term, which adds sd u to the named predictor."""
-    sd = loadings[name]
-    centre, slope, curvature = _approximation(family, at, name, loadings)
-    if (dispersion := family.dispersion) and name == family.parameters[0].name:  # draws can differ hugely in it
-        noise = at[dispersion.parameter].eta
-        gain = np.exp(dispersion.power * (noise - noise.mean(axis=1, keepdims=True)))
-        slope, curvature = gain * slope, gain * curvature
-    mean = sd * (slope - curvature * (at[name].eta - centre)) / (1 + curvature * sd**2)
-    return mean, (1 + _TEMPER * curvature * sd**2) ** -0.5
+def _proposals(family: Family, at: At, terms: Loadings) -> dict[str, Proposal]:
+    """Each term's, last first. So the main predictor's is given the dispersion, which sets its width."""
+    return {name: _proposal(family, at, name, terms) for name in reversed(list(terms))}
+
+
+def _proposal(family: Family, at: At, name: str, terms: Loadings) -> Proposal:
+    """For the standard normal u of a term, which adds sd u to the named predictor."""
+    sd, main, dispersion = terms[name][name], family.parameters[0].name, family.dispersion
+    key, power = (dispersion.parameter, dispersion.power) if dispersion else ("", 0.0)
+
+    def approximation(of: str) -> tuple[Floats, Floats, Floats]:
+        """The main term's leaves the dispersion where it is."""
+        return _approximation(family, at, of, {k: x for k, x in terms[of].items() if (of, k) != (main, key)})
+
+    centre, slope, curvature = approximation(name)
+
+    def scaled(gain: Real) -> tuple[Floats, Floats]:
+        gained = gain * curvature * sd**2
+        return gain * sd * (slope - curvature * (at[name].eta - centre)) / (1 + gained), (1 + _TEMPER * gained) ** -0.5
+
+    def given(known: Mapping[str, Floats]) -> tuple[Floats, Floats]:
+        noise = at[key].eta - at[key].eta.mean(axis=1, keepdims=True)  # draws can differ hugely in it
+        noise = noise + sum(terms[k][key] * u for k, u in known.items() if key in terms[k])
+        found = scaled(np.exp(power * noise))
+        if key not in terms[name]:
+            return found
+        moved = terms[name][key] * found[0]  # the term itself moves it too, and the wider proposal is the safer
+        return scaled(np.exp(power * noise + np.minimum(power * moved, 0)))
+
+    if dispersion and name == main:
+        if any(key in loadings for loadings in terms.values()):
+            return given
+        fixed = given({})
+    elif name == key and main in terms:  # a row informs it as the square of the noise's share of its variance
+        fixed = scaled((1 + approximation(main)[2] * terms[main][main] ** 2) ** -2)
+    else:
+        fixed = scaled(1.0)
+    return lambda _: fixed
 
 
 def _approximation(family: Family, at: At, name: str, loadings: Mapping[str, Floats]) -> tuple[Floats, Floats, Floats]:

@@ -13,7 +13,7 @@ from pmglm import Prior
 from pmglm.inference.coordinates.target import Target
 from pmglm.inference.modes.mode import find_mode
 from pmglm.inference.modes.search import find_modes
-from pmglm.inference.sampling import fused
+from pmglm.inference.shortcuts import condensing
 from tests.inference.agreement import assert_follows
 
 TABLE = pd.DataFrame({"g": range(8), "y": [0, 0, 1, 3, 6, 9, 12, 5], "n": [12, 1, 12, 12, 12, 12, 12, 5]})
@@ -28,7 +28,7 @@ def twice(target, cores):
 
 @pytest.mark.parametrize("search", [find_modes, twice])
 def test_groups_at_both_limits_mix_well_and_follow_quadrature(search, monkeypatch):
-    monkeypatch.setattr(fused, "find_modes", search)
+    monkeypatch.setattr(condensing, "find_modes", search)
     model = pmglm.Model("prop(y, n) ~ 1 + (1 | g)", TABLE, "binomial", link="identity", priors=PRIORS)
     fit = model.fit(5000, random_seed=0, progressbar=False)
     assert fit.diagnosis.ess.min() > 4000
