@@ -26,10 +26,8 @@ def main():
         for name, p in zip(names, pool.map(partial(run, replicates=arguments.replicates), names), strict=True):
             found[name], worst = p, p.idxmin().replace("|", r"\|")
             title = f"planted error: {name}" if name in PLANTED else name
-            print(
-                f"| {title} | {arguments.replicates or everything[name].replicates} | {len(p)} | {p.min():.2g} (`{worst}`) |",
-                flush=True,
-            )
+            replicates = arguments.replicates or everything[name].replicates
+            print(f"| {title} | {replicates} | {len(p)} | {p.min():.2g} (`{worst}`) |", flush=True)
     sound = pd.concat([p for name, p in found.items() if name not in PLANTED])
     limit = 0.01 / len(sound)
     print(
