@@ -44,6 +44,13 @@ class Factor:
     def __getitem__(self, rows: Bools) -> Self:
         return replace(self, codes=self.codes[rows])
 
+    @property
+    def only_alphabetical(self) -> bool:
+        """Whether it is an unordered categorical in the order that pandas gives to text, and not in that of numbers."""
+        levels = list(self.levels)
+        in_order = all(map(PLAIN_NUMBER.fullmatch, levels)) and levels == sorted(levels, key=float)
+        return self.order == "declared" and not (self.ordered or in_order) and levels == sorted(levels)
+
     def counts(self) -> Ints:
         return np.bincount(self.codes + 1, minlength=len(self.levels) + len(self.unseen) + 1)[1:]
 

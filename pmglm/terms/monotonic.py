@@ -83,7 +83,7 @@ class Monotonic(Term):
                 f"{self._text} needs an order, and {x} is text ({shown}). Make it a pd.Categorical with its categories "
                 f"in order, or write mo(C({x}, levels=[...]))."
             )
-        if factor.order == "declared" and not factor.ordered and _only_alphabetical(factor.levels):
+        if factor.only_alphabetical:
             raise PmglmError(
                 f"{self._text} needs an order, and the categories of {x} are unordered and alphabetical ({shown}). "
                 f"Give one with pd.Categorical(values, categories=[...], ordered=True), or mo(C({x}, levels=[...]))."
@@ -139,12 +139,6 @@ class Monotonic(Term):
             Hyper.computed(effects.label, each(_times, total, heights)),
         )
         return [_Steps(hypers=hypers, variables=(effects,), lookup=site.lookup, prior=prior, total=total, shares=shown)]
-
-
-def _only_alphabetical(levels: Sequence[str]) -> bool:
-    """Whether their order is that which pandas gives to text, and is not that of numbers."""
-    numbers = all(map(PLAIN_NUMBER.fullmatch, levels))
-    return list(levels) == sorted(levels) and not (numbers and list(levels) == sorted(levels, key=float))
 
 
 def _halves(frequencies: Floats) -> Iterator[tuple[range, range]]:

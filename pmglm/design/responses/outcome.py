@@ -109,11 +109,12 @@ def _plain(node: Node, scope: Scope) -> Response:
     value = evaluate(node, scope)
     if isinstance(value, Factor):
         values, levels, ordered = value.codes.astype(np.float64), value.levels, value.order != "text"
+        ordered &= len(levels) < 3 or not value.only_alphabetical
     elif value.dtype == bool:
         level = label(node.value)
         levels = (f"not {level}", level) if node.kind == "level" else ("False", "True")
         values, ordered = value.astype(np.float64), True
     else:
         return Response(name, scope.index, finite(as_numbers(value, node), name, scope))
-    scope.learn("response", lambda: [list(levels), ordered])
+    _, ordered = scope.learn("response", lambda: [list(levels), ordered])
     return Response(name, scope.index, values, levels, ordered)
