@@ -80,13 +80,14 @@ def approximations_at(target: Target, current: Approximations, point: Floats) ->
     found: dict[NormalBlock, Approximation] = {}
     for part in target.blocks:
         # The information scales with the dispersion, but not level by level if levels trade off against each other.
-        follows = part.parameter.main and not any(block.centring is Centring.COUPLED for block in target.blocks[part])
-        power = target.dispersion_power * follows
+        follows = not any(block.centring is Centring.COUPLED for block in target.blocks[part])
+        dispersion, power = target.dispersion_of(part)
+        power, grouped = power * follows, follows and part.parameter.main and target.grouped_dispersion
         for block, approximation in _eliminated(target, part, values[cells.coefficients], hypers).items():
             share = target.likelihood.noise_share(part, block, values[cells.coefficients]) if power else None
-            reference = values[cells.coefficients[target.dispersion]]
+            reference = values[cells.coefficients[dispersion]]
             found[block] = replace(approximation, power=power, reference=reference, share=share)
-            if follows and target.grouped_dispersion and block.lookup is not None and block.independent:
+            if grouped and block.lookup is not None and block.independent:
                 found[block] = _following_levels(target, part, block, approximation, values[cells.coefficients])
             power *= block.independent  # related levels, often one for each row, leave earlier blocks little to gain
     if true := target.true_values:
@@ -183,7 +184,8 @@ def _from_other_shares(target: Target, block: NormalBlock, hypers: Sequence[Real
 
 def _is_quadratic(target: Target, part: Part) -> bool:
     """Whether h can be exact. As sigma goes to 0, any error in it is ever more sds."""
-    return target.spec.family.least_squares and part.parameter.main and part.parameter.link == IDENTITY
+    normal = part not in target.spec.parts or (target.spec.family.least_squares and part.parameter.main)
+    return normal and part.parameter.link == IDENTITY
 
 
 def _unmixed(

@@ -5,7 +5,7 @@ In their logs that is a thin L, along which no sampler can move. So the sampler 
 the ratio, in which it is straight. Each block gives that map, whose Jacobian is constant.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pmglm.arrays import Ints, Real
 from pmglm.compiler.program import Program, traced
@@ -16,16 +16,16 @@ from pmglm.terms.blocks import LinkedBlock
 _CROWDED = 0.9  # levels for each observation
 
 
-def imitator(spec: Spec) -> tuple[Part, LinkedBlock] | None:
-    """sigma and the block, if there is one such block and none of their scales is fixed."""
+def imitators(spec: Spec) -> Iterator[tuple[Part, LinkedBlock]]:
+    """Each sigma, the response's or an uncertain predictor's, with its one such block, if neither is fixed."""
     main, dispersion = spec.parts[0], spec.family.dispersion
-    if not dispersion or dispersion.power != -2 or main.parameter.link != IDENTITY:
-        return None
-    noise, least = spec.part(dispersion.parameter), _CROWDED * spec.weights.sum()
-    found = [block for block in main.blocks if block.lookup is not None and block.levels >= least]
-    if len(found) != 1 or not isinstance(block := found[0], LinkedBlock):
-        return None
-    return (noise, block) if noise.constant and not (noise.fixed or block.fixed) else None
+    normals = [(each.mean, each.sd, len(spec.rows)) for each in spec.uncertain]
+    if dispersion and dispersion.power == -2 and main.parameter.link == IDENTITY:
+        normals.append((main, spec.part(dispersion.parameter), spec.weights.sum()))
+    for mean, noise, rows in normals:
+        found = [block for block in mean.blocks if block.lookup is not None and block.levels >= _CROWDED * rows]
+        if len(found) == 1 and isinstance(block := found[0], LinkedBlock) and noise.constant and not (noise.fixed or block.fixed):
+            yield noise, block
 
 
 def straightened(program: Program, block: LinkedBlock, cells: Ints) -> Ints:

@@ -15,7 +15,7 @@ from pmglm.compiler.program import Program, traced
 from pmglm.geometry.start import starting_coefficients
 from pmglm.inference.coordinates.centring import Approximation, Wide, add_block, stacked
 from pmglm.inference.coordinates.joint import JointApproximation, add_joint_block
-from pmglm.inference.coordinates.noise import imitator, straightened
+from pmglm.inference.coordinates.noise import imitators, straightened
 from pmglm.inference.coordinates.true_values import TrueValues
 from pmglm.inference.coordinates.walls import Walls
 from pmglm.inference.coordinates.whitening import Whitening
@@ -175,6 +175,13 @@ class Target:
                 return self.likelihood.spans[part.name].start, dispersion.power
         return 0, 0.0
 
+    def dispersion_of(self, part: Part) -> tuple[int, float]:
+        """The same for the noise about any part's predictor. That of an uncertain predictor's model is its own sd."""
+        for each in self.spec.uncertain:
+            if part is each.mean:
+                return self.likelihood.spans[each.sd.name].start, -2.0
+        return self.dispersion, self.dispersion_power * part.parameter.main
+
     def _add(self, slot: Slot, count: int = 1) -> Ints:
         self.slots += [slot] * count
         return np.arange(len(self.slots) - count, len(self.slots))
@@ -234,7 +241,8 @@ class Target:
             if waiting and approximation.by_level is not None:  # the levels' dispersions are not yet known
                 approximation = replace(approximation, power=0.0, by_level=None, moving=None)
             add: Any = add_joint_block if isinstance(approximation, JointApproximation) else add_block
-            outputs = add(program, block, approximation, own, z, coefficients, coefficients[self.dispersion])
+            dispersion = coefficients[self.dispersion_of(shares[0][0])[0]]
+            outputs = add(program, block, approximation, own, z, coefficients, dispersion)
             coefficients[positions] = outputs[: block.width].T
             for walls in (self.walls[share] for _, share in shares if share in self.walls):
                 free, k = outputs[: block.width], walls.effect
@@ -276,11 +284,10 @@ class Target:
         return found
 
     def _straightened(self, program: Program, point: Ints) -> Ints:
-        if not (found := imitator(self.spec)):
-            return point
-        (noise, block), point = found, point.copy()
-        slots = np.concatenate([self.where[noise, 0], *(self.where[hyper] for hyper in block.hypers)])
-        point[slots] = straightened(program, block, point[slots])
+        point = point.copy()
+        for noise, block in imitators(self.spec):
+            slots = np.concatenate([self.where[noise, 0], *(self.where[hyper] for hyper in block.hypers)])
+            point[slots] = straightened(program, block, point[slots])
         return point
 
     def _scalars(self, program: Program, point: Ints) -> tuple[dict[Key, Ints], dict[Key, Ints]]:

@@ -79,9 +79,12 @@ class UncertainLikelihood(Likelihood):
         return {part.name: self._eta(part, self.predictors[part.name], coefficients) for part in self.spec.every_part}
 
     def noise_share(self, part: Part, block: Block, coefficients: Floats) -> Real:
-        """The rest is the spread of the true values. Rows count by their information."""
+        """The rest is the true values' spread or, in their own model, their errors. Rows count by their information."""
         left = self.row_information(part, coefficients)
-        own = left * left / np.maximum(self.curvature(part, self.etas(coefficients)), 1e-300)
+        if sd := next((each.sd for each in self.spec.uncertain if each.mean is part), None):
+            own = left * left * np.exp(2 * coefficients[self.spans[sd.name].start])
+        else:
+            own = left * left / np.maximum(self.curvature(part, self.etas(coefficients)), 1e-300)
         jointly = isinstance(block, LevelBlock) and (block.mixing is not None or block.centring is Centring.JOINT)
         if block.lookup is None or jointly:
             return own.sum() / (left.sum() or 1.0)

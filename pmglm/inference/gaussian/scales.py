@@ -7,7 +7,7 @@ from scipy import sparse
 
 from pmglm.arrays import Ints, Real
 from pmglm.compiler.program import Program, traced
-from pmglm.inference.coordinates.noise import imitator, straightened
+from pmglm.inference.coordinates.noise import imitators, straightened
 from pmglm.inference.density.stages import Freed, add_priors
 from pmglm.links import LOG
 from pmglm.numerics import ops
@@ -38,9 +38,9 @@ class Scales:
         self.logs = np.array([hyper.link == LOG for hyper in hypers])
         program, cells, starts = Program(len(hypers)), {}, []
         free = np.arange(len(hypers))
-        if found := imitator(spec):
-            own = np.array([0, *(self.places[hyper] for hyper in found[1].hypers)])
-            free[own] = straightened(program, found[1], own)
+        for _, block in imitators(spec):
+            own = np.array([0, *(self.places[hyper] for hyper in block.hypers)])
+            free[own] = straightened(program, block, own)
         for hyper, k in self.places.items():
             assert isinstance(hyper.prior, Prior)
             freed = Freed.under(hyper.link, hyper.prior, hyper.bounds)

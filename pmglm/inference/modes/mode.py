@@ -44,20 +44,21 @@ def find_mode(
     if approximations:
         point, approximations = _settle_approximations(target, approximations, point, root, barrier, cores, tethered)
     if approximations or barrier:
-        density = target.density(_unshared(approximations), barrier=barrier)
+        density = target.density(_unshared(target, approximations), barrier=barrier)
     peak = summit(
         _tether(target, density.on_threads(cores), tethered), point, root, 1e-10 if precise else 1e-2, precise
     )
     return Mode(peak, approximations)
 
 
-def _unshared(approximations: Approximations) -> Approximations:
-    """The same as if all noise were the family's own, for climbing.
+def _unshared(target: Target, approximations: Approximations) -> Approximations:
+    """The same as if all the response's noise were the family's own, for climbing.
 
     Another source of noise, such as an uncertain predictor, goes to 0 with its slope. Approximations that count on it
     would let a climb fall into the funnel where both noises are 0.
     """
-    return {block: replace(each, share=None) for block, each in approximations.items()}
+    own = {block for part in target.spec.parts for block in target.blocks.get(part, ())}
+    return {block: replace(each, share=None) if block in own else each for block, each in approximations.items()}
 
 
 def _tether(target: Target, density: Objective, tethered: Sequence[int]) -> Objective:
@@ -110,7 +111,7 @@ def _settle_approximations(
     strides = np.where([slot.freed.link == IDENTITY for slot in target.slots], np.inf, 3.0)  # or an sd may underflow
     for turn in range(8):
         density = _tether(
-            target, target.density(_unshared(approximations), barrier=barrier).on_threads(cores), tethered
+            target, target.density(_unshared(target, approximations), barrier=barrier).on_threads(cores), tethered
         )
         before = density(point)[0]
         peak = climb(density, point, root, 1e-3, steps=100, strides=strides)
