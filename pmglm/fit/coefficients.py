@@ -71,7 +71,7 @@ def _labels(spec: Spec, names: str | Sequence[str], known: list[str]) -> list[st
     """The labels that these labels and terms stand for."""
     terms = {
         part.parameter.prefix + term.name: part.labels[term.start : term.stop]
-        for part in spec.parts
+        for part in spec.every_part
         if not part.constant
         for term in spec.layout(part).spans
     }
@@ -100,13 +100,18 @@ def group_effects(posterior: Posterior, diagnosis: Diagnosis, group: str | None,
 
 
 def chosen_effects(spec: Spec, group: str | None) -> dict[str, tuple[Variable, Levels, Lookup]]:
-    """By label, the effects that a grouping factor or an effect's label stands for, with their levels and rows."""
-    found, names = {}, []
-    for _, block, term, rows in spec.looked_up():
-        for variable in block.variables:
-            names += [term.factor, variable.label]
-            if group in (None, term.factor) or str(group).replace(" ", "") == variable.label.replace(" ", ""):
-                found[variable.label] = variable, term, rows
+    """By label, the effects that a grouping factor or an effect's label stands for, with their levels and rows.
+
+    Those of an uncertain predictor's model are chosen only if none of the response's is.
+    """
+    found: dict[str, tuple[Variable, Levels, Lookup]] = {}
+    names = []
+    for parts in (spec.parts, spec.every_part):
+        for _, block, term, rows in () if found else spec.looked_up(parts):
+            for variable in block.variables:
+                names += [term.factor, variable.label]
+                if group in (None, term.factor) or str(group).replace(" ", "") == variable.label.replace(" ", ""):
+                    found[variable.label] = variable, term, rows
     if not found:
         raise PmglmError(
             f"There is no group or effect {group!r}. Choose from {listing(dict.fromkeys(names), 20)}."

@@ -14,7 +14,7 @@ from pmglm.design import Matrices, Predictor, Readings
 from pmglm.errors import PmglmError
 from pmglm.families.at import At
 from pmglm.formula.drawn import elements
-from pmglm.geometry.deviations import Deviations, Slopes, change, free_and_precisions, model_factors, slopes_of
+from pmglm.geometry.deviations import Deviations, Factor, Slopes, change, free_and_precisions, model_factors, slopes_of
 from pmglm.inference.sampling.options import whole
 from pmglm.numerics.cores import in_parallel
 from pmglm.numerics.memory import memory
@@ -176,12 +176,20 @@ class Posterior:
 
     def given(self, readings: Readings) -> Deviations:
         """The distribution of some rows' deviations under each draw, given their predictors and no response."""
+        return Deviations.given(self._model_factors(readings), *free_and_precisions(readings.errors.T[..., None]))
+
+    def model_scores(self, mean: Part) -> Floats:
+        """Fitted rows x draws: the slope of an uncertain predictor's log density by its own mean."""
+        readings = self.spec.readings
+        factor = self._model_factors(readings)[readings.names.index(mean.name)]
+        return factor.pull - factor.information * change(factor.slopes, list(self.deviations(readings)))
+
+    def _model_factors(self, readings: Readings) -> list[Factor]:
         etas = {each.name: self.eta(each.mean, readings.models[each.name]) for each in self.spec.uncertain}
         etas |= {each.sd.name: self.coefficients(each.sd) for each in self.spec.uncertain}
-        factors = model_factors(
+        return model_factors(
             self.spec, list(readings.values.T[..., None]), etas, lambda of, j: self.coefficients(of)[j]
         )
-        return Deviations.given(factors, *free_and_precisions(readings.errors.T[..., None]))
 
     def deviations(self, readings: Readings) -> Floats:
         """Uncertain predictors x rows x draws: true values less readings. A new row's are the same in every call."""

@@ -84,7 +84,7 @@ def _reviews(posterior: Posterior, limit: float) -> dict[Span, Review]:
     """Formulas that hold the same term share its basis."""
     spec, spans = posterior.spec, {}
     fits: dict[tuple[Term, str], list[Fitted]] = defaultdict(list)
-    for part in spec.parts:
+    for part in spec.every_part:
         if blocks := {block.columns: block for block in part.blocks if block.approximate}:
             layout, scores = spec.layout(part), _scores(posterior.thinned(8), part)
             for span in layout.spans:
@@ -97,6 +97,8 @@ def _reviews(posterior: Posterior, limit: float) -> dict[Span, Review]:
 def _scores(posterior: Posterior, part: Part) -> Floats:
     """Each row's slope of the log-likelihood by this predictor, at the mean of some draws."""
     spec, step = posterior.spec, 1e-5 * part.default.unit
+    if part not in spec.parts:
+        return posterior.model_scores(part).mean(axis=1)
     etas = {each.name: posterior.eta(each, each.predictor(spec.rows)).mean(axis=1) for each in spec.parts}
     above, below = (
         spec.family.log_density(spec.at(etas | {part.name: etas[part.name] + side}, spec.data))

@@ -60,7 +60,7 @@ def _decided_coefficients(posterior: Posterior, densities: dict[str, Floats], es
     spec = posterior.spec
     labels = [
         label
-        for part in spec.parts
+        for part in spec.every_part
         if not part.constant or part.parameter.cutpoint
         for label in part.labels
         if label in densities and label not in spec.chosen
@@ -80,7 +80,7 @@ def _decided_coefficients(posterior: Posterior, densities: dict[str, Floats], es
 
 def _scalars(spec: Spec) -> dict[str, tuple[str, Link]]:
     """By its prior's key, each dispersion or learned sd: its label in the posterior, and the link that frees it."""
-    found = {part.name: (part.name, part.parameter.link) for part in spec.parts if part.constant}
+    found = {part.name: (part.name, part.parameter.link) for part in spec.every_part if part.constant}
     return found | {h.key: (h.variable.labels[0], h.link) for block in spec.blocks for h in block.hypers if h.key}
 
 

@@ -252,9 +252,9 @@ class Spec:
         """By the label of each slope whose exponential is a ratio, what that ratio is called."""
         return {label: p.parameter.ratio for p in self.parts if p.parameter.ratio for label in p.slope_labels}
 
-    def looked_up(self) -> Iterator[tuple[Part, Block, Levels, Lookup]]:
-        """Each block of looked-up effects, with its part, its levels and its fitted rows."""
-        for part in self.parts:
+    def looked_up(self, parts: Sequence[Part] | None = None) -> Iterator[tuple[Part, Block, Levels, Lookup]]:
+        """Each block of looked-up effects, with its part, its levels and its fitted rows. By default, the family's."""
+        for part in parts or self.parts:
             for block in part.blocks:
                 if (k := block.lookup) is not None:
                     yield part, block, self.layout(part).lookups[k], part.predictor(self.rows).lookups[k]

@@ -24,7 +24,12 @@ def imitators(spec: Spec) -> Iterator[tuple[Part, LinkedBlock]]:
         normals.append((main, spec.part(dispersion.parameter), spec.weights.sum()))
     for mean, noise, rows in normals:
         found = [block for block in mean.blocks if block.lookup is not None and block.levels >= _CROWDED * rows]
-        if len(found) == 1 and isinstance(block := found[0], LinkedBlock) and noise.constant and not (noise.fixed or block.fixed):
+        if (
+            len(found) == 1
+            and isinstance(block := found[0], LinkedBlock)
+            and noise.constant
+            and not (noise.fixed or block.fixed)
+        ):
             yield noise, block
 
 

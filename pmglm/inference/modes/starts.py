@@ -57,8 +57,8 @@ def _rows_can_split(spec: Spec) -> bool:
 
 def _priors_can_split(spec: Spec) -> bool:
     """Whether prior and data can each have a mode: by a heavy tail, or a scale that takes their gap for noise."""
-    scaled = spec.blocks or not all(part.parameter.main or part.parameter.cutpoint for part in spec.parts)
-    priors = [prior for part in spec.parts for prior in part.priors if isinstance(prior, Prior)]
+    scaled = spec.blocks or not all(part.parameter.main or part.parameter.cutpoint for part in spec.every_part)
+    priors = [prior for part in spec.every_part for prior in part.priors if isinstance(prior, Prior)]
     return bool(scaled) or not spec.family.log_concave or not all(prior.log_concave for prior in priors)
 
 
@@ -100,7 +100,7 @@ def _at_the_priors(target: Target, mode: Mode, density: Density) -> Iterator[Sta
     """The parameters that are far from their priors' centres, put there: all together, and one at a time."""
     labels, values = target.spec.labels, density.report(mode.peak.point)
     gaps = {}
-    for part in target.spec.parts:
+    for part in target.spec.every_part:
         for j, prior in enumerate(part.priors):
             of_the_data = prior == part.default.prior or (j == 0 and part.intercept and part.intercept.prior_at_means)
             if isinstance(prior, Prior) and prior.proper and (part, j) in target.where and not of_the_data:
@@ -130,7 +130,7 @@ def _at_the_data(target: Target, mode: Mode) -> Iterator[Start]:
     root = holding(peak.root, [k for k in hypers if k < target.head])
     heavy = [
         target.where[part, j][0]
-        for part in target.spec.parts
+        for part in target.spec.every_part
         for j, prior in enumerate(part.priors)
         if isinstance(prior, Prior) and not prior.log_concave and (part, j) in target.where
     ]

@@ -40,7 +40,7 @@ class Surface:
 def _smooths(spec: Spec) -> list[tuple[Part, Curve]]:
     return [
         (part, curve)
-        for part in spec.parts
+        for part in spec.every_part
         if not part.constant
         for owner, term in enumerate(spec.layout(part).terms)
         if (curve := term.curve(spec.layout(part).penalised_by(owner)))
