@@ -275,6 +275,13 @@ def test_the_priors_of_its_model_are_judged(table):
         pmglm.Model("y ~ mi(x) + f", table.assign(x=table.w.where(table.f == "a"))).fit(500, tune=150, **QUIET)
 
 
+@pytest.mark.parametrize("error", [0.5, 4])
+def test_an_error_beyond_the_readings_own_spread_is_remarked_on(table, error):
+    with pytest.warns(PmglmWarning) as caught:
+        pmglm.Model(f"y ~ me(x, {error})", table).fit(20, tune=20, **QUIET)
+    assert (f"x has only {table.x.std() / error:.2g} times the sd" in str(caught[0].message)) == (error == 4)
+
+
 def test_a_column_of_its_formula_is_needed_only_where_it_is_uncertain(table):
     fit = pmglm.Model("y ~ mi(x)", table, formulas={"x": "~ w"}).fit(**QUIET)
     assert fit.predict({"x": [1.0]}).equals(fit.predict({"x": [1.0], "w": [5.0]}))

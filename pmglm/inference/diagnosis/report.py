@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import special
 
 from pmglm.arrays import Floats
 from pmglm.errors import listing
@@ -12,6 +13,7 @@ from pmglm.spec import Spec
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
+_TOO_STEADY = 0.001  # a lower tail probability
 _REPEATED = 1.2  # rows for each group. With fewer, equal responses may be chance ties.
 
 
@@ -116,10 +118,31 @@ def diagnose(
         ]
     values = by_variable(spec, cells)
     constants = {part.name: values[part.variable.name] for part in spec.parts if part.constant and part.free}
-    remarks = [*_constant_within_groups(spec), *spec.family.remarks(spec.data, constants), *remarks]
+    remarks = [
+        *_constant_within_groups(spec),
+        *_overstated_errors(spec),
+        *spec.family.remarks(spec.data, constants),
+        *remarks,
+    ]
     variables = free_draws(spec, values)
     mixing = Mixing.screened(variables, [variable.summarised for variable in spec.variables], cores)
     return Diagnosis(labels, mixing, int(diverging.sum()), len(cells), cells.shape[1], method, tuple(remarks))
+
+
+def _overstated_errors(spec: Spec) -> Iterator[str]:
+    """Errors alone would make the readings' weighted sum of squares chi-squared. True values only add to it."""
+    for k, each in enumerate(spec.uncertain):
+        errors = spec.readings.errors[:, k]
+        if (noisy := (errors > 0) & np.isfinite(errors)).any():
+            x = each.mean.predictor(spec.rows).x[noisy] / errors[noisy, None]
+            y = spec.readings.values[noisy, k] / errors[noisy]
+            slopes, _, rank, _ = np.linalg.lstsq(x, y)
+            if (df := len(y) - rank) and special.chdtr(df, squares := np.sum((y - x @ slopes) ** 2)) < _TOO_STEADY:
+                yield (
+                    f"Given its predictors, {each.name} has only {np.sqrt(squares / df):.2g} times the sd that "
+                    "its errors alone would give it, so its slope cannot be trusted. Check that the error in me() is an "
+                    "sd, and not a variance, in the column's own units."
+                )
 
 
 def _constant_within_groups(spec: Spec) -> Iterator[str]:
