@@ -108,7 +108,10 @@ def _sample_by_turns(spec: Spec, options: Options, dense: bool = False, rough: b
     with Progress(options.progressbar) as progress:
         if not rough and sampler.warm_up() < _LEAST_ACCEPTED:
             return None
-        trace, diagnosis = until_sound(spec, partial(sampler.run, progress), [_METHOD] * (2 - rough), options, progress)
+        run, ladder = partial(sampler.run, progress), [_METHOD] * (2 - rough)
+        trace, diagnosis = until_sound(
+            spec, run, ladder, options, progress, lambda slow, _: sampler.refit(np.concatenate(slow.others["points"]))
+        )
     return (
         Run(by_variable(spec, trace.cells), trace.statistics, diagnosis) if rough or is_good_enough(diagnosis) else None
     )
@@ -252,21 +255,23 @@ class _Sampler:
             return np.array([chain.point.copy() for _ in sweeps])[count // 5 :]
 
         for count in _DENSE_WARM_UP if isinstance(self.turns[0], DenseTurn) else _WARM_UP:
-            drawn = np.concatenate(list(in_parallel(partial(points, count), self.chains, self.cores)))
-            self.proposals = [
-                own.refitted(drawn[:, turn.moved]) for own, turn in zip(self.proposals, self.turns, strict=True)
-            ]
+            self.refit(np.concatenate(list(in_parallel(partial(points, count), self.chains, self.cores))))
             refused = 1 - np.mean([chain.accepted for chain in self.chains], axis=0) / count
             self.tries = (
                 np.clip(np.ceil(np.log(_MOST_STILL) / np.log(refused.clip(0.01, 0.99))), 1, 6).astype(int).tolist()
             )
         return 1 - float(refused.max())
 
+    def refit(self, points: Floats) -> None:
+        """Fit the proposals to these draws of the scales. A slow run's own may show a tail that the warm-up missed."""
+        pairs = zip(self.proposals, self.turns, strict=True)
+        self.proposals = [own.refitted(points[:, turn.moved]) for own, turn in pairs]
+
     def run(self, progress: Progress, setting: Setting, draws: int) -> Trace:
         """Each chain goes on from where it was."""
         spec, products, scales = self.spec, self.turns[0].products, self.turns[0].scales
         shape = len(self.chains), draws
-        cells = np.empty((*shape, len(spec.labels)))
+        cells, points = np.empty((*shape, len(spec.labels))), np.empty((*shape, len(scales.start)))
         sweeps = [
             itertools.islice(c.sweeps(self.proposals, self.tries), setting.thin - 1, None, setting.thin)
             for c in self.chains
@@ -284,6 +289,7 @@ class _Sampler:
             for draw in some:
                 next(sweeps[number])
                 reported[number, draw], g[number, draw] = chain.solvers[-1].reported, chain.coefficients
+                points[number, draw] = chain.point
                 for kept, place in copies:
                     kept[number, draw] = chain.effects[place]
 
@@ -303,4 +309,5 @@ class _Sampler:
             if block.columns:
                 values[block.variables[0].name][:] = coefficients[:, :, list(block.columns)]
         never, steps = np.zeros(shape, bool), np.full(shape, sum(self.tries) * setting.thin)
-        return Trace(cells, {"diverging": never, "reached_max_treedepth": never.copy(), "n_steps": steps}, {})
+        statistics = {"diverging": never, "reached_max_treedepth": never.copy(), "n_steps": steps}
+        return Trace(cells, statistics, {"points": points})
