@@ -15,9 +15,9 @@ def _mean_and_error(values):
     return values.mean(), values.std() / np.sqrt(float(az.ess(values, method="mean")))
 
 
-def assert_follows(fit, label, points, mass):
+def assert_follows(fit, label, points, mass, scale=np.asarray):
     """The mean, the variance and the 1% and 99% quantiles are those of this mass on an increasing grid."""
-    draws, mass = _chains(fit, label), mass / mass.sum()
+    draws, points, mass = scale(_chains(fit, label)), scale(points), mass / mass.sum()
     mean = mass @ points
     low, high = np.interp([0.01, 0.99], np.cumsum(mass) - mass / 2, points)
     pairs = [

@@ -61,8 +61,8 @@ class Quadratic:
         tried = np.concatenate([points, centre + np.diag(steps)])
         found, b = list(in_parallel(density, list(tried), cores)), _bent(tried, bends)
         heights, slopes = np.array([height for height, _ in found]), np.array([slope for _, slope in found])
-        slopes /= np.where(bends, bends * b, 1.0)
-        information = (slopes[0] - slopes[len(points) :]) / np.where(bends, bends * b[0] * steps, steps)[:, None]
+        slopes /= _stretch(b, bends)
+        information = (slopes[0] - slopes[len(points) :]) / (_stretch(b[0], bends) * steps)[:, None]
         information = (information + information.T) / 2
         slope = (slopes + (b - b[0]) @ information)[1 : len(points)].mean(axis=0)
         quadratic = cls(b[0], slope, information, bends)
@@ -78,6 +78,11 @@ class Quadratic:
 
 def _bent(eta: Real, bends: Real) -> Real:
     return ops.where(ops.equal(bends, 0), eta, ops.exp(bends * eta))
+
+
+def _stretch(b: Floats, bends: Real) -> Floats:
+    """db / d eta."""
+    return np.where(bends, bends * b, 1.0)
 
 
 def _bending(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
@@ -121,10 +126,16 @@ class Summary(Shortcut):
         return self._all.heights(points) - self._quadratic(points) - (self._kept.heights(points) if self._kept else 0)
 
     def _cubic_log_weights(self, points: Floats, measured: Floats, cores: int) -> tuple[Floats, float] | None:
-        """With the rows that were not kept taken as a cubic, and their error; None if that is too large."""
+        """With the rows that were not kept taken as a cubic in b, and their error; None if that is too large."""
         stages = (tiles.stage(np.arange(self.width + 2), {}) for tiles in (self._all, self._kept) if tiles)
         (whole, *kept), sample = map(log_likelihood, stages), measured_among(len(points))
-        cubic = Cubic.fitted(lambda b: whole(b)[1] - sum(own(b)[1] for own in kept), points, sample, cores)
+        bends = self._quadratic.bends
+
+        def gradient(b: Floats) -> Floats:
+            eta = np.where(bends, bends * np.log(np.where(bends, b, 1.0)), b)
+            return (whole(eta)[1] - sum(own(eta)[1] for own in kept)) / _stretch(b, bends)
+
+        cubic = Cubic.fitted(gradient, _bent(points, bends), sample, cores)
         if cubic is None:
             return None
         logs = cubic.heights - self._quadratic(points)

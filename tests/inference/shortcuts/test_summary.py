@@ -102,6 +102,19 @@ def test_a_cubics_error_is_measured_where_it_was_not_fitted_and_in_the_tails():
     assert found == pytest.approx(errors.std(), rel=0.01)
 
 
+def test_a_dispersion_at_the_poisson_limit_keeps_its_long_tail():
+    rng = np.random.default_rng(5)
+    table = pd.DataFrame({"o": rng.normal(0, 0.3, 3000)})
+    table["y"] = rng.poisson(np.exp(table.o))
+    fit = pmglm.Model("y ~ 1 + offset(o)", table, "negative_binomial").fit(random_seed=0, progressbar=False)
+    assert "summary" in fit.diagnosis.method
+    # The mean is orthogonal to m, so it may be held at its estimate.
+    m, mu = np.geomspace(4, 1e11, 300)[:, None], np.exp(table.o.to_numpy()) * table.y.sum() / np.exp(table.o).sum()
+    logs = stats.nbinom.logpmf(table.y.to_numpy(), m, m / (m + mu)).sum(axis=1, keepdims=True)
+    mass = special.softmax(logs + stats.invgamma.logpdf(m, 0.5, scale=0.125) + np.log(m))
+    assert_follows(fit, "m", m[:, 0], mass[:, 0], np.log)
+
+
 def test_weights_from_a_cubic_give_a_skewed_posterior():
     rng = np.random.default_rng(4)
     table = pd.DataFrame({"o": rng.normal(0, 0.3, 3000)})
