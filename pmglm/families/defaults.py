@@ -27,6 +27,7 @@ class Default:
     unit: float = 1.0  # a substantial change in eta
     prior: Prior | None = None
     reach: float = 2.5  # in units, the largest effects that an ample table must be free to show
+    doubt: float = 0.0  # the sd of `centre` itself, if it rests on another parameter; it widens an intercept's prior
 
 
 @dataclass(frozen=True, eq=False)

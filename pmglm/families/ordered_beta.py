@@ -56,6 +56,13 @@ class OrderedBeta(Family):
     def constraints(self) -> tuple[Constraint, ...]:
         return (Constraint(0.0, (("cut_one", 1.0), ("cut_zero", -1.0))),)
 
+    @property
+    def beyond_constraints(self) -> tuple[str, str]:
+        return (
+            "where cut_zero is above cut_one, which leaves the values between 0 and 1 no probability",
+            "drop the cuts' formulas, without which they never cross",
+        )
+
     def _log_shares(self, at: At) -> tuple[Real, Real, Real]:
         """The log probabilities of 0, of a value between, and of 1.
 

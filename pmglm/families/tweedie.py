@@ -103,9 +103,10 @@ class Tweedie(Family):
         """phi has the units of y^(2 - power), so its prior is the wider the further the mean is from 1."""
         mean = sample.mean(sample.y) or 1.0
         centre = 2 * math.log(sample.sd(sample.y) or mean) - 1.5 * math.log(mean)
+        doubt = abs(math.log(mean)) / 2
         return {
             "mu": sample.location(link_of(self.link), mean),
-            "phi": Default(centre, prior=Prior("LogNormal", mu=centre, sigma=math.hypot(3, math.log(mean) / 2))),
+            "phi": Default(centre, prior=Prior("LogNormal", mu=centre, sigma=math.hypot(3, doubt)), doubt=doubt),
             "power": Default(0.0, 0.6, Prior("Normal", mu=1.5, sigma=0.3)),
         }
 

@@ -92,6 +92,9 @@ class Wrapper(Family):
     def event(self, response: Response) -> str | None:
         return self.base.event(response)
 
+    def remarks(self, data: Mapping[str, Floats], constants: Mapping[str, Floats]) -> list[str]:
+        return self.base.remarks(data, constants)
+
     def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
         return self.base.escapes(data)
 

@@ -157,7 +157,7 @@ def formula_part(
     second = second_width(evidence.events / max(len(free), 1), WIDTH if separated else default.reach)
     priors, joint = dict(given), None
     if layout.intercept and given[0] is None:
-        priors[0] = Prior("Normal", mu=centre, sigma=math.hypot(WIDTH, second) * unit)
+        priors[0] = Prior("Normal", mu=centre, sigma=math.hypot(WIDTH, second, default.doubt / unit) * unit)
     columns = [j for j in free if j or not layout.intercept]
     if left := [k for k, j in enumerate(columns) if given[j] is None]:
         image, variables = covariance_root(rows.x, columns, means, weights), variables_by_column(layout.spans)

@@ -6,6 +6,7 @@ from scipy import special
 
 import pmglm
 from tests.families.cases import CASES
+from tests.invented import invented
 
 
 def test_without_zeros_or_ones_it_is_the_beta():
@@ -30,6 +31,14 @@ def test_intervals_end_on_the_atoms_and_check_counts_both():
     assert {"share of zeros", "share of ones"} <= set(fit.check().index)
 
 
+def test_a_new_row_whose_cuts_cross_is_told_so():
+    model = pmglm.Model(**CASES["ordered_beta"](), formulas={"cut_one": "~ x"})
+    fit = invented(model, {"cut_zero": -2, "cut_one_Intercept": 3, "cut_one_x": 1})
+    with pytest.warns(pmglm.PmglmWarning, match="row 1 where cut_zero is above cut_one.*drop the cuts' formulas"):
+        found = fit.predict({"x": [0, -20], "f": ["a"] * 2})
+    assert list(found["mean"].isna()) == [False, True]
+
+
 @pytest.mark.parametrize(
     ("family", "y", "words"),
     [
@@ -50,7 +59,7 @@ def test_a_tall_table_without_zeros_is_summarised_with_its_loose_cut():
     arguments = CASES["ordered_beta"](rows=4000)
     model = pmglm.Model(**arguments | {"data": arguments["data"].query("y > 0")})
     fit = model.fit(random_seed=1, progressbar=False)
-    assert "summary of the rows" in fit.diagnosis.method
+    assert "resampled by a cubic" in fit.diagnosis.method
     table, between = fit.summary(), model._spec.data["y"] < 1
     eta = fit.draws("eta", draws=20).mean(["chain", "draw"]).to_numpy()[between, None]
     cut = np.linspace(-30, -4, 200)

@@ -106,6 +106,17 @@ def test_com_poisson_has_glmmtmbs_maximum():
     assert (test.df, test.boundary) == (1, False)
 
 
-def test_counts_under_tweedie_are_named_as_the_fault():
-    (remark,) = family_of("tweedie").remarks({}, {"power": np.full(10, 1 + 1e-9)})
+@pytest.mark.parametrize("precision", [None, "n"])
+def test_counts_under_tweedie_are_named_as_the_fault(precision):
+    family = pmglm.Model(**CASES["tweedie"](), precision=precision).family
+    (remark,) = family.remarks({}, {"power": np.full(10, 1 + 1e-9)})
     assert "negative_binomial_1" in remark
+
+
+@pytest.mark.parametrize("units", [1e-12, 1e12])
+def test_in_any_units_the_prior_of_phis_intercept_leaves_room_for_every_power(units):
+    data = CASES["tweedie"]()["data"].assign(y=lambda d: d.y * units)
+    prior = pmglm.Model("y ~ x", data, "tweedie", formulas={"phi": "~ x"}).priors["phi_Intercept"]
+    centre, sd = prior.values.values()
+    log_phi = np.log(data.y.var(ddof=0) / data.y.mean() ** np.array([1, 2]))
+    assert (abs(log_phi - centre) < sd).all()
