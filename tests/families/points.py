@@ -14,6 +14,8 @@ from tests.families.cases import CASES, VARIANTS
 
 NAMES = [*FAMILIES, *(Censored.prefix + name for name in Censored.wraps)]
 EVERY = [(name, link) for name in NAMES for link in FAMILIES[name.removeprefix(Censored.prefix)].links]
+# These are costly to compile, and have the Poisson's links. One link with a constraint and one without stand for all.
+EVERY = [pair for pair in EVERY if pair[0] not in ("tweedie", "negative_binomial_1") or pair[1] in ("log", "identity")]
 NAMES += VARIANTS
 EVERY += [(name, FAMILIES[case()["family"]].links[0]) for name, case in VARIANTS.items()]
 
