@@ -19,7 +19,7 @@ _CROWDED = 0.9  # levels for each observation
 def imitators(spec: Spec) -> Iterator[tuple[Part, LinkedBlock]]:
     """Each sigma, the response's or an uncertain predictor's, with its one such block, if neither is fixed."""
     main, dispersion = spec.parts[0], spec.family.dispersion
-    normals = [(each.mean, each.sd, len(spec.rows)) for each in spec.uncertain]
+    normals = [(each.mean, each.sd, float(len(spec.rows))) for each in spec.uncertain]
     if dispersion and dispersion.power == -2 and main.parameter.link == IDENTITY:
         normals.append((main, spec.part(dispersion.parameter), spec.weights.sum()))
     for mean, noise, rows in normals:

@@ -139,9 +139,9 @@ def _overstated_errors(spec: Spec) -> Iterator[str]:
             slopes, _, rank, _ = np.linalg.lstsq(x, y)
             if (df := len(y) - rank) and special.chdtr(df, squares := np.sum((y - x @ slopes) ** 2)) < _TOO_STEADY:
                 yield (
-                    f"Given its predictors, {each.name} has only {np.sqrt(squares / df):.2g} times the sd that "
-                    "its errors alone would give it, so its slope cannot be trusted. Check that the error in me() is an "
-                    "sd, and not a variance, in the column's own units."
+                    f"Given its predictors, {each.name} has only {np.sqrt(squares / df):.2g} times the sd "
+                    "that its errors alone would give it, so its slope cannot be trusted. Check that the "
+                    "error in me() is an sd, and not a variance, in the column's own units."
                 )
 
 

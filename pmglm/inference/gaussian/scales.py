@@ -38,9 +38,9 @@ class Scales:
         self.logs = np.array([hyper.link == LOG for hyper in hypers])
         program, cells, starts = Program(len(hypers)), {}, []
         free = np.arange(len(hypers))
-        for _, block in imitators(spec):
-            own = np.array([0, *(self.places[hyper] for hyper in block.hypers)])
-            free[own] = straightened(program, block, own)
+        for _, linked in imitators(spec):
+            own = np.array([0, *(self.places[hyper] for hyper in linked.hypers)])
+            free[own] = straightened(program, linked, own)
         for hyper, k in self.places.items():
             assert isinstance(hyper.prior, Prior)
             freed = Freed.under(hyper.link, hyper.prior, hyper.bounds)
