@@ -10,7 +10,7 @@ from pmglm.arrays import Floats
 from pmglm.inference.diagnosis.report import Run, by_variable
 from pmglm.inference.gaussian.dense import DenseSolver, DenseTurn
 from pmglm.inference.gaussian.products import CrossProducts
-from pmglm.inference.gaussian.proposals import Proposal
+from pmglm.inference.gaussian.proposals import Mixture, Proposal
 from pmglm.inference.gaussian.scales import Scales
 from pmglm.inference.gaussian.spectral import sample_spectral
 from pmglm.inference.gaussian.turns import Solver as SparseSolver
@@ -29,6 +29,7 @@ from pmglm.terms.blocks import Centring
 from pmglm.terms.chains import ChainBlock
 
 type Solver = SparseSolver | DenseSolver
+type Proposer = Proposal | Mixture
 
 _LEAST_EFFECTS = 100  # with fewer, NUTS is as quick
 _MOST_COLUMNS = 200  # with more, a dense matrix at every step costs too much
@@ -117,7 +118,7 @@ def _sample_by_turns(spec: Spec, options: Options, dense: bool = False, rough: b
     )
 
 
-def _offers(proposal: Proposal, rng: np.random.Generator) -> Iterator[tuple[Floats, float, float]]:
+def _offers(proposal: Proposer, rng: np.random.Generator) -> Iterator[tuple[Floats, float, float]]:
     """Draws without end, each with its log density and a standard exponential number."""
     while True:
         x = proposal.draw(256, rng)
@@ -146,7 +147,7 @@ class _Chain:
         solver.draw(self.rng.standard_normal(out=normals))
         self.effects[solver.turn.own] = normals[: len(solver.turn.own)]
 
-    def sweeps(self, proposals: Sequence[Proposal], tries: Sequence[int]) -> Iterator[None]:
+    def sweeps(self, proposals: Sequence[Proposer], tries: Sequence[int]) -> Iterator[None]:
         """One of each turn, without end. Each turn makes this many Metropolis-Hastings steps."""
         steps = [self._steps(*arguments) for arguments in zip(range(len(tries)), proposals, tries, strict=True)]
         while True:
@@ -154,7 +155,7 @@ class _Chain:
                 next(step)
             yield
 
-    def _steps(self, k: int, proposal: Proposal, tries: int) -> Iterator[None]:
+    def _steps(self, k: int, proposal: Proposer, tries: int) -> Iterator[None]:
         solver, offers, height = self.solvers[k], _offers(proposal, self.rng), None
         values = self.point[solver.turn.moved]
         (offered,) = proposal.log_density(values[None])
@@ -176,10 +177,10 @@ class _Chain:
 
     # ---- before sampling
 
-    def climb(self, rough: bool) -> list[Proposal] | None:
+    def climb(self, rough: bool) -> list[Proposer] | None:
         """Take each turn's scales to their mode, given a draw of the other effects. None if one has two.
 
-        A `rough` climb looks for no second one.
+        A dense turn may have several, as length scales often do. A `rough` climb looks for no second one.
         """
         peaks: list[Peak] = []
         for _ in range(1 if len(self.solvers) == 1 else 3):
@@ -195,11 +196,17 @@ class _Chain:
                     return None
                 solver.keep()
                 self._draw(solver, normals)
+        proposals: list[Proposer] = []
         for solver, peak in zip(self.solvers, peaks, strict=True):
             solver.given(self.effects)
-            if not rough and (not peak.settled or self._has_rival(solver, peak)):
+            if not (rough or peak.settled):
                 return None
-        return [Proposal.around(peak.point, peak.root) for peak in peaks]
+            rivals = [] if rough else self._rivals(solver, peak)
+            if rivals and not isinstance(solver, DenseSolver):
+                return None
+            parts = tuple(Proposal.around(each.point, each.root) for each in (peak, *rivals))
+            proposals.append(Mixture(parts, np.full(len(parts), 1 / len(parts))) if rivals else parts[0])
+        return proposals
 
     def _objective(self, solver: Solver) -> Objective:
         """With a gradient by forward differences, which is good enough to place the proposals."""
@@ -211,34 +218,35 @@ class _Chain:
 
         return objective
 
-    def _has_rival(self, solver: Solver, peak: Peak) -> bool:
-        """Whether a climb from far along any scale ends somewhere else that may hold mass."""
+    def _rivals(self, solver: Solver, peak: Peak) -> list[Peak]:
+        """The other peaks that may hold mass, at which climbs from far along each scale end."""
         objective, moved, scales = self._objective(solver), solver.turn.moved, solver.turn.scales
-        whiten, strides = np.linalg.inv(peak.root), np.full(len(moved), 0.7)  # a longer one could leap over a mode
+        found, strides = [peak], np.full(len(moved), 0.7)  # a longer one could leap over a mode
         height = self._moved_to(solver, peak.point)
 
-        def is_home(values: Floats) -> bool:
-            return bool(np.linalg.norm(whiten @ (values - peak.point)) < 4)
+        def is_known(values: Floats) -> bool:
+            return any(np.linalg.norm(np.linalg.solve(each.root, values - each.point)) < 4 for each in found)
 
-        found = False
         for k in np.flatnonzero(scales.logs[moved]):
             for far in (peak.point[k] - 3, max(peak.point[k] + 1.5, scales.start[moved[k]] + 2)):
                 start = np.where(np.arange(len(moved)) == k, far, peak.point)
-                end = climb(objective, start, peak.root, 1e-4, 60, strides, until=is_home)
-                found |= end.height > height - _NEGLIGIBLE and not is_home(end.point)
+                end = climb(objective, start, peak.root, 1e-4, 60, strides, until=is_known)
+                if end.height > height - _NEGLIGIBLE and not is_known(end.point):
+                    top = summit(objective, end.point, peak.root)
+                    found.append(top if top.settled else Peak(end.point, end.height, peak.root))
         self._moved_to(solver, peak.point)
-        return found
+        return found[1:]
 
-    def dispersed(self, proposals: Sequence[Proposal], rng: np.random.Generator) -> Floats:
+    def dispersed(self, proposals: Sequence[Proposer], rng: np.random.Generator) -> Floats:
         """A point spread wider than the posterior, so that R-hat can tell."""
         point = self.point.copy()
         for solver, own in zip(self.solvers, proposals, strict=True):
-            point[solver.turn.moved] += np.clip(1.5 * own.root @ rng.standard_normal(len(own.root)), -1, 1)
+            point[solver.turn.moved] = own.dispersal(rng)
         return point
 
 
 class _Sampler:
-    def __init__(self, spec: Spec, chains: list[_Chain], proposals: list[Proposal], cores: int) -> None:
+    def __init__(self, spec: Spec, chains: list[_Chain], proposals: list[Proposer], cores: int) -> None:
         self.spec, self.chains, self.proposals, self.cores = spec, chains, proposals, cores
         self.turns = [solver.turn for solver in chains[0].solvers]
         self.tries = [2] * len(self.turns)
