@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -23,7 +23,7 @@ from pmglm.mle import MLE
 from pmglm.numerics import ops
 from pmglm.posterior import influence, trees
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.enlarging import sample_enlarging
+from pmglm.posterior.enlarging import sample_enlarging, sized_for_graph, sized_for_prior
 from pmglm.posterior.latents import sampled
 from pmglm.posterior.prior_draws import prior_draws
 from pmglm.priors import Fixed
@@ -137,12 +137,18 @@ class Model(Displayed):
                 "missing": "drop" if len(spec.design.dropped) else "raise",
             },
         )
-        return model
+        return model._with(spec)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        design = replace(self._spec.design, source=Table(self._arguments["data"]))  # a pickled design leaves it out
-        self._spec = replace(self._spec, design=design)
+        source = Table(self._arguments["data"])  # a pickled design leaves it out
+        for name in state.keys() & {"_spec", "_graph_spec"}:
+            setattr(self, name, replace(state[name], design=replace(state[name].design, source=source)))
+
+    @cached_property
+    def _graph_spec(self) -> Spec:
+        """The specification of `to_pymc()`. For a fit's model, it is the fit's."""
+        return sized_for_graph(self._spec)
 
     @property
     def formula(self) -> str:
@@ -223,12 +229,14 @@ class Model(Displayed):
         run = replace(run, diagnosis=replace(run.diagnosis, remarks=(*run.diagnosis.remarks, *said)))
         if problems := run.diagnosis.problems:
             warnings.warn("\n".join(problems), PmglmWarning, stacklevel=2)
-        return Fit(spec, run, options, self if spec is self._spec else self._with(spec))
+        return Fit(spec, run, options, self._with(spec))
 
     def _with(self, spec: Spec) -> "Model":
-        """The same model on an enlarged basis."""
+        """The same model on a fit's bases."""
+        if not any(block.approximate for block in spec.blocks):
+            return self
         model = Model.__new__(Model)
-        vars(model).update(vars(self), _spec=spec)
+        vars(model).update(vars(self), _spec=spec, _graph_spec=spec)
         return model
 
     def from_idata(self, idata: xr.DataTree, random_seed: Any = None) -> Fit:
@@ -243,9 +251,10 @@ class Model(Displayed):
         from pmglm.fit.importing import imported
         from pmglm.graph import add_regression
 
+        spec = self._graph_spec
         with pm.Model(model=None) as graph:
-            part = add_regression(self._spec, explicit=self._arguments["latent"] == "explicit")
-        return Fit(self._spec, *imported(self._spec, graph, part, idata, random_seed), self)
+            part = add_regression(spec, explicit=self._arguments["latent"] == "explicit")
+        return Fit(spec, *imported(spec, graph, part, idata, random_seed), self._with(spec))
 
     def mle(self) -> MLE:
         """The maximum-likelihood fit, which ignores the priors."""
@@ -255,11 +264,11 @@ class Model(Displayed):
         """An ordinary PyMC model of the same posterior, with the latent variables in it if they are explicit."""
         from pmglm.graph import to_pymc
 
-        return to_pymc(self._spec, self._arguments["latent"] == "explicit", near_mode(self._spec))
+        return to_pymc(self._graph_spec, self._arguments["latent"] == "explicit", near_mode(self._graph_spec))
 
     def prior_predictive(self, draws: int = 500, random_seed: Any = None) -> xr.DataTree:
         """An ArviZ tree of parameters drawn from the `prior`, and responses from the `prior_predictive`."""
-        prior = prior_draws(self._spec, whole("draws", draws), as_seed(random_seed))
+        prior = prior_draws(sized_for_prior(self._spec), whole("draws", draws), as_seed(random_seed))
         groups = {"prior": trees.parameters(prior), "prior_predictive": trees.replicates(prior)}
         return xr.DataTree.from_dict({**groups, "observed_data": trees.observed(self._spec)})
 

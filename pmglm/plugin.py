@@ -8,6 +8,7 @@ from pmglm.families import Family
 from pmglm.formula.drawn import cells
 from pmglm.inference.modes.graph_start import near_mode
 from pmglm.numerics import ops
+from pmglm.posterior.enlarging import sized_for_graph
 from pmglm.priors import Prior
 from pmglm.spec import Spec, specify
 
@@ -86,6 +87,7 @@ def regression(
     for column in spec.tensors:
         _check_belongs(model, f"The column {column!r}", [tensors[column]])
     _check_shapes(spec)
+    spec = sized_for_graph(spec)
     with pm.Model(name):
         added = add_regression(
             spec,

@@ -44,6 +44,7 @@ class Side:
         others = [term for node in tuple(algebra.met) for term in kinds[node.head].parse(node, algebra)]
         plain = [product for product in products if not any(map(algebra.stands_alone, product))]
         plain += [()] * absorbed + [product for term in others for product in term.needs()]
+        others = others if plain else [term.without_plain_terms() for term in others]
         unique = {frozenset(product): product for product in reversed(plain)}
         ordered = sorted(dict.fromkeys(unique[frozenset(product)] for product in plain), key=len)
         return cls(text, (*map(Plain, ordered), *others), absorbed)
@@ -83,7 +84,7 @@ class Side:
                 kind = f"{term.syntax[0]}()" if term.syntax[0].isidentifier() else "a group term"
                 raise PmglmError(f"{node.text} is a tensor, so it cannot stand in {kind}. {WAY_OUT}")
 
-    def evaluate(self, scope: Scope) -> tuple[Layout, Predictor]:
+    def evaluate(self, scope: Scope, *, dense_only: bool = False) -> tuple[Layout, Predictor]:
         self._check_tensors(scope)
         coder = Coder(scope)
         coded = self._coded(coder)
@@ -96,7 +97,7 @@ class Side:
         x = self.scale.from_origin(x, scope) if self.scale else x
         known = [numbers(node, scope) for node in offsets if not scope.varies(node)]
         offset = np.sum(known, axis=0) if known else None
-        found = {k: pair for k, term in enumerate(self.terms) if (pair := term.lookup(coder))}
+        found = {k: pair for k, term in enumerate(self.terms) if not dense_only and (pair := term.lookup(coder))}
         layout = Layout(
             formula=self.text,
             labels=labels,

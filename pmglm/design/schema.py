@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from pmglm.arrays import Floats
 from pmglm.design.layouts import Layout, Matrices, Predictor
 from pmglm.design.plan import Plan, make_plan
 from pmglm.design.readings import Readings
@@ -69,6 +70,12 @@ class Schema:
         index, columns = self.read(data, predictors_only=predictors_only)
         scope = Scope(columns, index, self.learnt, fitting=False)
         return self.plan.run(scope, predictors_only=predictors_only)[1]
+
+    @np.errstate(all="ignore")  # what is not finite is refused by name
+    def dense(self, data: Any, key: str) -> Floats:
+        """One formula's columns on new rows. No level is looked up, so the rows may lie between an `ar`'s times."""
+        index, columns = self.read(data, predictors_only=True)
+        return self.plan.sides[key].evaluate(Scope(columns, index, self.learnt, fitting=False), dense_only=True)[1].x
 
     def slopes(self, data: Any, rows: Matrices, name: str) -> dict[str, Predictor]:
         """The derivatives, by one column, of the predictors in the `rows` that `evaluate` gave for this table."""

@@ -131,6 +131,14 @@ class Waves:
         found = np.repeat(found, 2 ** len(rules), axis=2)
         return found[:, 0], found[:, 1].prod(axis=0)
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns, as "sin 3.1416 cos 0.25". So the draws of one basis are never taken for another's."""
+        rules, places = self._chosen()
+        sides = [[(f"sin {w:.5g}", f"cos {w:.5g}") for w in frequencies] for frequencies, _ in rules]
+        chosen = ([side[k] for side, k in zip(sides, place, strict=True)] for place in places.T)
+        return tuple(" ".join(name) for pairs in chosen for name in itertools.product(*pairs))
+
     def at(self, x: Floats, by: int | None = None) -> Floats:
         """The columns, or their slopes by the input at this place."""
         rules, places = self._chosen()

@@ -72,6 +72,8 @@ def checked_draws(model: pm.Model, variable: Real, posterior: xr.Dataset) -> np.
             raise PmglmError(
                 f"The draws of {name!r} have {len(theirs):,} values of {dim!r} ({listing(theirs, 6)}), and this "
                 f"model has {len(coords):,} ({listing(coords, 6)}). They are of another model, or in another order."
+                + " For a fit's own draws use fit.model, which has its basis."
+                * str(dim).endswith("_basis")
             )
         if length not in (None, len(theirs)):
             raise PmglmError(f"The draws of {name!r} have {len(theirs):,} elements, and this model's has {length:,}.")

@@ -116,13 +116,14 @@ class Fitted:
     block: Block
     draws: Draws
     scores: Floats  # for one observation of each row, the log-likelihood's slope by the block's predictor
+    weights: Floats  # of the rows in this run, which are 0 for those that it held out
 
 
 @dataclass(frozen=True, eq=False)
 class Review:
     """How well a basis served for something that it only approximates."""
 
-    error: float  # relative to the posterior's sd
+    error: float  # relative to the posterior's sd; infinite if the residuals hold what the basis lacks altogether
     changes: Mapping[str, Any]  # to what was learnt, by key, which would make it serve better. None forgets
     needed: bool = False  # if not, the changes would only make it smaller
 
@@ -226,6 +227,10 @@ class Term(ABC):
     def blocks(self, site: Site) -> Iterable[Block]:
         """The blocks that give its penalised coefficients and its looked-up effects."""
         return ()
+
+    def without_plain_terms(self) -> Self:
+        """Itself in a formula that has no intercept and no other plain term."""
+        return self
 
     def review(self, span: Span, fits: Sequence[Fitted], scope: Scope, limit: float) -> Review:
         """If its blocks are `approximate`: these columns' error, over every parameter whose formula has them."""

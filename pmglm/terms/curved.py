@@ -53,6 +53,7 @@ class Wiggles:
     width: int
     at: Callable[[int | None], Floats]  # given None, their values; given an input's place, their slopes by it
     notes: Any = None  # see `Span`
+    names: tuple[str, ...] = ()  # by default the columns are numbered
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class Curved(Term):
             of_f = sum(at(k)[:, j] * derivative(node, column, scope) for k, node in enumerate(self.inputs))
             return of_f * piece.by + at(None)[:, j] * (derivative(self.by, column, scope) if self.by else 0.0)
 
-        labels = [f"{piece.name}[{j}]" for j in range(wiggles.width)]
+        labels = [f"{piece.name}[{j}]" for j in wiggles.names or range(wiggles.width)]
         columns = Columns(labels, lambda j: at(None)[:, j] * piece.by, slope)
         variables = (*self.inputs, self.by) if self.by else self.inputs
         return CodedTerm(piece.name, variables, [[columns]], notes=wiggles.notes)
@@ -149,10 +150,10 @@ class Curved(Term):
         return Curve(self.call.text, names, self.inputs[0], self.by, series, *self.inputs[1:])
 
 
-def place_of(span: Span, site: Site) -> dict[str, Any]:
+def place_of(span: Span, site: Site, names: tuple[str, ...] = ()) -> dict[str, Any]:
     """The fields that put a block on these columns."""
-    name, numbering = site.prefix + span.name, tuple(map(str, range(len(span.columns))))
-    return {"variables": (Variable.by_level(name, f"{name}_basis", numbering),), "columns": tuple(span.columns)}
+    name, names = site.prefix + span.name, names or tuple(map(str, range(len(span.columns))))
+    return {"variables": (Variable.by_level(name, f"{name}_basis", names),), "columns": tuple(span.columns)}
 
 
 def split_inputs(call: Node) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -49,6 +49,7 @@ class Process(Curved):
     cov: str
     iso: bool  # the inputs share one length scale
     ends: tuple[tuple[float, float], ...]  # between which it must predict, if the user has said
+    centred: bool = field(default=True, compare=False)  # formulas that differ only in this share the basis
 
     syntax = ("gp",)
     word = "gp"
@@ -68,6 +69,10 @@ class Process(Curved):
     @property
     def most_levels(self) -> int:
         return limits.PROCESSES[len(self.inputs)]
+
+    def without_plain_terms(self) -> Self:
+        """As in `y ~ 0 + gp(x)`. Nothing else could give the mean level, so the process does."""
+        return replace(self, centred=False)
 
     def _basis(self, piece: Piece, scope: Scope) -> _Basis:
         centres, units, ends = map(np.array, scope.learn(f"{piece.key} extent", partial(self._extent, piece)))
@@ -115,10 +120,14 @@ class Process(Curved):
             )
         x = basis.scaled(piece.x)
         values = basis.waves.at(x)
-        values -= scope.learn(f"{piece.key} means", lambda: piece.weights @ values / piece.weights.sum())
-        return Wiggles(
-            values.shape[1], lambda by: values if by is None else basis.waves.at(x, by) / basis.units[by], basis
-        )
+        means = scope.learn(f"{piece.key} means", lambda: piece.weights @ values / piece.weights.sum())
+        if self.centred:
+            values -= means
+
+        def at(by: int | None) -> Floats:
+            return values if by is None else basis.waves.at(x, by) / basis.units[by]
+
+        return Wiggles(values.shape[1], at, basis, basis.waves.names)
 
     def blocks(self, site: Site) -> Iterable[Block]:
         """The sd has a heavy tail, since a nearly straight function takes a long length scale with a large sd."""
@@ -131,7 +140,8 @@ class Process(Curved):
                 median, spread = _LENGTH[len(self.inputs)]
                 prior = Prior("LogNormal", mu=math.log(median * unit), sigma=spread)
                 hypers.append(replace(site.hyper(f"lengthscale({label})", prior, 6 * unit / axis.top), idle_above=unit))
-            yield _Spectral(hypers=tuple(hypers), basis=basis, covariance=COVARIANCES[self.cov], **place_of(span, site))
+            place = place_of(span, site, basis.waves.names)
+            yield _Spectral(hypers=tuple(hypers), basis=basis, covariance=COVARIANCES[self.cov], **place)
 
     def review(self, span: Span, fits: Sequence[Fitted], scope: Scope, limit: float) -> Review:
         (piece,) = (piece for piece in self.pieces(scope) if piece.name == span.name)
@@ -144,16 +154,18 @@ class Process(Curved):
         def with_any_missed(waves: Waves) -> Waves:
             """A wave that is left out has no say in the length scale, so the residuals are searched for one."""
             for fit in fits:
-                wider = waves.with_any_missed(x, (fit.scores * piece.by)[used], piece.frequencies[used])
-                waves = wider if wider.width <= most else waves
+                waves = waves.with_any_missed(x, (fit.scores * piece.by)[used], fit.weights[used])
             return waves
 
-        error, missed = demands.error(waves), with_any_missed(waves) is not waves
-        if error <= limit and not missed and waves.width < _COSTLY:
+        measured, missed = demands.error(waves), with_any_missed(waves) is not waves
+        error = math.inf if missed else measured
+        if error <= limit and waves.width < _COSTLY:
             return Review(error, {})
-        better = with_any_missed(demands.widened().waves(waves.tops, limit / _SPARE[len(self.inputs)], most))
-        needed = missed or (error > limit and demands.error(better) < 0.8 * error)
-        if not (needed or better.width < 0.9 * waves.width):
+        enough = demands.widened().waves(waves.tops, limit / _SPARE[len(self.inputs)], most)
+        wider = with_any_missed(enough)
+        better = wider if wider.width <= most else enough
+        needed = (missed and better is wider) or (measured > limit and demands.error(better) < 0.8 * measured)
+        if not (needed or (better is wider and better.width < 0.9 * waves.width)):
             return Review(error, {})
         return Review(error, {f"{piece.key} waves": list(map(list, better.axes)), f"{piece.key} means": None}, needed)
 

@@ -160,7 +160,7 @@ def test_folds_are_even_and_deal_every_observation_once():
 def test_each_refit_lacks_its_fold_and_scores_it(monkeypatch):
     fit, data = weighted("poisson")
     seen = []
-    monkeypatch.setattr(validation, "sample", lambda spec, _: seen.append(spec.weights) or fit._run)
+    monkeypatch.setattr("pmglm.posterior.enlarging.sample", lambda spec, _: seen.append(spec.weights) or fit._run)
     result, within = fit.kfold(4), np.log(np.exp(drawn(fit, "log_likelihood")).mean(axis=1))
     assert_allclose(np.sum(seen, axis=0), 3 * data.w)
     each = np.repeat(within, data.w)

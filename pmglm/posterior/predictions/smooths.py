@@ -18,7 +18,6 @@ from pmglm.formula.table import Table
 from pmglm.posterior.draws import Posterior, sharing
 from pmglm.posterior.predictions.curves import DRAWS, Curves, Series, grid_over, shared
 from pmglm.posterior.predictions.observed import MOST_POINTS, never_imputed
-from pmglm.posterior.scenario import code_predictors
 from pmglm.spec import Part, Spec
 from pmglm.summaries import summarise
 from pmglm.terms import Curve
@@ -115,7 +114,8 @@ def _added(posterior: Posterior, place: int, series: int, grid: pd.DataFrame) ->
     reads = {*names, *column_names([smooth.by] if smooth.by else [])}
     own = [span for span in spec.layout(part).spans if span.variables and set(span.variables) <= reads]
     frame = spec.design.table.iloc[[rows.argmax()] * len(grid)].assign(**{name: grid[name].to_numpy() for name in grid})
-    x = part.predictor(code_predictors(spec, frame, "own")).x
+    assert part.formula is not None
+    x = spec.design.schema.dense(frame, part.formula)
     if smooth.by is not None and not level:  # a number multiplies the function, which is its coefficient
         x = x / _multiplier(spec, frame, smooth.by)[:, None]
         columns = _columns([span for span in own if not set(span.variables) <= names])

@@ -10,10 +10,10 @@ import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.errors import PmglmError, PmglmWarning
-from pmglm.inference.sampling.choice import sample
 from pmglm.inference.sampling.options import Options, whole
 from pmglm.inference.sampling.retries import is_good_enough
 from pmglm.posterior.draws import Posterior
+from pmglm.posterior.enlarging import refit_enlarging
 from pmglm.posterior.scoring import psis
 from pmglm.posterior.scoring.held_out import alone, log_likelihood, log_predictive
 from pmglm.summaries import Results
@@ -120,16 +120,17 @@ def _deal(counts: Ints, k: int, rng: np.random.Generator) -> Iterator[Ints]:
 
 def _refitted(posterior: Posterior, options: Options, folds: Iterable[Floats]) -> Floats:
     """Each row's mean elpd over the folds, which say how many of each row's observations to hold out."""
-    spec, poor = posterior.spec, []
+    spec = rest = posterior.spec
+    poor = []
     sums, counts = np.zeros((2, len(spec.rows)))
     for number, held in enumerate(folds):
         seed = int(posterior.rng("refit", number).integers(2**56))
-        rest, positions = spec.reweighted(spec.weights - held), np.flatnonzero(held)
-        run = sample(rest, replace(options, seed=seed, progressbar=False))
+        rest, positions = rest.reweighted(spec.weights - held), np.flatnonzero(held)  # it keeps an enlarged basis
+        rest, run, shortfalls = refit_enlarging(rest, replace(options, seed=seed, progressbar=False))
         sums[positions] += held[positions] * log_predictive(Posterior(rest, run.values, seed), positions)
         counts += held
-        if not is_good_enough(run.diagnosis):
-            poor.append(run.diagnosis.problems[0])
+        if shortfalls or not is_good_enough(run.diagnosis):
+            poor.append((shortfalls or run.diagnosis.problems)[0])
     if poor:
         warnings.warn(f"{len(poor)} of the refits sampled poorly. In the first: {poor[0]}", PmglmWarning, 4)
     return sums / np.maximum(counts, 1)
