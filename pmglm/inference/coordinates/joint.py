@@ -20,7 +20,7 @@ from pmglm.inference.coordinates.centring import Approximation
 from pmglm.numerics import ops
 from pmglm.terms import LevelBlock
 
-_INFORMED = 0.02  # the rows' information about a level, over its prior's
+_INFORMED = 0.3  # the rows' information about a level, over its prior's
 _LONGEST_STEP = 3.0  # posterior sds
 _LEAST, _MOST = 24, 160  # levels in B
 
