@@ -9,6 +9,7 @@ from scipy import stats
 import pmglm
 from pmglm import PmglmError, Prior
 from tests.families.cases import CASES
+from tests.invented import invented
 from tests.posterior.checks.helpers import case, fitted, tallied
 
 pytestmark = pytest.mark.usefixtures("no_warnings")
@@ -51,6 +52,17 @@ def test_stacking_counts_each_row_by_its_weight():
     shares = np.linspace(0, 1, 1001)[:, None]
     elpd = np.log(shares * stats.poisson.pmf(y, 3) + (1 - shares) * stats.poisson.pmf(y, 9)) @ w
     assert pmglm.compare(fits).loc[3, "weight"] == pytest.approx(shares[elpd.argmax(), 0], abs=2e-3)
+
+
+def test_differences_are_from_the_model_that_is_best_by_the_weights():
+    """A mean of 9 suits more of the rows, and a mean of 3 more of the observations."""
+    data = pd.DataFrame({"y": [3, 8, 9, 10], "w": [50, 1, 1, 1]})
+    model = pmglm.Model("y ~ 1", data, "poisson", weights="w")
+    table = pmglm.compare({mean: invented(model, {"Intercept": np.log(mean)}, 1e-6) for mean in (9, 3)})
+    gaps = np.repeat(stats.poisson.logpmf(data.y, 9) - stats.poisson.logpmf(data.y, 3), data.w)
+    assert table.index.tolist() == [3, 9]
+    right = [[0, 0], [gaps.sum(), gaps.std() * np.sqrt(len(gaps))]]
+    np.testing.assert_allclose(table[["elpd_diff", "dse"]], right, rtol=1e-4)
 
 
 def test_kfold_uses_the_same_folds_for_every_fit():

@@ -12,8 +12,11 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import pmglm
 from pmglm.families import ProportionalHazards
+from pmglm.posterior.checks.hazards import OverTime
+from pmglm.posterior.checks.observations import Observations
 from tests.families.points import at_of, typical
 from tests.families.references import value_and_gradient
+from tests.invented import invented
 from tests.posterior.checks.helpers import case, faults, fitted
 
 HAZARDS = "proportional_hazards"
@@ -60,6 +63,16 @@ def test_check_finds_the_hazard_ratio_that_cox_zph_does_and_a_trend_mends_it():
     found = faults(fitted(*arguments).check())
     assert found == {"hazard ratio by karno": 'hazards are not proportional: try formulas={"trend": "~ karno"}'}
     assert "hazard ratio by karno" not in faults(fitted(*arguments, formulas={"trend": "~ karno"}).check())
+
+
+@pytest.mark.parametrize("family", [HAZARDS, "weibull", "exponential"])
+def test_the_check_of_hazards_knows_how_a_groups_effect_moves_the_log_hazard(family):
+    """Where hazards are proportional, log(-log S) moves as the log hazard does."""
+    fit = invented(pmglm.Model("Surv(time, status) ~ (1 | sex)", lung(), family), {"Intercept": 0.0}, 1e-9)
+    first, second = np.log(-np.log(fit.survival({"sex": [1, 2]}, 1)["mean"]))
+    (effects,) = OverTime().workings(Observations.of(fit._posterior, None), {})[0].effects
+    assert np.ptp(moves := effects.z @ effects.fitted) == pytest.approx(abs(second - first), rel=1e-4)
+    assert np.corrcoef(moves, lung().sex)[0, 1] == pytest.approx(np.sign(second - first))
 
 
 @pytest.mark.parametrize("family", [HAZARDS, "weibull"])

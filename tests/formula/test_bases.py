@@ -38,6 +38,15 @@ def test_tied_values_each_count_towards_the_knots(data, columns):
     assert_allclose(columns("y ~ bs(x, df=6)", tied), model_matrix("bs(x, df=6)", tied), atol=1e-12)
 
 
+def test_polynomials_are_orthonormal_over_tied_and_weighted_rows():
+    """They are the Q of the repeated rows' powers, signed so that each one's highest power is positive."""
+    tally = pd.DataFrame({"x": [0, 1, 1, 2, 4, 7, 9], "w": [9, 1, 3, 2, 1, 5, 0], "y": np.arange(7.0)})
+    long = tally.loc[tally.index.repeat(tally.w)].reset_index(drop=True)
+    q, r = np.linalg.qr(np.vander(long.x, 4, increasing=True))
+    for design in (build("y ~ poly(x, 3)", long), build("y ~ poly(x, 3)", tally, weights="w")):
+        assert_allclose(at(design, x=long.x)[:, 1:], (q * np.sign(np.diag(r)))[:, 1:], atol=1e-12)
+
+
 def test_b_splines_warn_outside_their_range(data):
     with pytest.warns(PmglmWarning, match=r"bs\(x, df=4\) was fitted from"):
         at(build("y ~ bs(x, df=4)", data), x=[10.0])

@@ -69,6 +69,12 @@ def test_every_kind_of_term_and_prior(tmp_path):
     assert b"unused" not in (tmp_path / "fit.nc").read_bytes()
 
 
+def test_a_joint_prior_keeps_its_centre(tmp_path):
+    """With no intercept, the levels of a factor share a prior that is centred on the response."""
+    data = CASES["gaussian"]()["data"]
+    assert_survives(fitted(formula="y ~ 0 + f + x", data=data.assign(y=data.y + 50)), tmp_path / "fit.nc")
+
+
 @pytest.mark.parametrize(
     "index",
     [
