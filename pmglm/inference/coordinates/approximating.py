@@ -35,6 +35,7 @@ from pmglm.spec import Part
 from pmglm.spec.default_normal import WIDTH
 from pmglm.terms import Block, LevelBlock
 from pmglm.terms.blocks import Centring, LinkedBlock, NormalBlock
+from pmglm.terms.chains import ChainBlock
 from pmglm.terms.fields import FieldBlock
 
 type Approximations = Mapping[NormalBlock, Approximation]
@@ -82,14 +83,15 @@ def approximations_at(target: Target, current: Approximations, point: Floats) ->
         # The information scales with the dispersion, but not level by level if levels trade off against each other.
         follows = not any(block.centring is Centring.COUPLED for block in target.blocks[part])
         dispersion, power = target.dispersion_of(part)
-        power, grouped = power * follows, follows and part.parameter.main and target.grouped_dispersion
+        power, grouped = power * follows, follows and part.parameter.main and bool(target.grouped_dispersion)
         for block, approximation in _eliminated(target, part, values[cells.coefficients], hypers).items():
             share = target.likelihood.noise_share(part, block, values[cells.coefficients]) if power else None
             reference = values[cells.coefficients[dispersion]]
             found[block] = replace(approximation, power=power, reference=reference, share=share)
-            if grouped and block.lookup is not None and block.independent:
+            if grouped and block.lookup is not None and (block.independent or isinstance(block, ChainBlock)):
                 found[block] = _following_levels(target, part, block, approximation, values[cells.coefficients])
             power *= block.independent  # related levels, often one for each row, leave earlier blocks little to gain
+            grouped = grouped and block.independent
     if true := target.true_values:
         found[true] = true.approximation(values[cells.coefficients], values[cells.coefficients[target.dispersion]])
     return found

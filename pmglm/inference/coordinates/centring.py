@@ -85,12 +85,10 @@ def add_block(
     r = program.sparse(-approximation.cross, coefficients, approximation.shift)
     scaling: dict[str, Real] = {"power": approximation.power, "reference": approximation.reference}
     scaling |= {} if approximation.share is None else {"share": approximation.share}
+    own = dispersion if approximation.by_level is None else program.sparse(approximation.by_level, coefficients)
     if isinstance(block, ChainBlock | FieldBlock):
-        (gain,) = program.map(
-            traced(_gain_stage, None, 1, tuple(scaling)),
-            [np.full(np.size(scaling.get("share", 1)), dispersion)],
-            scaling,
-        )
+        cells = own + np.zeros(np.size(scaling.get("share", 1)), int)
+        (gain,) = program.map(traced(_gain_stage, None, 1, tuple(scaling)), [cells], scaling)
         given = approximation.information[:, 0, 0], hypers, gain, r, z
         if isinstance(block, ChainBlock):
             return add_chain(program, block, *given)
@@ -100,7 +98,6 @@ def add_block(
     data |= {f"I {i} {j}": approximation.information[:, i, j] for i in range(block.width) for j in range(i + 1)}
     moving: Real = [] if approximation.moving is None else approximation.moving.T
     data |= {f"moving {k}": weights for k, weights in enumerate(moving)}
-    own = dispersion if approximation.by_level is None else program.sparse(approximation.by_level, coefficients)
     inputs = [own, *hypers, *r.reshape(block.width, -1), *z.reshape(block.width, -1)]
     option = type(block), block.width, len(moving)
     outputs = program.map(traced(_conditional, option, len(inputs), tuple(data)), inputs, data)
