@@ -7,8 +7,9 @@ that has group terms.
 
 import functools
 import itertools
+import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ SIZES = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0, 20.0, 50.0)
 SOBOL_POINTS = 256
 
 _ROUNDING = 1e-10
+_AT_ONCE = 16_384  # elements times points
+_ASIDE = 0.5  # sds
 
 
 def among_groups(
@@ -73,10 +76,10 @@ def given_other_levels(
     return means, among_groups(posterior, predictors, scales)
 
 
-def factorised(covariance: Covariance) -> Loadings:
-    """The columns of its Cholesky factor, in the order of its variances, less those that are 0 on every row."""
+def factorised(covariance: Covariance, order: Sequence[str] = ()) -> Loadings:
+    """The columns of its Cholesky factor, in this order or its variances', less those that are 0 on every row."""
     found: dict[str, dict[str, Floats]] = {}
-    names = [a for a, b in covariance if a == b]
+    names = [name for name in order if (name, name) in covariance] or [a for a, b in covariance if a == b]
     for k, name in enumerate(names):
         left = {b: covariance[name, b] for b in names[k:] if (name, b) in covariance}
         for earlier in (column for column in found.values() if name in column):
@@ -141,7 +144,10 @@ def integrate(
     The function may grow as exp(power eta). The etas in which it is a `polynomial` need few points, whatever their sds.
     """
     typical = function(at)
-    loadings = {first: column for first, column in loadings.items() if not _straight(function, at, column, typical)}
+    loadings = dict(loadings)
+    for first in list(loadings):
+        if _straight(function, at, loadings, first, typical):
+            del loadings[first]
     if not loadings:
         return typical
     columns = loadings.values()
@@ -153,24 +159,54 @@ def integrate(
         take, place = _selection(sizes == size, at.shape)
         some = at.map(take)
         own = {first: {name: take(x) for name, x in column.items()} for first, column in loadings.items()}
-        totals = np.zeros((len(found), *some.shape))
-        for point, weight in zip(*_rule(SIZES[size], len(own), power), strict=True):
-            shifts = added(own, dict(zip(own, point, strict=True)))
-            for total, value in zip(totals, function(shifted(some, shifts)), strict=True):
-                total += weight * value
-        for array, total in zip(found, totals, strict=True):
+        rule = _rule(SIZES[size], len(own), power)
+        for array, total in zip(found, _weighted_sums(function, some, own, len(found), *rule), strict=True):
             array[place] = total
     return found
 
 
+def _weighted_sums(
+    function: Callable[[At], list[Floats]], at: At, loadings: Loadings, arrays: int, points: Floats, weights: Floats
+) -> Floats:
+    """The rule applied to each of the function's arrays, of which there are this many.
+
+    A few draws with huge sds need a great many points. Such elements become one row, and the points become the rows.
+    """
+    shape, totals = at.shape, np.zeros((arrays, *at.shape))
+    if (count := _AT_ONCE // math.prod(shape)) < 2:
+        for point, weight in zip(points, weights, strict=True):
+            values = function(shifted(at, added(loadings, dict(zip(loadings, point, strict=True)))))
+            for total, value in zip(totals, values, strict=True):
+                total += weight * value
+        return totals
+
+    def row(array: Floats) -> Floats:
+        return np.broadcast_to(array, shape).reshape(1, -1)
+
+    flat, own = at.map(row), {first: {name: row(x) for name, x in column.items()} for first, column in loadings.items()}
+    for some in (slice(start, start + count) for start in range(0, len(points), count)):
+        moved = shifted(flat, added(own, dict(zip(own, points[some].T[:, :, None], strict=True))))
+        for total, value in zip(totals, function(moved), strict=True):
+            total += (weights[some] @ np.broadcast_to(value, moved.shape)).reshape(shape)
+    return totals
+
+
 def _straight(
-    function: Callable[[At], list[Floats]], at: At, column: Mapping[str, Floats], typical: list[Floats]
+    function: Callable[[At], list[Floats]], at: At, loadings: Loadings, first: str, typical: list[Floats]
 ) -> bool:
-    """Whether the function is linear in this normal, as E[y] is under the identity link, or is not changed by it."""
-    above, below = (function(shifted(at, {name: z * x for name, x in column.items()})) for z in (1, -1))
+    """Whether the function is linear in this normal, as E[y] is under the identity link, or is not changed by it.
+
+    The other normals are held away from 0, where a slope that only groups have would hide this one's curve.
+    """
+    others = dict.fromkeys(loadings, _ASIDE)
+
+    def along(z: float) -> list[Floats]:
+        return function(shifted(at, added(loadings, others | {first: z})))
+
+    above, below, centre = along(1.0), along(-1.0), along(0.0) if len(loadings) > 1 else typical
     return all(
         (abs(up + down - 2 * middle) <= 1e-13 * (abs(up) + abs(down))).all()
-        for up, down, middle in zip(above, below, typical, strict=True)
+        for up, down, middle in zip(above, below, centre, strict=True)
     )
 
 
