@@ -7,7 +7,6 @@ likelihood, and weighted back.
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -30,6 +29,8 @@ _BLIND = 8  # one draw in this many comes from the population alone, which bound
 _NODES = {1: 13, 2: 11}  # of quadrature in each dimension, by the number of dimensions
 _FEWEST_NODES = 4  # in more dimensions
 _TEMPER = 0.7  # widens the proposal beyond the normal approximation
+_WIDE = 1.5  # the sd of the proposal for a term that may have two modes
+_EVEN = np.linspace(-4.5, 4.5, 37)  # the nodes for such a term, in those sds
 
 
 type Proposal = Callable[[Mapping[str, Floats]], tuple[Real, Real]]
@@ -137,25 +138,41 @@ def _sampled(family: Family, at: At, terms: Loadings, rng: np.random.Generator) 
 
 
 def _by_quadrature(family: Family, at: At, terms: Loadings) -> Floats:
-    """The log density under each draw, with the normal terms integrated out by adaptive Gauss-Hermite."""
-    nodes, weights = special.roots_hermitenorm(_NODES.get(len(terms), _FEWEST_NODES))
-    log_weights = np.log(weights / weights.sum()) + nodes**2 / 2
-    proposals = _proposals(family, at, terms)
-    total = np.full(at.shape, -np.inf)
-    for point in itertools.product(range(len(nodes)), repeat=len(terms)):
-        normals: dict[str, Floats] = {}
-        log_weight = 0.0
-        for k, (name, proposal) in zip(point, proposals.items(), strict=True):
-            mean, scale = proposal(normals)
-            u = mean + scale * nodes[k]
-            normals[name], log_weight = u, log_weight + log_weights[k] + np.log(scale) - u**2 / 2
-        total = np.logaddexp(total, log_weight + _log_density(family, shifted(at, added(terms, normals))))
-    return total
+    """The log density under each draw, with the normal terms integrated out by adaptive quadrature."""
+    proposals = list(_proposals(family, at, terms).items())
+
+    def given(normals: Mapping[str, Floats]) -> Floats:
+        if len(normals) == len(terms):
+            return _log_density(family, shifted(at, added(terms, normals)))
+        name, proposal = proposals[len(normals)]
+        (mean, scale), total = proposal(normals), np.full(at.shape, -np.inf)
+        for node, log_weight in _rule(len(terms), _has_two_modes(family, name, terms)):
+            u = mean + scale * node
+            total = np.logaddexp(total, log_weight - u**2 / 2 + given({**normals, name: u}))
+        return total + np.log(scale)
+
+    return given({})
+
+
+@functools.cache
+def _rule(dimensions: int, even: bool) -> list[tuple[float, float]]:
+    """Nodes and log weights for an integral over the line, divided by sqrt(2 pi): Gauss-Hermite's, or even ones."""
+    if even:
+        return [(node, math.log((_EVEN[1] - _EVEN[0]) / math.sqrt(2 * math.pi))) for node in _EVEN]
+    nodes, weights = special.roots_hermitenorm(_NODES.get(dimensions, _FEWEST_NODES))
+    return list(zip(nodes, np.log(weights / weights.sum()) + nodes**2 / 2, strict=True))
+
+
+def _has_two_modes(family: Family, name: str, terms: Loadings) -> bool:
+    """Whether this is a further parameter's term, beside the mean's. Either of the two may explain a far row."""
+    main, further = family.parameters[0].name, [each.name for each in family.parameters if not each.main]
+    return name in further and (main in terms[name] or terms.keys() == {main, name})
 
 
 def _proposals(family: Family, at: At, terms: Loadings) -> dict[str, Proposal]:
-    """Each term's, last first. So the main predictor's is given the dispersion, which sets its width."""
-    return {name: _proposal(family, at, name, terms) for name in reversed(list(terms))}
+    """Each term's. The main predictor's is last, and so is given the parameters that set its width."""
+    names = [parameter.name for parameter in reversed(family.parameters) if parameter.name in terms]
+    return {name: _proposal(family, at, name, terms) for name in names}
 
 
 def _proposal(family: Family, at: At, name: str, terms: Loadings) -> Proposal:
@@ -164,33 +181,45 @@ def _proposal(family: Family, at: At, name: str, terms: Loadings) -> Proposal:
     key, power = (dispersion.parameter, dispersion.power) if dispersion else ("", 0.0)
 
     def approximation(of: str) -> tuple[Floats, Floats, Floats]:
-        """The main term's leaves the dispersion where it is."""
-        return _approximation(family, at, of, {k: x for k, x in terms[of].items() if (of, k) != (main, key)})
+        """The main term's leaves the dispersion where it is, and spans all that the terms add to its predictor."""
+        loadings = {k: x for k, x in terms[of].items() if (of, k) != (main, key)}
+        if of == main:
+            loadings[of] = np.sqrt(sum(own[of] ** 2 for own in terms.values() if of in own))
+        return _approximation(family, at, of, loadings)
 
+    if name == main and not dispersion and any(_has_two_modes(family, other, terms) for other in terms):
+        return functools.partial(_refitted, family, at, terms)
     centre, slope, curvature = approximation(name)
 
-    def scaled(gain: Real) -> tuple[Floats, Floats]:
-        gained = gain * curvature * sd**2
-        return gain * sd * (slope - curvature * (at[name].eta - centre)) / (1 + gained), (1 + _TEMPER * gained) ** -0.5
+    def scaled(gain: Real, shift: Real = 0.0) -> tuple[Floats, Floats]:
+        gained, pull = gain * curvature * sd**2, slope - curvature * (at[name].eta + shift - centre)
+        return gain * sd * pull / (1 + gained), (1 + _TEMPER * gained) ** -0.5
 
     def given(known: Mapping[str, Floats]) -> tuple[Floats, Floats]:
         noise = at[key].eta - at[key].eta.mean(axis=1, keepdims=True)  # draws can differ hugely in it
-        noise = noise + sum(terms[k][key] * u for k, u in known.items() if key in terms[k])
-        found = scaled(np.exp(power * noise))
+        shifts = added({k: terms[k] for k in known}, known)
+        noise = noise + shifts.get(key, 0.0)
+        found = scaled(np.exp(power * noise), shifts.get(name, 0.0))
         if key not in terms[name]:
             return found
         moved = terms[name][key] * found[0]  # the term itself moves it too, and the wider proposal is the safer
         return scaled(np.exp(power * noise + np.minimum(power * moved, 0)))
 
     if dispersion and name == main:
-        if any(key in loadings for loadings in terms.values()):
+        if len(terms) > 1 or key in terms[name]:
             return given
         fixed = given({})
     elif name == key and main in terms:  # a row informs it as the square of the noise's share of its variance
         fixed = scaled((1 + approximation(main)[2] * terms[main][main] ** 2) ** -2)
     else:
         fixed = scaled(1.0)
-    return lambda _: fixed
+    return lambda _: (fixed[0] / 2, _WIDE) if _has_two_modes(family, name, terms) else fixed
+
+
+def _refitted(family: Family, at: At, terms: Loadings, known: Mapping[str, Floats]) -> tuple[Floats, Floats]:
+    """The main term's proposal where no power of a dispersion gives its width, from the others at these values."""
+    main = family.parameters[0].name
+    return _proposal(family, shifted(at, added({k: terms[k] for k in known}, known)), main, {main: terms[main]})({})
 
 
 def _approximation(family: Family, at: At, name: str, loadings: Mapping[str, Floats]) -> tuple[Floats, Floats, Floats]:
