@@ -24,9 +24,10 @@ def plot(curves: list[Curve], response: str, kind: str, prob: float, ax: "Axes |
         ax.fill_between(table.index, table["lower"], table["upper"], color=colour, alpha=0.2, linewidth=0)
         ax.plot(table.index, table["mean"], color=colour, label=plain(name), gid=_CURVE, zorder=3)
         if curve.observed:
-            times, share = np.r_[table.index[0], curve.observed[0]], np.r_[1.0, curve.observed[1]]
-            shown = times <= table.index[-1]
-            ax.step(times[shown], share[shown], where="post", color=colour, linewidth=0.8)
+            times, share = curve.observed[0], np.r_[1.0, curve.observed[1]]
+            first, last = np.searchsorted(times, table.index[0]), np.searchsorted(times, table.index[-1], "right")
+            steps = np.r_[table.index[0], times[first:last]]
+            ax.step(steps, share[first : last + 1], where="post", color=colour, linewidth=0.8)
     if any(curve.observed for curve in curves) and "Kaplan-Meier" not in ax.get_legend_handles_labels()[1]:
         ax.plot([], [], color=DATA, linewidth=0.8, label="Kaplan-Meier")
     ax.set(xlabel=plain(response), ylabel=kind.capitalize())
