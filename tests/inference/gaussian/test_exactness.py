@@ -9,8 +9,9 @@ from scipy import linalg, special, stats
 
 from pmglm import Model, Prior
 from pmglm.inference.gaussian import spectral, turns
+from pmglm.inference.gaussian.dense import DenseTurn, _ByColumns, _ByRows, _fewest_rows
 from pmglm.inference.gaussian.products import CrossProducts
-from pmglm.inference.gaussian.proposals import Proposal
+from pmglm.inference.gaussian.proposals import Mixture, Proposal
 from pmglm.inference.gaussian.scales import Scales
 from tests.invented import repeated, table
 
@@ -89,7 +90,7 @@ def test_a_proposal_draws_from_its_own_density():
 
 def test_a_few_rows_have_the_sums_of_squares_of_all():
     data = table("gaussian")
-    few, long = spectral._few_rows(Model("y ~ x + offset(z)", data, weights="w")._spec), repeated(data)
+    few, long = spectral.few_rows(Model("y ~ x + offset(z)", data, weights="w")._spec), repeated(data)
     whole = np.column_stack([np.ones(len(long)), long.x, long.y - long.z])
     assert_allclose(few.T @ few, whole.T @ whole)
 
@@ -110,3 +111,34 @@ def test_more_effects_than_one_run_holds_and_pivots_whose_product_underflows(sd)
 
     found = solver.log_density(np.log([0.9, sd])) - solver.log_density(np.log([1.1, 1.0]))
     assert found == pytest.approx(right(0.9, sd) - right(1.1, 1.0))
+
+
+@pytest.mark.parametrize("by_rows", [False, True])
+@pytest.mark.parametrize("smooth", [-0.3, -15.0], ids=["informed", "idle"])
+def test_a_dense_turn_has_the_density_and_the_draws_of_the_dense_model(by_rows, smooth):
+    dense, points = Dense(), np.random.default_rng(0).normal(0, 0.5, (2, 6))
+    turn, points[1, 1] = DenseTurn(dense.spec, dense.products, dense.scales), smooth
+    solver = _ByRows(turn, _fewest_rows(turn.gram)) if by_rows else _ByColumns(turn)
+    assert np.ptp([solver.log_density(x) - dense.log_density(x, np.arange(19), dense.y) for x in points]) < 1e-6
+    solver.keep()
+    draws = np.eye(20, 19, -1)
+    for normals in draws:
+        solver.draw(normals)
+    draws[:, -5:] = dense.products.centre + draws[:, -5:] @ dense.products.root.T
+    prior, variance, root = np.linalg.inv(dense.covariance(points[1])), np.exp(2 * points[1, 0]), draws[1:] - draws[0]
+    covariance = np.linalg.inv(dense.d.T @ dense.d / variance + prior)
+    sds = np.sqrt(covariance.diagonal())
+    assert_allclose(draws[0] / sds, covariance @ (dense.d.T @ dense.y / variance + prior @ dense.mean) / sds, atol=1e-4)
+    assert_allclose(root.T @ root / np.outer(sds, sds), covariance / np.outer(sds, sds), atol=1e-4)
+
+
+def test_a_mixture_draws_each_peak_by_its_share_in_no_order():
+    parts = tuple(Proposal.around(np.array([centre]), np.array([[sd]])) for centre, sd in ((-5.0, 0.2), (5.0, 1.0)))
+    mixture = Mixture(parts, np.array([0.2, 0.8]))
+    x = mixture.draw(10_000, np.random.default_rng(0))
+    right = 0.2 * stats.t.pdf(x[:, 0], 10, -5, 0.24) + 0.8 * stats.t.pdf(x[:, 0], 10, 5, 1.2)
+    assert np.ptp(mixture.log_density(x) - np.log(right)) < 1e-3
+    assert_allclose(np.mean(x.reshape(2, -1) < -3, axis=1), 0.2, atol=0.02)
+    refitted = mixture.refitted(x)
+    assert_allclose([part.origin[0] for part in refitted.parts], [-5, 5], atol=0.05)
+    assert_allclose(refitted.shares, [0.26, 0.74], atol=0.02)
