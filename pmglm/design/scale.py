@@ -31,12 +31,15 @@ class Scale:
         return x - origin
 
     def _origin(self, x: Floats, weights: Floats | None) -> Floats:
+        x, weights = (x, np.ones(len(x))) if weights is None else (x[weights > 0], weights[weights > 0])
         numeric = [column for column in x.T if not np.isin(column, (-1, 0, 1)).all()]
-        moved = x.any(axis=1).all() and any(map(_is_far, numeric)) if self.of_plain_terms else bool(numeric)
-        return moments(x, np.ones(len(x)) if weights is None else weights)[0] * moved
+        far = any(_is_far(column, weights) for column in numeric)
+        moved = x.any(axis=1).all() and far if self.of_plain_terms else bool(numeric)
+        return moments(x, weights)[0] * moved
 
 
-def _is_far(column: Floats) -> bool:
+def _is_far(column: Floats, weights: Floats) -> bool:
     """Its zeros do not count, since a slope within one level is 0 at the others."""
-    values = column[column != 0]
-    return bool(abs(values.mean()) > _FAR * values.std())
+    counted = weights * (column != 0)
+    mean = np.average(column, weights=counted)
+    return bool(abs(mean) > _FAR * np.sqrt(np.average((column - mean) ** 2, weights=counted)))

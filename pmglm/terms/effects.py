@@ -63,7 +63,8 @@ def default_sds(site: Site, x: Floats) -> Floats:
     if (
         site.looked_up[0].effects[0] == "1"
     ):  # it is at x = 0, and the slopes fan out over any gap from the data to there
-        gaps = np.maximum(0, np.maximum(x.min(axis=0), -x.max(axis=0)))
+        used = x[site.weights > 0]
+        gaps = np.maximum(0, np.maximum(used.min(axis=0), -used.max(axis=0)))
         sizes[0] *= math.hypot(1, *(gaps / spreads)[1:])
     return sizes
 

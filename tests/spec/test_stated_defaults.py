@@ -139,7 +139,7 @@ def test_the_sds_of_groups_and_smooths():
     means = {"sd(s(z))": 2.5 * unit, "sd(1|f)": unit, "sd(1|g)": unit / 2, "sd(x|g)": unit / 2 / sd(long.x)}
     means |= {
         "sigma_sd(t|g)": 0.5 / sd(long.t),
-        "sigma_sd(1|g)": 0.5 * np.hypot(1, table("gaussian", 120).t.min() / sd(long.t)),
+        "sigma_sd(1|g)": 0.5 * np.hypot(1, long.t.min() / sd(long.t)),
     }
     assert {key: 1 / priors[key][0] for key in means} == pytest.approx(means)
 
@@ -177,3 +177,151 @@ def test_every_key_of_another_formula_has_its_prefix():
     spec = Model("y ~ 1", table("gaussian"), formulas=formulas, priors=priors)._spec
     names = [*spec.priors, *spec.labels]
     assert {name for name in names if "sigma_" not in name} == {"Intercept"}
+
+
+def arguments_of(model):
+    return {key: list(prior.values.values()) for key, prior in model.priors.items()}
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("censored_lognormal", "censored_exponential")])
+def test_under_every_family_weights_give_the_priors_of_repeated_rows(name):
+    """So few rows leave the g-prior short of its greatest width, so that the count of events shows too."""
+    case = CASES[name](rows=14)
+    data = case.pop("data").assign(w=np.resize([2, 1, 1, 3, 1], 14))
+    ours, theirs = arguments_of(Model(data=data, weights="w", **case)), arguments_of(Model(data=repeated(data), **case))
+    assert_allclose(np.hstack(list(ours.values())), np.hstack(list(theirs.values())), atol=1e-10)
+
+
+def test_the_defaults_of_the_tweedie():
+    (priors, long), (varying, _) = priors_of("tweedie"), priors_of("tweedie", formulas={"phi": "~ 1"})
+    centre, doubt = np.log(sd(long.y) ** 2 / long.y.mean() ** 1.5), np.log(long.y.mean()) / 2
+    assert_allclose([priors["Intercept"], priors["power"]], [[np.log(long.y.mean()), MEAN], [1.5, 0.3]])
+    assert_allclose(priors["phi"], [centre, np.hypot(3, doubt)])
+    assert_allclose(varying["phi_Intercept"], [centre, np.hypot(MEAN, doubt)])
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "arguments"),
+    [
+        ("negative_binomial_1", "m", lambda y: [0.5, 0.125 / (1 + y.mean())]),
+        ("com_poisson", "nu", lambda y: [0, 1.5]),
+        ("loglogistic", "shape", lambda y: [0.5, 1.5]),
+        ("loglogistic", "Intercept", lambda y: [np.log(y).mean(), MEAN]),
+        ("truncated_gaussian", "sigma", lambda y: [1 / (2 * sd(y))]),
+    ],
+)
+def test_the_defaults_that_are_given_with_their_families(family, name, arguments):
+    priors, long = priors_of(family)
+    assert_allclose(priors[name], arguments(long.y))
+
+
+def test_the_ordered_betas_cuts_give_an_average_row_the_share_of_each_end():
+    priors, long = priors_of("ordered_beta")
+    centre = special.logit(long.y[(long.y > 0) & (long.y < 1)].mean())
+    shares = special.expit([priors["cut_zero"][0] - centre, centre - priors["cut_one"][0]])
+    assert_allclose(shares, [((long.y == end).sum() + 0.5) / (len(long) + 1.5) for end in (0, 1)])
+    assert_allclose([priors["Intercept"][0], priors["cut_zero"][1], priors["cut_one"][1]], [centre, 4, 4])
+
+
+def test_known_errors_widen_the_unit():
+    priors, long = priors_of("se_sigma_gaussian")
+    unit = np.hypot(long.y.std(ddof=1), long.s.mean())
+    assert_allclose([*priors["Intercept"], *priors["sigma"]], [long.y.mean(), ODDS * unit, 1 / unit])
+    varying, _ = priors_of("se_sigma_gaussian", formulas={"sigma": "~ 1"})
+    assert_allclose(varying["sigma_Intercept"], [np.log(unit) - np.euler_gamma, 0.4 * MEAN])
+
+
+def test_a_row_of_the_mean_precision_has_the_usual_priors():
+    priors, long = priors_of("gaussian", precision="t")
+    assert priors["sigma"][0] == pytest.approx(1 / sd(long.y) / long.t.mean() ** 0.5)
+    priors, long = priors_of("gamma", precision="t", formulas={"shape": "~ 1"})
+    assert priors["shape_Intercept"][0] == pytest.approx(np.log(2 / long.t.mean()))
+    model = Model("y ~ 1", {"y": [2.999, 3.001], "n": [1, 7]}, precision="n", priors={"sigma": 6})
+    assert model.priors["Intercept"].values["sigma"] == pytest.approx(np.hypot(2.5, 0.5) * 3)
+
+
+def test_the_priors_of_a_hazard_follow_the_rate_and_the_spread_of_the_events():
+    data = table("late_entry", 120)
+    priors = arguments_of(Model("Surv(start, y, event) ~ offset(z)", data, "proportional_hazards", weights="w"))
+    long = repeated(data)
+    unit = np.hypot(0.5, 1 / sd(np.log(long.y[long.event])))
+    assert_allclose(priors["Intercept"], [np.log(long.event.sum() / ((long.y - long.start) @ np.exp(long.z))), MEAN])
+    assert_allclose([priors["trend"], priors["bend[1]"]], [[0, 2.5 * unit], [0, 1.5 * unit]])
+
+
+def test_under_late_entry_rare_events_are_only_the_beginning_of_the_times():
+    data = table("late_entry", 120).assign(event=lambda d: d.event & (d.z > 0.5))
+    model, long = Model("Surv(start, y, event) ~ 1", data, weights="w"), repeated(data)
+    times = long.y[long.event]
+    seen = stats.expon.cdf(2 * times.mean(), scale=(long.y - long.start).sum() / len(times))
+    assert model.priors["sigma"].values["lam"] == pytest.approx(seen**0.5 / sd(times))
+
+
+def test_an_ordinal_scale_and_slopes_for_each_cutpoint():
+    priors, long = priors_of("ordinal", "cs(x)", link="probit", formulas={"sigma": "~ z"})
+    assert_allclose([priors["cs[0]_x"], priors["cs[1]_x"]], [[0, ODDS / 1.6 / sd(long.x)]] * 2)
+    assert_allclose(priors["sigma_z"], [0, 0.3 * MEAN / sd(long.z)])
+
+
+def test_a_cutpoints_prior_applies_at_the_means_of_its_own_slopes_too():
+    data = table("ordinal")
+    spec, long = Model("y ~ z + cs(t)", data, "ordinal", weights="w")._spec, repeated(data)
+    values = {"mu": 2.0, "cs[0]": 9.0, "cs[1]": 3.0, "cutpoint[1]": 5.0}
+    found = spec.under_priors(spec.part("cutpoint[1]"), lambda part: np.array([[values[part.name]]]))
+    assert found.item() == pytest.approx(5 - 2 * long.z.mean() - 3 * long.t.mean())
+
+
+@pytest.mark.parametrize("family", ["gaussian", "ordinal"])
+def test_the_priors_own_quantities_map_back_to_the_coefficients(family):
+    formulas, right = {"sigma": "~ t + z"}, "x + t + cs(n)" if family == "ordinal" else "0 + f + t"
+    spec, rng = Model(f"y ~ {right}", table(family), family, formulas=formulas)._spec, np.random.default_rng(0)
+    columns = {part: rng.normal(size=(len(part.labels), 2)) for part in spec.parts}
+    found = spec.from_priors({part: spec.under_priors(part, columns.get) for part in spec.parts})
+    assert_allclose(np.vstack(list(found.values())), np.vstack(list(columns.values())))
+
+
+def test_an_uncertain_predictors_priors_come_from_the_rows_that_have_it():
+    data = table("gaussian").assign(t=lambda d: d.t.where(np.arange(40) % 5 == 0))
+    priors, seen = arguments_of(Model("y ~ mi(t) + x", data)), data.t.dropna()
+    width = np.hypot(2.5, (8 / 2 - 1) / 2) * sd(seen)
+    assert_allclose(priors["t_Intercept"], [seen.mean(), width])
+    assert_allclose([priors["t_x"], priors["t_sigma"]], [[0, width / sd(data.x)], [2, 2 / sd(seen)]])
+    assert priors["mi(t)"][1] == pytest.approx(MEAN * sd(data.y) / sd(data.t.fillna(seen.mean())), rel=0.05)
+
+
+def test_an_ordinal_scale_is_1_at_the_weighted_mean_of_a_far_column():
+    data = table("ordinal").assign(year=lambda d: d.t + 2000)
+    spec = Model("y ~ x", data, "ordinal", formulas={"sigma": "~ year"}, weights="w")._spec
+    assert_allclose(spec.rows.predictors["sigma"].x[:, 0], data.year - repeated(data).year.mean())
+
+
+def test_a_fixed_cutpoint_takes_the_typical_values_of_the_others_with_it():
+    free, fixed = (Model("y ~ x", table("ordinal"), "ordinal", priors=p)._spec for p in ({}, {"cutpoint[1]": -7}))
+    before, after = (np.array([part.default.centre for part in spec.parts[1:]]) for spec in (free, fixed))
+    assert_allclose(after, before - before[1] - 7)
+
+
+def test_a_fixed_slope_beside_an_offset_counts_as_one_more():
+    priors, long = priors_of("gaussian", "x + z + offset(t)", priors={"z": 3})
+    left = long.y - long.t - 3 * long.z
+    assert_allclose(priors["Intercept"], [(long.y - long.t).mean(), MEAN * sd(left)])
+
+
+@pytest.mark.parametrize(
+    ("family", "right", "formulas"),
+    [
+        ("gaussian", "x*t + s(t, k=4) + te(t, z, k=3) + s(t, bs='cc', k=4)", None),
+        ("gaussian", "(1 + t | g) + (1 + t || f) + (1 + year | n)", None),
+        ("ordinal", "x + cs(z)", {"sigma": "~ year"}),
+    ],
+)
+def test_a_far_row_of_weight_zero_moves_no_default(family, right, formulas):
+    data = table(family).assign(year=lambda d: d.t + 2000)
+    data = data.assign(t=data.t.where(data.w > 0, -3), year=data.year.where(data.w > 0, 1))
+    models = [
+        Model(f"y ~ {right}", rows, family, formulas=formulas, weights=weights)
+        for rows, weights in ((data, "w"), (repeated(data), None))
+    ]
+    ours, theirs = (repr(model).split("Data")[0] for model in models)
+    assert ours == theirs
+    assert models[0]._spec.design.schema.references == models[1]._spec.design.schema.references
