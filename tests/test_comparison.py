@@ -155,3 +155,10 @@ def test_likelihoods_must_be_on_one_measure(case_name, changes, refusal):
     one, other = (pmglm.Model(**CASES[case_name]() | change)._spec for change in ({}, changes))
     with pytest.raises(pmglm.PmglmError, match=refusal) if refusal else contextlib.nullcontext():
         one.require_same_observations(other, "Comparing")
+
+
+@pytest.mark.parametrize(("weight", "mean", "doubt"), [(20, 9, "N < 100"), (30, 9, ""), (30, 3.1, "|elpd_diff| < 4")])
+def test_a_difference_is_doubted_if_it_is_small_or_the_observations_are_few(weight, mean, doubt):
+    model = pmglm.Model("y ~ 1", {"y": [2, 3, 3, 4], "w": [weight] * 4}, "poisson", weights="w")
+    table = pmglm.compare({mu: invented(model, {"Intercept": np.log(mu)}, 1e-6) for mu in (mean, 3)})
+    assert table["diag_diff"].tolist() == ["", doubt]

@@ -10,6 +10,7 @@ from scipy.interpolate import make_smoothing_spline
 
 from pmglm.design import MAIN, build
 from pmglm.errors import PmglmWarning
+from pmglm.formula.bases import cyclic_knots
 
 
 def at(design, **new):
@@ -166,3 +167,16 @@ def test_skewed_values_give_a_sound_smooth():
     x = np.random.default_rng(0).lognormal(0, 3, 500)
     matrix = build("y ~ s(x, k=20)", pd.DataFrame({"x": x, "y": 1.0})).matrices.predictors[MAIN].x
     assert_allclose(np.corrcoef(matrix[:, 1:].T), np.eye(19), atol=1e-5)
+
+
+def test_raw_polynomials_are_powers(data, columns):
+    assert_allclose(columns("y ~ poly(x, 3, raw=True)", data), np.vander(data.x, 4, increasing=True))
+
+
+def test_a_natural_splines_coefficients_are_its_heights_at_the_knots_in_any_order(data):
+    knots = [data.x.min(), -0.5, 0.3, data.x.max()]
+    assert_allclose(at(build("y ~ 0 + ns(x, knots=[0.3, -0.5])", data), x=knots), np.eye(4)[:, 1:], atol=1e-12)
+
+
+def test_a_cycles_knots_are_quantiles_of_the_wrapped_values():
+    assert_allclose(cyclic_knots(np.array([3.0, 4, 14, 19, 21]), (2, 12), 3), [2, 6.5, 12])

@@ -136,3 +136,9 @@ def test_a_huge_design_is_refused_before_it_is_allocated(refusal, right):
 )
 def test_formula_past_the_limits(data, refusal, right, words):
     assert words in refusal(f"y ~ {right}", data)
+
+
+def test_rows_of_weight_zero_give_a_tall_table_no_rank(refusal):
+    x, w = np.random.default_rng(0).normal(size=20_000), np.arange(20_000) % 2
+    table = pd.DataFrame({"y": x**2, "x": x, "z": np.where(w, 3 * x, 1), "w": w})
+    assert "collinear: x, z." in refusal("y ~ x + z", table, weights="w")
