@@ -23,7 +23,7 @@ def test_a_planted_error_is_caught():
 
 
 def test_every_family_has_a_world():
-    assert FAMILIES.keys() <= WORLDS.keys()
+    assert FAMILIES.keys() <= {name.split(",")[0] for name in WORLDS}
 
 
 def test_the_test_of_uniformity_has_its_stated_level():

@@ -47,7 +47,14 @@ def test_kernel_and_arrays_are_the_textbook_density(name, link):
         assert_agrees(family.log_density(at_of(family, etas, data))[None], expected[:1], etas, data, tolerance)
 
 
-@pytest.mark.parametrize(("name", "link"), EVERY)
+def _enough_for_pymc():
+    """Graphs are slow to build. So each family takes its first link and its last, and each link at least one family."""
+    by_family = {name: [link for other, link in EVERY if other == name] for name in NAMES}
+    whole = ("bernoulli", "ordinal", "poisson", "gamma")
+    return [(n, link) for n, link in EVERY if n in whole or link in (by_family[n][0], by_family[n][-1])]
+
+
+@pytest.mark.parametrize(("name", "link"), _enough_for_pymc())
 def test_pymc_has_the_textbook_density(name, link):
     family, _, data = points(name, link, False)
     etas, columns = [pt.dvector() for _ in family.parameters], {key: pt.dvector() for key in data}

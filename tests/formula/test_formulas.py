@@ -170,7 +170,7 @@ def test_absorbed_intercept(data, right):
     assert (layout.labels, layout.intercept) == (("b[q]", "b[r]", "x"), False)
     assert [(term.name, term.start, term.stop) for term in layout.spans] == [("b", 0, 2), ("x", 2, 3)]
     assert_array_equal(design.matrices.predictors[MAIN].x[:, 2], data.x)
-    assert design.schema.layouts["disc"].intercept
+    assert design.schema.layouts["disc"].labels == ("z",)  # beside cutpoints it is a scale's, which has no intercept
 
 
 @pytest.mark.parametrize(

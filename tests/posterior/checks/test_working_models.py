@@ -78,7 +78,7 @@ def test_a_features_working_model_is_the_data_less_the_replicates():
     fit, data = weighted("poisson")
     observations, long = observations_of(fit), repeated(data)
     shift = long.z.to_numpy() / 2
-    _, plain = features.workings(observations, features.Zero(""), {0: shift})
+    _, plain = features.Zero("").workings(observations, {0: shift})
     zero = np.exp(-drawn(fit, "mu", long) * np.exp(shift[:, None])).mean(axis=1)
     assert abs((plain.scores[0] - (long.y == 0) + zero) / np.sqrt(zero * (1 - zero) / 120)).max() < 4.5
     assert plain.information.mean() == pytest.approx(np.mean(zero * (1 - zero)), rel=0.06)

@@ -98,7 +98,7 @@ def test_imported_latents_stay_with_their_own_observations():
     u = np.random.default_rng(0).normal(size=(2, 60, len(long)))
     imported = pmglm.Fit(fit._spec, replace(fit._run, latents={"u": u}), replace(fit._options, imported=True))
     found, flat = Recovered(recovered(fit).latent, imported._posterior, None, {"u": u}), u.reshape(120, -1).T
-    assert_allclose(found.sampled_residuals(1000), flat - drawn(fit, "eta", long))
+    assert_allclose(found.sampled_residuals(fit._spec.family.latents[0], 1000), flat - drawn(fit, "eta", long))
     assert_allclose(observations.ordered(found)[0], np.sort(flat, axis=0))
     assert_allclose(imported.latent(by="f")["mean"], long.assign(u=flat.mean(axis=1)).groupby("f").u.mean())
     rows = np.repeat(np.arange(40), data.w)
