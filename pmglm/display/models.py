@@ -7,7 +7,7 @@ import numpy as np
 from pmglm.design import responses
 from pmglm.display.report import Report, Section
 from pmglm.errors import listing
-from pmglm.families.base import Kind
+from pmglm.families.support import Kind
 from pmglm.links import IDENTITY, REAL, intersect
 from pmglm.priors.fixed import stated
 from pmglm.spec import Part, Spec

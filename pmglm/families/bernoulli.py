@@ -12,10 +12,11 @@ from pmglm.design import responses
 from pmglm.design.layouts import Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At
-from pmglm.families.base import Family, Kind, Parameter, Support
+from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import ODDS_REACH, Default, Sample
 from pmglm.families.latents import BinaryThreshold, Latent
 from pmglm.families.latents.noise import noise_of
+from pmglm.families.support import Kind, Support
 from pmglm.links import LOGIT, PROBABILITY, PROBABILITY_LINKS, link_of
 from pmglm.numerics import ops
 

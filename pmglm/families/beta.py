@@ -9,10 +9,11 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.base import Dispersion, Family, Kind, Parameter, Support
+from pmglm.families.base import Dispersion, Family, Parameter
 from pmglm.families.defaults import Default, Sample, precision
 from pmglm.families.incomplete import beta_tails
 from pmglm.families.latents.conjugate import beta_shapes as shapes
+from pmglm.families.support import Kind, Support
 from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE, PROBABILITY, PROBABILITY_LINKS, link_of
 from pmglm.numerics import ops

@@ -12,11 +12,12 @@ from pmglm.design.responses import kinds_in
 from pmglm.design.responses.trials import Trials
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
-from pmglm.families.base import Family, Kind, Parameter, Support
+from pmglm.families.base import Family, Parameter
 from pmglm.families.bernoulli import Bernoulli, log_odds
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.latents import GroupedThreshold, Latent
 from pmglm.families.latents.noise import noise_of
+from pmglm.families.support import Kind, Support
 from pmglm.links import PROBABILITY_LINKS
 from pmglm.numerics import ops
 

@@ -11,9 +11,10 @@ from pmglm.arrays import Bools, Floats, Real
 from pmglm.design.layouts import Response
 from pmglm.design.separation import separated_among_categories
 from pmglm.families.at import At
-from pmglm.families.base import Kind, Parameter, Support
+from pmglm.families.base import Parameter
 from pmglm.families.categories import Categories
 from pmglm.families.defaults import ODDS_REACH, Default, Sample
+from pmglm.families.support import Kind, Support
 from pmglm.links import IDENTITY, REAL
 from pmglm.numerics import ops
 

@@ -11,11 +11,12 @@ from pmglm.compiler.kernel import Kernel
 from pmglm.design.layouts import Response
 from pmglm.design.responses.censoring import EXACT, INTERVAL, LEFT, RIGHT, Censoring
 from pmglm.families.at import At
-from pmglm.families.base import POSITIVES, Dispersion, Family, Support
+from pmglm.families.base import Dispersion, Family
 from pmglm.families.bounded import TIMES, Truncated
 from pmglm.families.defaults import Sample
 from pmglm.families.latents import Latent, TrueValue
 from pmglm.families.latents.within import HiddenValue
+from pmglm.families.support import POSITIVES, Support
 from pmglm.families.wrapper import Wrapper
 from pmglm.links import log_between
 from pmglm.numerics import ops

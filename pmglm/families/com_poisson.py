@@ -9,10 +9,11 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
-from pmglm.families.base import COUNTS, Family, Parameter
+from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.kernels import evaluate
 from pmglm.families.poisson import Poisson
+from pmglm.families.support import COUNTS
 from pmglm.families.tilted import Tilted, log_weight
 from pmglm.links import LOG, POSITIVE
 from pmglm.numerics import ops

@@ -16,13 +16,14 @@ from pmglm.design.layouts import Response
 from pmglm.design.responses import RowData
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked
-from pmglm.families.base import Dispersion, Family, Parameter, Support
+from pmglm.families.base import Dispersion, Family, Parameter
 from pmglm.families.beta import Beta
 from pmglm.families.binomial import Binomial
 from pmglm.families.defaults import Default, Sample, scale, share
 from pmglm.families.gaussian import Gaussian
 from pmglm.families.integration import integrated_cdf
 from pmglm.families.poisson import Poisson
+from pmglm.families.support import Support
 from pmglm.families.weibull import Exponential
 from pmglm.links import POSITIVE, PROBABILITY, REAL
 from pmglm.numerics import ops

@@ -9,9 +9,10 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
+from pmglm.families.base import Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, precision
 from pmglm.families.incomplete import gamma_tails
+from pmglm.families.support import POSITIVES
 from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops

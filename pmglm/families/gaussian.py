@@ -8,9 +8,10 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.errors import PmglmError
 from pmglm.families.at import At
-from pmglm.families.base import REALS, Dispersion, MeanFamily, Parameter
+from pmglm.families.base import Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, scale
 from pmglm.families.latents.noise import NOISES, Noise
+from pmglm.families.support import REALS
 from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE, REAL
 from pmglm.numerics import ops

@@ -7,13 +7,14 @@ import numpy as np
 
 from pmglm.arrays import Floats, Real
 from pmglm.families.at import At
-from pmglm.families.base import ZERO_OR_MORE, Family, Support
+from pmglm.families.base import Family
 from pmglm.families.defaults import ODDS_REACH, Default, Sample, share
 from pmglm.families.gamma import Gamma
 from pmglm.families.gamma_poisson import GammaPoisson
 from pmglm.families.latents import GammaMixing, Gated, Indicator, Latent
 from pmglm.families.lognormal import LogNormal
 from pmglm.families.poisson import Poisson
+from pmglm.families.support import ZERO_OR_MORE, Support
 from pmglm.families.truncated import ZeroTruncated
 from pmglm.families.zero_inflated import ZeroMixture
 from pmglm.numerics import ops

@@ -8,8 +8,9 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
+from pmglm.families.base import Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample, precision
+from pmglm.families.support import POSITIVES
 from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops

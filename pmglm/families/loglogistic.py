@@ -9,9 +9,10 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.base import POSITIVES, Dispersion, MeanFamily, Parameter
+from pmglm.families.base import Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.latents.noise import NOISES, Noise
+from pmglm.families.support import POSITIVES
 from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE
 from pmglm.numerics import ops

@@ -11,9 +11,10 @@ from pmglm.design.layouts import Response
 from pmglm.errors import PmglmError
 from pmglm.families import variates
 from pmglm.families.at import At
-from pmglm.families.base import Constraint, Family, Kind, Parameter, Support
+from pmglm.families.base import Constraint, Family, Parameter
 from pmglm.families.beta import Beta
 from pmglm.families.defaults import Default, Sample
+from pmglm.families.support import Kind, Support
 from pmglm.links import REAL
 from pmglm.numerics import ops
 from pmglm.priors import Prior

@@ -11,11 +11,12 @@ from pmglm.arrays import Bools, Floats, Ints, Real
 from pmglm.design.layouts import SPECIFIC, Response
 from pmglm.errors import PmglmError, listing
 from pmglm.families.at import At, Linked
-from pmglm.families.base import Constraint, Family, Kind, Parameter, Support
+from pmglm.families.base import Constraint, Family, Parameter
 from pmglm.families.categories import Categories
 from pmglm.families.defaults import ODDS_REACH, Default, Sample
 from pmglm.families.latents import Latent, OrdinalThreshold
 from pmglm.families.latents.noise import noise_of
+from pmglm.families.support import Kind, Support
 from pmglm.links import CDF_LINKS, IDENTITY, POSITIVE, REAL, link_of, log_between
 from pmglm.numerics import ops
 

@@ -9,9 +9,10 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
-from pmglm.families.base import COUNTS, MeanFamily, Parameter
+from pmglm.families.base import MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.incomplete import gamma_tails
+from pmglm.families.support import COUNTS
 from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops

@@ -15,12 +15,13 @@ from pmglm.design.layouts import Response
 from pmglm.errors import PmglmError
 from pmglm.families import ties, variates
 from pmglm.families.at import At
-from pmglm.families.base import POSITIVES, Family, Parameter
+from pmglm.families.base import Family, Parameter
 from pmglm.families.baseline import Baseline
 from pmglm.families.censored import HAZARD_RATIO, AllEvents
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.follow_up import FollowUp, ended
 from pmglm.families.kernels import as_input, quickly
+from pmglm.families.support import POSITIVES
 from pmglm.families.within import Moments, Within
 from pmglm.formula.bases import quantiles
 from pmglm.links import POSITIVE, REAL

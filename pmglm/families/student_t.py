@@ -11,11 +11,12 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
-from pmglm.families.base import REALS, Dispersion, MeanFamily, Parameter
+from pmglm.families.base import Dispersion, MeanFamily, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.gaussian import Gaussian, location_and_scale, standardised
 from pmglm.families.incomplete import beta_tails
 from pmglm.families.latents import Latent, StudentWeight
+from pmglm.families.support import REALS
 from pmglm.families.within import Moments, Within
 from pmglm.links import POSITIVE
 from pmglm.numerics import ops

@@ -9,10 +9,10 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
-from pmglm.families.base import COUNTS, Support
 from pmglm.families.gamma_poisson import GammaPoisson
 from pmglm.families.latents import Latent, Selected
 from pmglm.families.poisson import Poisson
+from pmglm.families.support import COUNTS, Support
 from pmglm.families.wrapper import Wrapper
 from pmglm.numerics import ops
 

@@ -12,10 +12,11 @@ from pmglm.design.layouts import Response
 from pmglm.errors import PmglmError
 from pmglm.families import compound, variates
 from pmglm.families.at import At
-from pmglm.families.base import ZERO_OR_MORE, Dispersion, Family, Parameter
+from pmglm.families.base import Dispersion, Family, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.latents import Claims, Latent
 from pmglm.families.poisson import Poisson
+from pmglm.families.support import ZERO_OR_MORE
 from pmglm.links import ONE_TO_TWO, POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops
 from pmglm.numerics.windows import stirling_error_of_whole, window

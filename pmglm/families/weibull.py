@@ -8,9 +8,10 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At, Linked
-from pmglm.families.base import POSITIVES, Dispersion, Family, Parameter
+from pmglm.families.base import Dispersion, Family, Parameter
 from pmglm.families.defaults import Default, Sample
 from pmglm.families.latents.noise import NOISES, Noise
+from pmglm.families.support import POSITIVES
 from pmglm.families.within import Moments, Within
 from pmglm.links import LINKS, POSITIVE, POSITIVE_LINKS, link_of
 from pmglm.numerics import ops

@@ -8,8 +8,9 @@ from pmglm.arrays import Floats
 from pmglm.design.layouts import Response
 from pmglm.design.responses import RowData
 from pmglm.errors import PmglmError
-from pmglm.families.base import Family, Parameter, Support
+from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default, Sample
+from pmglm.families.support import Support
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError, did_you_mean
-from pmglm.families.base import Kind
+from pmglm.families.support import Kind
 from pmglm.plots import style
 from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
 from pmglm.posterior.checks import frequencies, residuals

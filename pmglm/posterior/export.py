@@ -9,7 +9,7 @@ import xarray as xr
 from pmglm.arrays import Ints
 from pmglm.design import Matrices, responses
 from pmglm.errors import PmglmError, warn
-from pmglm.families.base import Kind
+from pmglm.families.support import Kind
 from pmglm.posterior import trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.prior_draws import log_priors

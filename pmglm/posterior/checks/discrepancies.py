@@ -13,7 +13,7 @@ from scipy import special
 from pmglm.arrays import Floats
 from pmglm.design import responses
 from pmglm.errors import PmglmError
-from pmglm.families.base import Kind
+from pmglm.families.support import Kind
 from pmglm.posterior.checks.observations import Observations, binned, orderings, outcomes
 from pmglm.posterior.checks.residuals import normal_scores, uniform_within
 from pmglm.posterior.draws import Batch

@@ -8,7 +8,7 @@ from scipy import special
 from pmglm.arrays import Floats, Real
 from pmglm.design import responses
 from pmglm.errors import PmglmError
-from pmglm.families.base import Kind
+from pmglm.families.support import Kind
 from pmglm.posterior.checks.observations import expectations, outcomes
 from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.scoring import held_out, psis

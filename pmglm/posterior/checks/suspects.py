@@ -14,9 +14,10 @@ import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.errors import listing
-from pmglm.families.base import Family, Kind, Parameter
+from pmglm.families.base import Family, Parameter
 from pmglm.families.follow_up import FollowUp
 from pmglm.families.proportional_hazards import HAZARD_RATIO
+from pmglm.families.support import Kind
 from pmglm.formula.bases import natural_splines
 from pmglm.formula.factors import quoted
 from pmglm.links import POSITIVE, PROBABILITY

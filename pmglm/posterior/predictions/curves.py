@@ -13,7 +13,7 @@ import pandas as pd
 from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import MAIN, responses
 from pmglm.errors import PmglmError
-from pmglm.families.base import Kind
+from pmglm.families.support import Kind
 from pmglm.formula.algebra import column_names
 from pmglm.formula.bases import quantiles, tabulate
 from pmglm.formula.drawn import require_known

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, listing
-from pmglm.families.base import Kind
+from pmglm.families.support import Kind
 from pmglm.formula.algebra import column_names
 from pmglm.formula.factors import label
 from pmglm.formula.syntax import Node

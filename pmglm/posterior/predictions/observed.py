@@ -16,7 +16,7 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats
 from pmglm.design import responses
-from pmglm.families.base import Kind
+from pmglm.families.support import Kind
 from pmglm.formula.bases import quantiles, tabulate
 from pmglm.links import FREE_LINK, IDENTITY, LOGIT, Link
 from pmglm.posterior.draws import Posterior, sharing

@@ -11,7 +11,8 @@ from pmglm.arrays import Bools, Floats
 from pmglm.design import MAIN, responses
 from pmglm.errors import warn
 from pmglm.families.at import At
-from pmglm.families.base import CATEGORY, Family, Kind
+from pmglm.families.base import CATEGORY, Family
+from pmglm.families.support import Kind
 from pmglm.numerics.cores import in_parallel
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.population import in_random_groups
