@@ -81,6 +81,29 @@ def test_the_diagnosis_knows_divergences_and_approximations(own, tmp_path):
     assert pmglm.load(tmp_path / "back.nc").diagnosis.problems == back.diagnosis.problems
 
 
+@pytest.mark.filterwarnings("ignore::pmglm.PmglmWarning")
+@pytest.mark.parametrize(
+    ("kept", "places"),
+    [
+        ({"draw": slice(100, None)}, [[0, 450], [1, 200], [1, 201]]),
+        ({"draw": slice(None, None, 2)}, [[0, 5], [0, 275], [1, 150]]),
+        ({"chain": [1]}, [[0, 300], [0, 301]]),
+    ],
+    ids=["burnt in", "thinned", "one chain"],
+)
+def test_a_part_of_the_posterior_keeps_its_own_divergences(kept, places):
+    model = pmglm.Model("y ~ 1", {"y": [0, 3, 1, 2]}, "poisson")
+    idata = tree(model.to_pymc(), beta=normals(1, 1))
+    idata.sample_stats["diverging"].values[[0, 0, 1, 1], [10, 550, 300, 301]] = True
+    labels = {"chain": range(2), "draw": range(600)}
+    posterior, stats = (idata[group].to_dataset().assign_coords(labels) for group in ("posterior", "sample_stats"))
+    back = model.from_idata(xr.DataTree.from_dict({"posterior": posterior.isel(kept), "sample_stats": stats}))
+    assert np.argwhere(back.idata.sample_stats["diverging"].values).tolist() == places
+    assert back.diagnosis.divergences == len(places)
+    with pytest.raises(PmglmError, match="Select from both alike"):
+        model.from_idata(xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats.isel(kept)}))
+
+
 def test_a_sampled_indicator_is_summarised_from_its_draws(tmp_path):
     y = np.array([0, 0, 0, 2, 1, 0])
     model = pmglm.Model("y ~ 1", {"y": y}, "zero_inflated_poisson", latent="explicit")
