@@ -262,12 +262,12 @@ class _Sampler:
             sweeps = itertools.islice(chain.sweeps(self.proposals, self.tries), count)
             return np.array([chain.point.copy() for _ in sweeps])[count // 5 :]
 
+        # Related levels trade off against the noise, so their scales are further from any proposal's shape.
+        still = _MOST_STILL if all(block.independent for block in self.spec.blocks) else _MOST_STILL**2
         for count in _DENSE_WARM_UP if isinstance(self.turns[0], DenseTurn) else _WARM_UP:
             self.refit(np.concatenate(list(in_parallel(partial(points, count), self.chains, self.cores))))
             refused = 1 - np.mean([chain.accepted for chain in self.chains], axis=0) / count
-            self.tries = (
-                np.clip(np.ceil(np.log(_MOST_STILL) / np.log(refused.clip(0.01, 0.99))), 1, 6).astype(int).tolist()
-            )
+            self.tries = np.clip(np.ceil(np.log(still) / np.log(refused.clip(0.01, 0.99))), 1, 6).astype(int).tolist()
         return 1 - float(refused.max())
 
     def refit(self, points: Floats) -> None:
