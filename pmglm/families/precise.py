@@ -46,6 +46,11 @@ class Precise(Respread):
         return self.base.dispersion
 
     @property
+    def cost(self) -> int:  # type: ignore[override]
+        """The terms in the dispersion differ from row to row."""
+        return self.base.cost + 30
+
+    @property
     def statement(self) -> str:  # type: ignore[override]
         how = {-2: "/ sqrt(precision)", -1: "/ precision", 1: "* precision"}[int(self.dispersion.power)]
         return f"{self.base.statement}, with {self.dispersion.parameter} {how} on each row"

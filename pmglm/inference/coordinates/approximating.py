@@ -23,6 +23,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from pmglm.arrays import Floats, Ints, Real
+from pmglm.families.support import Kind
 from pmglm.geometry.curvature import diagonalised
 from pmglm.inference.coordinates.centring import Approximation, Wide
 from pmglm.inference.coordinates.fields import Bumps
@@ -140,7 +141,7 @@ def _eliminated(
         among, b, basis = rows[:, own.ravel()], coefficients[own + start], None  # H_bb and b0
         if isinstance(block, LevelBlock) and block.mixing is not None:
             among, between, b, basis = _unmixed(block.mixing, among, between, b)
-        within = _diagonal_blocks(among, block.width)
+        within = _diagonal_blocks(among, block.width) * _trust(target, block)
         precision, response = _response(block, hypers[block], among, within, between)  # I + P, and K
         if block is not target.blocks[part][0]:
             information = sparse.csr_array(information - between.T @ response)  # the Schur complement
@@ -182,6 +183,12 @@ def _from_other_shares(target: Target, block: NormalBlock, hypers: Sequence[Real
     b = np.hstack([coefficients[target.likelihood.positions(*pair)] for pair in target.spec.shares(block.whole)])
     b[:, block.places] = 0.0
     return np.einsum("lij,lj->li", _prior_precision(block.whole, hypers)[:, block.places], b).ravel()
+
+
+def _trust(target: Target, block: NormalBlock) -> float:
+    """The share of I to use. One or two binary rows are a wall for their level, which a parabola overstates."""
+    few = target.spec.family.support.kind is Kind.BINARY and target.spec.weights.sum() <= 2 * block.levels
+    return 0.5 if few and not block.independent else 1.0
 
 
 def _is_quadratic(target: Target, part: Part) -> bool:

@@ -11,7 +11,6 @@ from scipy import special
 
 from pmglm.arrays import Floats
 
-_NU = 10.0
 _LEAST_TO_REFIT = 20  # distinct draws near one peak
 _POWERS = np.linspace(-0.6, 0.9, 16) + 1e-6
 
@@ -28,21 +27,22 @@ class Proposal:
     powers: Floats
     centre: Floats
     root: Floats
+    nu: float
 
     @classmethod
-    def around(cls, mode: Floats, root: Floats) -> "Proposal":
-        return cls(mode, np.full(len(mode), 1e-6), np.zeros(len(mode)), 1.2 * root)
+    def around(cls, mode: Floats, root: Floats, nu: float = 10.0) -> "Proposal":
+        return cls(mode, np.full(len(mode), 1e-6), np.zeros(len(mode)), 1.2 * root, nu)
 
     def log_density(self, x: Floats) -> Floats:
         """For each row of x, up to a constant that depends on the dimension alone."""
         scaled = self.powers * (x - self.origin)
         z = np.linalg.solve(self.root, (np.expm1(scaled) / self.powers - self.centre).T)
         log_jacobian = scaled.sum(axis=1) - np.linalg.slogdet(self.root)[1]
-        return log_jacobian - (_NU + len(self.root)) / 2 * np.log1p((z * z).sum(axis=0) / _NU)
+        return log_jacobian - (self.nu + len(self.root)) / 2 * np.log1p((z * z).sum(axis=0) / self.nu)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Nearly this many rows of x: a y beyond the transform's range is left out."""
-        z = rng.standard_normal((count, len(self.root))) / np.sqrt(rng.chisquare(_NU, (count, 1)) / _NU)
+        z = rng.standard_normal((count, len(self.root))) / np.sqrt(rng.chisquare(self.nu, (count, 1)) / self.nu)
         scaled = self.powers * (self.centre + z @ self.root.T)
         return self.origin + np.log1p(scaled[(scaled > -1).all(axis=1)]) / self.powers
 
@@ -60,7 +60,7 @@ class Proposal:
         distinct = len(np.unique(x[:, 0]))
         trust = distinct / (distinct + 3 * len(origin))
         covariance = trust * np.atleast_2d(np.cov(y)) + (1 - trust) * self.root @ self.root.T
-        return Proposal(origin, _POWERS[best], y.mean(axis=1), np.linalg.cholesky(covariance))
+        return Proposal(origin, _POWERS[best], y.mean(axis=1), np.linalg.cholesky(covariance), self.nu)
 
 
 @dataclass(frozen=True, eq=False)

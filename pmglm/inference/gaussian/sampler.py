@@ -197,6 +197,7 @@ class _Chain:
                 solver.keep()
                 self._draw(solver, normals)
         proposals: list[Proposer] = []
+        scales = self.solvers[0].turn.scales
         for solver, peak in zip(self.solvers, peaks, strict=True):
             solver.given(self.effects)
             if not (rough or peak.settled):
@@ -204,7 +205,9 @@ class _Chain:
             rivals = [] if rough else self._rivals(solver, peak)
             if rivals and not isinstance(solver, DenseSolver):
                 return None
-            parts = tuple(Proposal.around(each.point, each.root) for each in (peak, *rivals))
+            parts = tuple(
+                Proposal.around(each.point, each.root, 4.0 if scales.uneven else 10.0) for each in (peak, *rivals)
+            )
             proposals.append(Mixture(parts, np.full(len(parts), 1 / len(parts))) if rivals else parts[0])
         return proposals
 
@@ -262,8 +265,7 @@ class _Sampler:
             sweeps = itertools.islice(chain.sweeps(self.proposals, self.tries), count)
             return np.array([chain.point.copy() for _ in sweeps])[count // 5 :]
 
-        # Related levels trade off against the noise, so their scales are further from any proposal's shape.
-        still = _MOST_STILL if all(block.independent for block in self.spec.blocks) else _MOST_STILL**2
+        still = _MOST_STILL**2 if self.turns[0].scales.uneven else _MOST_STILL
         for count in _DENSE_WARM_UP if isinstance(self.turns[0], DenseTurn) else _WARM_UP:
             self.refit(np.concatenate(list(in_parallel(partial(points, count), self.chains, self.cores))))
             refused = 1 - np.mean([chain.accepted for chain in self.chains], axis=0) / count
