@@ -35,7 +35,7 @@ class Scales:
         self.noise = [0] * len(noise)  # the place of sigma; where the rows' variances are known it is 1, and has none
         hypers = [*noise, *(hyper for block in blocks for hyper in block.hypers)]
         self.places = {hyper: k for k, hyper in enumerate(hypers)}
-        # Related levels trade off against the noise. Their scales then need heavier tails in a proposal, and more steps.
+        # Related levels trade off against the noise. Their scales need heavier tails in a proposal, and more steps.
         self.uneven = not all(block.independent for block in blocks)
         self.logs = np.array([hyper.link == LOG for hyper in hypers])
         program, cells, starts = Program(len(hypers)), {}, []
