@@ -73,16 +73,23 @@ def test_each_turn_has_the_density_and_the_draws_of_the_dense_model(apart, monke
         assert_allclose(root.T @ root, covariance, atol=1e-8)
 
 
-def test_a_proposal_draws_from_its_own_density():
+@pytest.mark.parametrize("nu", [4, 10])
+def test_a_proposal_draws_from_its_own_density(nu):
     powers, centre, root = np.array([0.3, -0.2]), np.array([0.1, -0.3]), np.array([[0.3, 0], [0.2, 0.25]])
-    proposal, law = Proposal(np.array([1.0, -2]), powers, centre, root), stats.multivariate_t(centre, root @ root.T, 10)
+    proposal = Proposal(np.array([1.0, -2]), powers, centre, root, nu)
+    law = stats.multivariate_t(centre, root @ root.T, nu)
     x = proposal.draw(40_000, np.random.default_rng(0))
     y = np.expm1(powers * (x - proposal.origin)) / powers
     gaps = proposal.log_density(x) - law.logpdf(y) - np.log1p(powers * y).sum(axis=1)
     assert np.ptp(gaps) < 1e-8
     distances = np.sum(np.linalg.solve(root, (y - centre).T) ** 2, axis=0) / 2
-    assert stats.kstest(distances, stats.f(2, 10).cdf).pvalue > 1e-3
+    assert stats.kstest(distances, stats.f(2, nu).cdf).pvalue > 1e-3
 
+
+def test_a_refit_finds_the_proposal_that_made_the_draws():
+    powers, centre, root = np.array([0.3, -0.2]), np.array([0.1, -0.3]), np.array([[0.3, 0], [0.2, 0.25]])
+    proposal = Proposal(np.array([1.0, -2]), powers, centre, root, 10)
+    x = proposal.draw(40_000, np.random.default_rng(0))
     refitted = Proposal.around(np.zeros(2), np.eye(2)).refitted(x)
     assert_allclose(refitted.powers, powers, atol=0.11)
     assert np.std(refitted.log_density(x) - proposal.log_density(x)) < 0.4
