@@ -7,6 +7,11 @@ from scipy.sparse import csgraph, linalg
 from pmglm.arrays import Floats, Ints
 
 
+def in_columns(values: Floats, used: Ints, shape: tuple[int, int]) -> sparse.csr_array:
+    """The sparse matrix that has these values in the `used` columns, and 0 in the others."""
+    return sparse.csr_array((values.ravel(), np.tile(used, len(values)), np.arange(len(values) + 1) * len(used)), shape)
+
+
 def _factored(matrix: sparse.sparray) -> linalg.SuperLU:
     """In an order that keeps the factor sparse, and that only the pattern of entries decides."""
     return linalg.splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0.0, relax=1, options={"SymmetricMode": True})

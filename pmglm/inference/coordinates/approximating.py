@@ -22,7 +22,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg, sparse
 
-from pmglm.arrays import Floats, Ints, Real
+from pmglm.arrays import Floats, Real
 from pmglm.families.support import Kind
 from pmglm.geometry.curvature import diagonalised
 from pmglm.inference.coordinates.centring import Approximation, Wide
@@ -30,7 +30,7 @@ from pmglm.inference.coordinates.fields import Bumps
 from pmglm.inference.coordinates.joint import joint_approximation
 from pmglm.inference.coordinates.target import Target
 from pmglm.links import IDENTITY
-from pmglm.numerics.sparse import solve_by_sets
+from pmglm.numerics.sparse import in_columns, solve_by_sets
 from pmglm.priors.prior import Prior, centre_and_spread
 from pmglm.spec import Part
 from pmglm.spec.default_normal import WIDTH
@@ -211,11 +211,7 @@ def _unmixed(
     within = np.array([[(basis * (among[i::width, j::width] @ basis)).sum(axis=0) for j in span] for i in span])
     turned = (basis.T @ between[:, used].toarray().reshape(levels, -1)).reshape(b.size, len(used))
     b = axes.T @ linalg.solve_triangular(mixing, b, lower=True)
-    return _block_diagonal(within.T), _in_columns(turned, used, between.shape), b, (basis, np.zeros(levels))
-
-
-def _in_columns(values: Floats, used: Ints, shape: tuple[int, int]) -> sparse.csr_array:
-    return sparse.csr_array((values.ravel(), np.tile(used, len(values)), np.arange(len(values) + 1) * len(used)), shape)
+    return _block_diagonal(within.T), in_columns(turned, used, between.shape), b, (basis, np.zeros(levels))
 
 
 def _diagonal_blocks(matrix: sparse.csr_array, width: int) -> Floats:
@@ -250,7 +246,7 @@ def _response(
     if not coupled:
         return _block_diagonal(within + prior), _block_diagonal(np.linalg.inv(within + prior)) @ between
     solved = np.linalg.solve((among + _block_diagonal(prior)).toarray(), between[:, used].toarray())
-    return _block_diagonal(within + prior), _in_columns(solved, used, between.shape)
+    return _block_diagonal(within + prior), in_columns(solved, used, between.shape)
 
 
 def _prior_precision(block: Block, hypers: Sequence[Real]) -> Floats:

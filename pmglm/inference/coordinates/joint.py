@@ -18,6 +18,7 @@ from pmglm.compiler.program import Program, traced
 from pmglm.geometry.centring import partly_centred
 from pmglm.inference.coordinates.centring import Approximation
 from pmglm.numerics import ops
+from pmglm.numerics.sparse import in_columns
 from pmglm.terms import LevelBlock
 
 _INFORMED = 0.3  # the rows' information about a level, over its prior's
@@ -58,11 +59,10 @@ def joint_approximation(
     shift = prior * now + excess / np.maximum(1, np.sqrt(abs(decrement)) / _LONGEST_STEP) + cross @ coefficients[used]
     shift[alone] += information[alone] * now[alone]
     shift[together] += matrix @ now[together] + coupling @ now[alone]
-    entries = cross.ravel(), np.tile(used, len(cross)), np.arange(len(cross) + 1) * len(used)
     return JointApproximation(
         information[:, None, None],
         shift,
-        sparse.csr_array(entries, between.shape),
+        in_columns(cross, used, between.shape),
         together=together,
         alone=alone,
         matrix=matrix,
