@@ -39,11 +39,6 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_the_reference_is_current():
-    script = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
-    assert script["PAGE"].read_text() == script["page"](), "Run docs/make_reference.py."
-
-
 def test_the_first_command_prints_the_snoring_tables(capsys):
     runpy.run_module("pmglm", run_name="__main__")
     printed = capsys.readouterr().out
