@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -677,7 +678,7 @@ class Fit(Displayed):
 
         return as_loo(cross_validation.loo_scores(self._posterior, self.diagnosis, self._options, refit, "The "))
 
-    def kfold(self, k: int | None = None, groups: Any = None) -> "KFold":
+    def kfold(self, k: int | None = None, groups: Any = None, *, executor: Executor | None = None) -> "KFold":
         """K-fold cross-validation by k refits under the same priors, as ArviZ's `ELPDData`.
 
         Parameters
@@ -688,11 +689,14 @@ class Fit(Displayed):
             A column of the model, or a value for each row. Whole groups are then held out, which measures
             the prediction of a single observation from a new group: the group's effects are integrated over
             the population. The standard error treats the groups, not the rows, as independent.
+        executor
+            Any `concurrent.futures.Executor`, such as a pool of processes or Dask's `client.get_executor()`. Each
+            fold is then one of its tasks, and takes one core. The result is the same as without it.
         """
         from pmglm.posterior.scoring.elpd import as_kfold
 
         held_out, rng = cross_validation.held_out_groups(self._spec, groups), self._posterior.rng("folds")
-        return as_kfold(validation.k_fold(self._posterior, self._options, k, held_out, rng))
+        return as_kfold(validation.k_fold(self._posterior, self._options, k, held_out, rng, executor))
 
     def prior_sensitivity(self, priors: str | Sequence[str] | None = None) -> pd.DataFrame:
         """How far each parameter moves when the `prior` or the `likelihood` is raised to a power.

@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from itertools import batched
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
@@ -12,10 +13,13 @@ from threadpoolctl import ThreadpoolController
 
 _BLAS = ThreadpoolController().select(user_api="blas")
 _LOWERING = threading.Lock()
+_ON_ONE_CORE = ContextVar("on one core", default=False)
 
 
 def available_cores() -> int:
-    """The cores that this process may run on."""
+    """The cores that this process may run on, or 1 within `on_one_core`."""
+    if _ON_ONE_CORE.get():
+        return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -47,3 +51,26 @@ def in_parallel[A, B](function: Callable[[A], B], items: Sequence[A], cores: int
             with serial_blas():
                 results = list(pool.map(function, batch))
             yield from results
+
+
+def on_one_core[**P, B](function: Callable[P, B], *arguments: P.args, **keywords: P.kwargs) -> B:
+    """Call a function as the task of a scheduler that gives the other cores to other tasks."""
+    token = _ON_ONE_CORE.set(True)
+    try:
+        with serial_blas():
+            return function(*arguments, **keywords)
+    finally:
+        _ON_ONE_CORE.reset(token)
+
+
+def on_executor[A, B](function: Callable[[A], B], items: Iterable[A], executor: Executor) -> list[B]:
+    """The function of each item, each on one core. An error or an interrupt cancels those that have not started."""
+    futures = []
+    try:
+        with serial_blas():  # if the workers are threads, the first to finish would raise it under the others
+            for item in items:
+                futures.append(executor.submit(on_one_core, function, item))
+            return [future.result() for future in futures]
+    finally:
+        for future in futures:
+            future.cancel()

@@ -1,21 +1,25 @@
 """Cross-validation: each row's expected log predictive density (elpd), by importance sampling or refits."""
 
 import math
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats, Ints
-from pmglm.errors import PmglmError, PmglmWarning
+from pmglm.errors import PmglmError, warn
 from pmglm.inference.sampling.options import Options, whole
 from pmglm.inference.sampling.retries import is_good_enough
+from pmglm.numerics.cores import on_executor
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.enlarging import refit_enlarging
 from pmglm.posterior.scoring import psis
 from pmglm.posterior.scoring.held_out import alone, log_likelihood, log_predictive
+from pmglm.spec import Spec
 from pmglm.summaries import Results
 
 _FOLDS = 10
@@ -84,10 +88,20 @@ def leave_one_out(posterior: Posterior, efficiency: float, refit: Options | None
 
 
 def k_fold(
-    posterior: Posterior, options: Options, k: int | None, groups: pd.Categorical | None, rng: np.random.Generator
+    posterior: Posterior,
+    options: Options,
+    k: int | None,
+    groups: pd.Categorical | None,
+    rng: np.random.Generator,
+    executor: Executor | None = None,
 ) -> Scores:
     """By a refit without each of k folds, among which `rng` deals the observations or the whole groups."""
     options.require_own("K-fold cross-validation")
+    if executor is not None and not isinstance(executor, Executor):
+        raise PmglmError(
+            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
+            "Pass one such as ProcessPoolExecutor() or, for a Dask client, client.get_executor()."
+        )
     spec = posterior.spec
     counts = spec.weights if groups is None else np.bincount(groups.codes, spec.weights) > 0
     units = int(counts.sum())
@@ -103,7 +117,7 @@ def k_fold(
     )
     options = replace(options, draws=min(options.draws, _FOLD_DRAWS))
     within = posterior.map(lambda batch: _log_mean_exp(log_likelihood(posterior, batch.at, batch.rows)))
-    table = _table(posterior, _refitted(posterior, options, folds), np.concatenate(list(within)))
+    table = _table(posterior, _refitted(posterior, options, folds, executor), np.concatenate(list(within)))
     return Scores(table, posterior.size, k, groups)
 
 
@@ -118,22 +132,42 @@ def _deal(counts: Ints, k: int, rng: np.random.Generator) -> Iterator[Ints]:
         yield fold
 
 
-def _refitted(posterior: Posterior, options: Options, folds: Iterable[Floats]) -> Floats:
+class _Fold(NamedTuple):
+    positions: Ints  # of the rows that have observations in it
+    held: Floats  # how many each has
+    seed: int
+
+
+def _refitted(
+    posterior: Posterior, options: Options, held_out: Iterable[Floats], executor: Executor | None = None
+) -> Floats:
     """Each row's mean elpd over the folds, which say how many of each row's observations to hold out."""
-    spec = rest = posterior.spec
-    poor = []
-    sums, counts = np.zeros((2, len(spec.rows)))
-    for number, held in enumerate(folds):
-        seed = int(posterior.rng("refit", number).integers(2**56))
-        rest, positions = rest.reweighted(spec.weights - held), np.flatnonzero(held)  # it keeps an enlarged basis
-        rest, run, shortfalls = refit_enlarging(rest, replace(options, seed=seed, progressbar=False))
-        sums[positions] += held[positions] * log_predictive(Posterior(rest, run.values, seed), positions)
-        counts += held
-        if shortfalls or not is_good_enough(run.diagnosis):
-            poor.append((shortfalls or run.diagnosis.problems)[0])
+    folds = [
+        _Fold(np.flatnonzero(held), held[held > 0], int(posterior.rng("refit", number).integers(2**56)))
+        for number, held in enumerate(held_out)
+    ]
+    score = partial(_score_fold, posterior.spec, replace(options, cores=1) if executor else options)
+    scored = on_executor(score, folds, executor) if executor else map(score, folds)
+    poor: list[str] = []
+    sums, counts = np.zeros((2, len(posterior.spec.rows)))
+    for fold, (elpd, problems) in zip(folds, scored, strict=True):
+        sums[fold.positions] += fold.held * elpd
+        counts[fold.positions] += fold.held
+        poor += problems[:1]
     if poor:
-        warnings.warn(f"{len(poor)} of the refits sampled poorly. In the first: {poor[0]}", PmglmWarning, 4)
+        warn(f"{len(poor)} of the refits sampled poorly. In the first: {poor[0]}")
     return sums / np.maximum(counts, 1)
+
+
+def _score_fold(spec: Spec, options: Options, fold: _Fold) -> tuple[Floats, Sequence[str]]:
+    """The elpd of a fold's rows, and any problems of the refit. They are returned, since a worker's warning is lost."""
+    weights = spec.weights.copy()
+    weights[fold.positions] -= fold.held
+    rest, run, shortfalls = refit_enlarging(
+        spec.reweighted(weights), replace(options, seed=fold.seed, progressbar=False)
+    )
+    problems = shortfalls or ([] if is_good_enough(run.diagnosis) else run.diagnosis.problems)
+    return log_predictive(Posterior(rest, run.values, fold.seed), fold.positions), problems
 
 
 def _log_mean_exp(values: Floats) -> Floats:
