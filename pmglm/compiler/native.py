@@ -26,6 +26,7 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from pmglm.internals import changed
 from pmglm.numerics import expression, ops
 
 # Functions that allocate nothing need no run-time support, so loading them does not start Numba's compiler.
@@ -43,6 +44,12 @@ class Native:
 
 
 _LOADED: dict[str, Native] = {}
+
+
+def _found(library: Any, name: str) -> Native:
+    if not (address := library.get_pointer_to_function(name)):
+        raise changed("numba", "a compiled function has no address")
+    return Native(address, library)
 
 
 def cache_folder() -> Path:
@@ -69,7 +76,7 @@ def _read(path: Path, allocates: bool) -> Native | None:
         library = CompileResult._rebuild(cpu_target.target_context, *state).library
     else:
         library = _CODEGEN.unserialize_library(state)
-    return Native(library.get_pointer_to_function(name), library)
+    return _found(library, name)
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -98,9 +105,11 @@ def _compile(path: Path, signature: Any, source: Any, allocates: bool) -> Native
     function: Any = CFunc(source, (signature.args, signature.return_type), {}, {} if allocates else BARE)
     result = function._compile_uncached()
     name, library = result.fndesc.llvm_cfunc_wrapper_name, result.library
+    if [len(list(f.arguments)) for f in library.get_defined_functions() if f.name == name] != [len(signature.args)]:
+        raise changed("numba", "a compiled function has no C wrapper that takes just its arguments")
     if not library.has_dynamic_globals:  # those are addresses that mean nothing to another process
         _write(path, serialize.dumps((name, result._reduce() if allocates else library.serialize_using_object_code())))
-    return Native(library.get_pointer_to_function(name), library)
+    return _found(library, name)
 
 
 def native(description: str, signature: Any, make: Callable[[], Any], allocates: bool = False) -> Native:

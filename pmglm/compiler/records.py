@@ -18,6 +18,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from pmglm.arrays import Floats, Ints
+from pmglm.internals import changed
 
 type Codes = NDArray[np.uint32]
 
@@ -59,7 +60,10 @@ def read(typing: Any, kind: Any, address: Any, position: Any) -> Any:
     record = types.BaseTuple.from_types(fields, kind.instance_class)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.inttoptr(args[1], context.get_value_type(record).as_pointer())
+        layout = context.get_value_type(record)
+        if context.get_abi_sizeof(layout) != 8 * len(fields):
+            raise changed("numba", "the fields of a named tuple are not one word each")
+        first = builder.inttoptr(args[1], layout.as_pointer())
         return builder.load(builder.gep(first, [args[2]]))
 
     return record(kind, types.int64, types.int64), generate

@@ -12,6 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from pmglm import internals
 from pmglm.arrays import Floats, Real
 from pmglm.compiler.kernel import SIGNATURE, Kernel
 from pmglm.compiler.native import native
@@ -34,6 +35,7 @@ def tensor_kernel(description: str | None, graph: Graph, variables: int, data: t
     def built() -> tuple[Real, list[Real], Real]:
         import pytensor.tensor as pt
 
+        internals.require("pytensor")
         given = pt.dmatrix("inputs")
         rows = [given[k] for k in range(inputs)]
         return given, rows, _frozen(graph(rows[:variables], dict(zip(data, rows[variables:], strict=True))))
@@ -44,7 +46,8 @@ def tensor_kernel(description: str | None, graph: Graph, variables: int, data: t
 
         given, rows, log_density = built()
         slopes = pt.grad(log_density.sum(), rows[:variables], disconnected_inputs="ignore")
-        function = compile_graph([given], [pt.stack([log_density, *slopes])], mode="NUMBA").vm.jit_fn
+        compiled = compile_graph([given], [pt.stack([log_density, *slopes])], mode="NUMBA")
+        function = _numba_function(compiled)
 
         def kernel(count: int, tile: Any) -> None:
             runs = numba.carray(tile, (inputs + outputs, TILE))
@@ -52,6 +55,8 @@ def tensor_kernel(description: str | None, graph: Graph, variables: int, data: t
             try:
                 (results,) = function(runs[:inputs, :count].copy())
             except Exception:
+                return
+            if results.shape != (outputs, count):
                 return
             for k in range(outputs):
                 for i in range(count):
@@ -67,8 +72,20 @@ def tensor_kernel(description: str | None, graph: Graph, variables: int, data: t
     return Kernel(code, outputs, lambda columns: [columns[name] for name in data])
 
 
+def _numba_function(compiled: Any) -> Any:
+    """What PyTensor has made of a graph from one matrix to one matrix, for other compiled code to call."""
+    function: Any = getattr(getattr(compiled, "vm", None), "jit_fn", None)
+    if not numba.extending.is_jitted(function) or not internals.takes(function.py_func, ["_"]):
+        raise internals.changed("pytensor", "a compiled graph holds no Numba function of its inputs")
+    result = numba.typeof(function).get_call_type(function.typingctx, (numba.float64[:, ::1],), {}).return_type
+    if not isinstance(result, numba.types.BaseTuple) or [getattr(item, "ndim", 0) for item in result] != [2]:
+        raise internals.changed("pytensor", "a compiled graph does not give a tuple of its outputs")
+    return function
+
+
 def require_linker() -> None:
     """Refuse, before PyMC is asked to compile a model, the setting under which it would fail obscurely."""
+    internals.require("pytensor")
     from pytensor.compile.mode import get_default_mode
     from pytensor.link.numba.linker import NumbaLinker
 
@@ -116,7 +133,7 @@ def _unique() -> str:
 
 
 def _describe(item: Any) -> str:
-    from pytensor.graph.op import Op
+    from pytensor.graph.op import HasInnerGraph, Op
     from pytensor.scalar import ScalarOp
 
     if isinstance(item, np.ndarray | np.generic) and item.dtype != object:
@@ -131,6 +148,8 @@ def _describe(item: Any) -> str:
     if not isinstance(item, Op) or kind.__module__.partition(".")[0] not in ("pytensor", "pymc"):
         return _unique()
     inner = getattr(item, "fgraph", None)
+    if inner is None and isinstance(item, HasInnerGraph):
+        return _unique()
     if not (hasattr(item, "__props__") or isinstance(item, ScalarOp)):
         return _unique()
     settings = [getattr(item, name) for name in getattr(item, "__props__", ())]
