@@ -15,7 +15,7 @@ from pmglm.display import Displayed, Report, model_report
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
 from pmglm.families import Family, registry
 from pmglm.fit import Fit
-from pmglm.formula.table import Table
+from pmglm.formula.table import Table, snapshot_of
 from pmglm.inference.modes.graph_start import near_mode
 from pmglm.inference.sampling.choice import sample
 from pmglm.inference.sampling.options import Options, as_seed, whole
@@ -274,7 +274,7 @@ class Model(Displayed):
 
 
 def _snapshot(data: Any) -> Any:
-    """The whole table as it is now, for `replace`. pandas 3 shares the memory until either side is changed."""
+    """The whole table as it is now, for `replace`."""
     if isinstance(data, pd.DataFrame):
-        return data.copy(deep=False)
+        return snapshot_of(data)
     return copy.deepcopy(data)

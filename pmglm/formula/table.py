@@ -20,6 +20,12 @@ type Values = Floats | Bools | Factor
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _TOTAL = re.compile(r"(grand )?totals?|sum|all", re.IGNORECASE)
 _DATES = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
+_COPIES_ON_WRITE = not pd.__version__.startswith("2.")
+
+
+def snapshot_of(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame as it is now. pandas 3 shares the memory until either side is changed, and pandas 2 must copy it."""
+    return frame.copy(deep=not _COPIES_ON_WRITE)
 
 
 class Table:
@@ -42,9 +48,9 @@ class Table:
         self.labels = dict(zip(self._names, labels, strict=True))  # by the name that a formula uses
 
     def snapshot(self) -> "Table":
-        """The table as it is now. pandas and Polars share the memory until either side is changed."""
+        """The table as it is now. Polars, like pandas 3, shares the memory until either side is changed."""
         if isinstance(self._data, pd.DataFrame):
-            return Table(self._data.copy(deep=self._borrowed))
+            return Table(self._data.copy() if self._borrowed else snapshot_of(self._data))
         return Table(copy.copy(self._data))
 
     def column(self, name: str) -> pd.Series:
