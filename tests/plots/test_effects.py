@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 import pmglm
 from pmglm import PmglmError
 from pmglm.errors import PmglmWarning
+from tests.invented import invented
 
 
 def legend(ax):
@@ -45,6 +46,18 @@ def test_the_curve_is_the_average_over_the_rows(counts, table):
     ):
         for x, y in curves(plot)[which][::20]:
             assert y == pytest.approx(counts.predict(rows.assign(x=x), draws=1000)["mean"].mean(), rel=0.01)
+
+
+@pytest.mark.parametrize("small", ["a", "z"])
+def test_a_small_level_beside_a_large_one_is_also_shown_by_its_means(small):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"x": rng.integers(5, size=2200), "g": [small] * 100 + ["m"] * 2100, "y": rng.normal(size=2200)}
+    )
+    ax = invented(pmglm.Model("y ~ x + g", data)).plot_effect("x", by="g")
+    assert legend(ax)[-1] == "observed mean"
+    for points, (_, rows) in zip((c for c in ax.collections if c.get_gid()), data.groupby("g"), strict=True):
+        assert_allclose(sorted(points.get_offsets().tolist()), rows.groupby("x", as_index=False).y.mean())
 
 
 def test_the_link_scale(multilevel):

@@ -59,22 +59,26 @@ def never_imputed(posteriors: Sequence[Posterior]) -> Bools:
 def observed(
     spec: Spec, x: pd.Series, rows: Bools, y: Floats, link: bool, adjustment: Adjustment | None
 ) -> tuple[pd.DataFrame, str]:
-    """The rows themselves, where that is readable; otherwise their means at each x, or in bins of x."""
-    family, units = spec.family, np.broadcast_to(responses.units(spec.data), len(y))[rows]
-    table = pd.DataFrame({"x": x.to_numpy()[rows], "seen": y[rows] / units, "size": spec.weights[rows] * units})
-    table["censored"] = ~responses.exact(spec.as_written)[rows]
-    levels = x.dtype.kind != "f" or table["x"].isin((0, 1)).all()
+    """The rows themselves, where that is readable; otherwise their means at each x, or in bins of x.
+
+    The whole table decides which, so that the points of every curve in a plot are of one kind.
+    """
+    family, units = spec.family, np.broadcast_to(responses.units(spec.data), len(y))
+    whole = pd.DataFrame({"x": x.to_numpy(), "seen": y / units, "size": spec.weights * units})
+    whole["censored"] = ~responses.exact(spec.as_written)
+    table, whole = whole[rows], whole[whole["size"] > 0]
+    levels = x.dtype.kind != "f" or whole["x"].isin((0, 1)).all()
     if adjustment:
         table = table.assign(fitted=adjustment.fitted[rows], curve=_heights(adjustment.curve, table["x"]))
         table = table[table["curve"].notna()]
     numbers = family.support.kind in (Kind.COUNT, Kind.CONTINUOUS)
     # A rate from a small exposure is mostly noise, so such rows are pooled.
     rates = adjustment and family.support.kind is Kind.COUNT and spec.layout(spec.parts[0]).offsets
-    readable = numbers and not (levels or link or rates) and len(table) <= MOST_POINTS and (table["size"] == 1).all()
-    if table["censored"].any() or readable or table.empty:  # a mean of censored values means nothing
+    readable = numbers and not (levels or link or rates) and len(whole) <= MOST_POINTS and (whole["size"] == 1).all()
+    if whole["censored"].any() or readable or table.empty:  # a mean of censored values means nothing
         points, what = table.iloc[:: 1 + len(table) // (MOST_POINTS + 1)], "observed"
     else:
-        binned = not levels and table["x"].nunique() > MOST_DISTINCT
+        binned = not levels and whole["x"].nunique() > MOST_DISTINCT
         points = _pooled(table, binned)
         what = f"observed {'mean' if numbers else 'proportion'}{', in bins' if binned else ''}"
     scale = family.parameters[0].link if link else _free_scale(spec) if adjustment else IDENTITY
