@@ -1,5 +1,6 @@
 """Posterior predictive checks: whether each fails, and what to try when one fails."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from pmglm.families.base import Family
 from pmglm.links import POSITIVE
 from pmglm.posterior.checks.discrepancies import Statistic, built_in, own
 from pmglm.posterior.checks.observations import Observations
+from pmglm.spec import Spec
 from pmglm.summaries import quantiles
 
 _NAMED: dict[str, Any] = {
@@ -63,7 +65,7 @@ def judged(
         for item in (own(group, chosen) if chosen else built_in(group, subgroup=by is not None))
     ]
     each = false_alarms / sum(1 + (item.low is not None) for _, item in found)
-    return [(level, item, _row(item, observations.family, ends, each)) for level, item in found]
+    return [(level, item, _row(item, observations.posterior.spec, ends, each)) for level, item in found]
 
 
 def functions(statistic: Any) -> dict[str, Callable[[Any], Any]]:
@@ -87,7 +89,7 @@ def functions(statistic: Any) -> dict[str, Callable[[Any], Any]]:
     return {name: item if callable(item) else _NAMED[item] for name, item in named.items()}
 
 
-def _row(statistic: Statistic, family: Family, ends: tuple[float, float], level: float) -> dict[str, Any]:
+def _row(statistic: Statistic, spec: Spec, ends: tuple[float, float], level: float) -> dict[str, Any]:
     observed, replicated = statistic.values[:, ~np.isnan(statistic.values).any(axis=0)]
     if not len(observed):
         numbers = dict.fromkeys(["observed", "replicated", "lower", "upper", "p"], np.nan)
@@ -104,7 +106,7 @@ def _row(statistic: Statistic, family: Family, ends: tuple[float, float], level:
         "lower": lower,
         "upper": upper,
         "p": np.mean(replicated > observed) + np.mean(replicated == observed) / 2,
-        "verdict": "ok" if fault is None else f"{fault}: try {_step(fault, family)}",
+        "verdict": "ok" if fault is None else f"{fault}: try {_given_formulas(_step(fault, spec.family), spec)}",
     }
 
 
@@ -128,3 +130,11 @@ def _step(fault: str, family: Family) -> str:
     if fault in ("right skew", "short left tail") and family.support.low == -np.inf:
         return "gamma or lognormal, if the response is positive"
     return family.advice.get(fault) or _STEPS.get(fault, _OTHER_TAILS)
+
+
+def _given_formulas(step: str, spec: Spec) -> str:
+    """The step, reworded so that it does not ask for a formula that the model already has."""
+    written = {part.parameter.name for part in spec.parts if not part.constant}
+    return re.sub(
+        r"a formula for (\w+)", lambda m: f"more terms in the formula for {m[1]}" if m[1] in written else m[0], step
+    )

@@ -53,6 +53,13 @@ def test_the_verdict_names_the_fault_and_a_next_step(truth, family, statistic, w
     assert table.loc[statistic, "verdict"].startswith(words)
 
 
+def test_the_verdict_does_not_ask_for_a_formula_that_the_model_has():
+    rng = np.random.default_rng(0)
+    x, w = rng.uniform(0, 1, (2, 1000))
+    table = fitted("y ~ x", {"x": x, "w": w, "y": rng.normal(5 * x, np.exp(2 * x))}, formulas={"sigma": "~ w"}).check()
+    assert table.loc["even spread", "verdict"].startswith("uneven spread: try more terms in the formula for sigma")
+
+
 def test_a_missed_curve_is_miscalibrated():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, 2000)
