@@ -203,8 +203,9 @@ class Fit(Displayed):
         are quantiles of the posterior predictive distribution. For an ordinal or categorical response,
         `mean`, `lower` and `upper` each have a column for every category's probability.
 
-        A row's prediction never depends on the other rows. Where a link such as the identity takes a row
-        outside the valid range under any draw, the row is NaN and a warning names it.
+        A row's prediction never depends on the other rows; from 20,000 rows on, to within Monte Carlo error.
+        Where a link such as the identity takes a row outside the valid range under any draw, the row is NaN and a
+        warning names it.
 
         Parameters
         ----------

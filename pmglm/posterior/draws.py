@@ -170,6 +170,16 @@ class Posterior:
             eta[rows] += change(self.slopes(part), list(self.deviations(readings.take(rows))))
         return eta + predictor.varying.under(self.coefficients(part), self.tensor) if predictor.varying else eta
 
+    def linear(self, part: Part, predictor: Predictor) -> tuple[Floats | None, Floats, Floats]:
+        """`eta` as `offset + x @ draws`, for rows that are all in the same groups. No column of x is all 0."""
+        x, draws, first = predictor.x, self.coefficients(part), predictor.take(slice(1))
+        for block in part.blocks:
+            if block.lookup is not None and not (rows := predictor.lookups[block.lookup]).typical:
+                x = np.vstack([x.T, rows.x.T[list(block.effects)]]).T
+                draws = np.vstack([draws, *self._effects(block, first.lookups[block.lookup])])
+        used = x.any(axis=0)
+        return (predictor.offset, x, draws) if used.all() else (predictor.offset, x[:, used], draws[used])
+
     def slopes(self, part: Part) -> Slopes:
         """The draws of the part's coefficients of uncertain predictors."""
         return slopes_of(self.spec, part, lambda of, j: self.coefficients(of)[j])
@@ -233,9 +243,19 @@ class Posterior:
         etas = {part.name: self.eta(part, part.predictor(rows)) for part in self.spec.parts}
         return self.spec.at(etas, {name: column[:, None] for name, column in data.items()})
 
-    def map[T](self, function: Callable[[Batch], T], rows: Matrices | None = None, purpose: object = "") -> Iterator[T]:
+    def observe(self, rows: Matrices | None) -> Mapping[str, Floats]:
+        """The family's data columns on these rows, or on the fitted rows."""
+        return self.spec.data if rows is None else self.spec.family.observe(rows.response)
+
+    def map[T](
+        self,
+        function: Callable[[Batch], T],
+        rows: Matrices | None = None,
+        purpose: object = "",
+        data: Mapping[str, Floats] | None = None,
+    ) -> Iterator[T]:
         """The function of each batch of these rows, or of the fitted rows, in order and on all cores."""
-        data = self.spec.data if rows is None else self.spec.family.observe(rows.response)
+        data = self.observe(rows) if data is None else data
         whole_table, step = self.spec.rows if rows is None else rows, max(1, BATCH // self.size)
 
         def one(start: int) -> T:

@@ -1,6 +1,6 @@
 """Rows to predict, with a choice of what their group effects are."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -17,7 +17,7 @@ from pmglm.families.kernels import evaluate
 from pmglm.formula.factors import Factor
 from pmglm.formula.table import Table
 from pmglm.numerics.distinct import distinct
-from pmglm.posterior.draws import BATCH, Posterior
+from pmglm.posterior.draws import BATCH, Batch, Posterior
 from pmglm.posterior.population import Covariance, Loadings, among_groups, factorised, in_random_groups, integrate
 from pmglm.spec import Spec
 from pmglm.terms import Levels, Lookup
@@ -153,6 +153,11 @@ class Scenario:
         return cls(posterior, rows, spec.family.observe(response), groups)
 
     @classmethod
+    def as_they_are(cls, posterior: Posterior, rows: Matrices | None = None) -> "Scenario":
+        """For these rows, or else the fitted rows, in their own groups and with any response."""
+        return cls(posterior, posterior.spec.rows if rows is None else rows, posterior.observe(rows), "own")
+
+    @classmethod
     def per_unit(cls, posterior: Posterior, frame: pd.DataFrame, groups: Groups) -> "Scenario":
         """For a table's rows, each taken as a single unit, such as one trial."""
         spec, rows = posterior.spec, code_predictors(posterior.spec, frame, groups)
@@ -223,6 +228,10 @@ class Scenario:
     def regrouped(self) -> Matrices:
         """The rows, with those predictors."""
         return replace(self.rows, predictors=self.predictors)
+
+    def map[T](self, function: Callable[[Batch], T], purpose: object = "") -> Iterator[T]:
+        """`Posterior.map` on those rows."""
+        return self.posterior.map(function, self.regrouped(), purpose, self.data)
 
     def slab(self, positions: slice | Ints) -> Slab:
         """These rows under every draw."""

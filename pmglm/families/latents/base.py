@@ -34,6 +34,10 @@ class Latent(ABC):
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         """One draw for each element of `at.shape`."""
 
+    def quantile(self, at: At, p: float) -> Floats:
+        """As an array of `at.shape`, which is NaN where there is no closed form. Tall tables are quicker with one."""
+        return np.full(at.shape, np.nan)
+
     def moments(self, at: At) -> Moments:
         """The mean and the variance, as arrays of `at.shape`."""
         mean, variance = evaluate(self, "formulas", at)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
 from pmglm.arrays import Bools, Floats, Real
 from pmglm.families import variates
@@ -31,6 +33,11 @@ class GammaLatent(Latent):
         found = variates.gamma(shape, at.shape, rng)
         found /= rate
         return found
+
+    def quantile(self, at: At, p: float) -> Floats:
+        shape, rate = self.shape_and_rate(at)
+        which, shapes = pd.factorize(np.ravel(shape), use_na_sentinel=False)  # inversion is slow, and they repeat
+        return np.broadcast_to(special.gammaincinv(shapes, p)[which].reshape(np.shape(shape)) / rate, at.shape)
 
 
 class GammaMixing(GammaLatent):
@@ -99,3 +106,6 @@ class RowProbability(Latent):
 
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         return variates.beta(*self._shapes(at), at.shape, rng)
+
+    def quantile(self, at: At, p: float) -> Floats:
+        return np.broadcast_to(special.betaincinv(*self._shapes(at), p), at.shape)

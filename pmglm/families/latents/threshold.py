@@ -59,7 +59,14 @@ class Threshold(Latent):
         return threshold + unit * cut.side * cut.distance(at.data["uniform"])
 
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
-        at = at.given(uniform=variates.uniform(at.shape, rng))
+        return self._inverted(at, variates.uniform(at.shape, rng))
+
+    def quantile(self, at: At, p: Real) -> Floats:
+        one, other = (self._inverted(at, np.asarray(share)) for share in (p, 1 - p))  # it rises or falls, by the side
+        return np.where(p < 0.5, np.minimum(one, other), np.maximum(one, other))
+
+    def _inverted(self, at: At, uniform: Floats) -> Floats:
+        at = at.given(uniform=uniform)
         return evaluate(self, "from_uniform", at)[0] if self.has_mean else self.from_uniform(at)
 
 
@@ -91,6 +98,13 @@ class GroupedThreshold(BinaryThreshold):
         if at.observed:
             at = at.given(y=variates.bernoulli(self._share(at), at.shape, rng))
         return super().draw(at, rng)
+
+    def quantile(self, at: At, p: Real) -> Floats:
+        """Every success has a higher u than every failure."""
+        if not at.observed:
+            return super().quantile(at, p)
+        rest = 1 - self._share(at)
+        return super().quantile(at.given(y=1.0 * (p > rest)), np.where(p > rest, (p - rest) / (1 - rest), p / rest))
 
     def sides(self, at: At) -> Mapping[str, tuple[Latent, At]]:
         single = BinaryThreshold(self.noise)

@@ -8,7 +8,7 @@ import numpy as np
 from pmglm.arrays import Floats, Real
 from pmglm.design.responses.censoring import INTERVAL, LEFT
 from pmglm.families.at import At, Linked
-from pmglm.families.latents.base import Moments, mixed
+from pmglm.families.latents.base import Latent, Moments, mixed
 from pmglm.families.latents.conjugate import GammaLatent
 from pmglm.families.latents.true_value import TrueValue
 from pmglm.families.latents.zeros import Gated, Indicator
@@ -61,6 +61,9 @@ class KeptMultiplier(GammaLatent):
         whole, first, second = (self.family.within(self._tilted(at, 1 + k / shape)).log_mass for k in range(3))
         mean = np.exp(first - whole)
         return mean, (1 + 1 / shape) * np.exp(second - whole) - mean**2
+
+    def quantile(self, at: At, p: float) -> Floats:
+        return super().quantile(at, p) if at.observed else Latent.quantile(self, at, p)
 
     def _tilted(self, at: At, factor: Real) -> At:
         """The response's parameters when the prior's shape, and so its mean, is multiplied by the factor."""

@@ -65,6 +65,9 @@ class Selected(GammaMixing):
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         return super().draw(at if at.observed else at.given(y=self.truncated.simulate(at, rng)), rng)
 
+    def quantile(self, at: At, p: float) -> Floats:
+        return super().quantile(at, p) if at.observed else Latent.quantile(self, at, p)
+
     def unless(self, informed: Bools, at: At, rng: np.random.Generator) -> At:
         return at.given(y=np.where(informed, at.y, self.truncated.simulate(at, rng)))
 
@@ -81,6 +84,11 @@ class Gated(Latent):
     def formulas(self, at: At) -> Moments:
         own = self.inner.formulas(at.unobserved())
         return mixed(self.gate.formulas(at)[0], self.inner.formulas(at), own) if at.observed else own
+
+    def quantile(self, at: At, p: float) -> Floats:
+        """A count above 0 shows that z = 1."""
+        unknown = super().quantile(at, p)
+        return np.where(at.y > 0, self.inner.quantile(at, p), unknown) if at.observed else unknown
 
     def draw(self, at: At, rng: np.random.Generator) -> Floats:
         """z is drawn first, as `gate` itself would draw it, unless `at` holds it as data."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from pmglm.arrays import Floats, Ints, Real
 from pmglm.design import Matrices
 from pmglm.families.at import At
 from pmglm.families.latents import Indicator, Latent, Threshold
+from pmglm.posterior import tall
 from pmglm.posterior.draws import Batch, Posterior
-from pmglm.posterior.scenario import beyond_constraints, warn_of_constraints
+from pmglm.posterior.nodes import Nodes
+from pmglm.posterior.scenario import Scenario, beyond_constraints, warn_of_constraints
 from pmglm.summaries import Results, quantiles, tails
 
 PURPOSE = "latent"
@@ -105,15 +107,22 @@ class Recovered:
                 columns |= {f"{side}_{name}": values for name, values in found.items()}
             return columns
 
-        def by_draws(batch: Batch) -> dict[str, Floats]:
-            return self._overwritten(one(batch), batch, ends, residual)
+        def columns(batch: Batch) -> dict[str, Floats]:
+            return self._overwritten(one(batch), batch, ends, residual) if self.by_draws else one(batch)
 
-        batches, index = (
-            list(self.map(by_draws if self.by_draws else one)),
-            (spec.rows if self.rows is None else self.rows).index,
-        )
-        names = batches[0] if batches else ("mean", "sd", "lower", "upper")
-        table = Results({n: np.concatenate([[], *(b[n] for b in batches)]) for n in names}, index)
+        def from_draws(rows: Scenario) -> Floats:
+            return np.hstack(list(rows.map(lambda batch: np.array([*columns(batch).values()]), PURPOSE)))
+
+        rows = Scenario.as_they_are(self.posterior, self.rows)
+        if not len(rows):
+            return Results(index=rows.rows.index, columns=["mean", "sd", "lower", "upper"], dtype=float)
+        (names,) = rows.take(slice(1)).map(columns)
+        if self.latent.name in self.sampled or not self.latent.has_mean:
+            values = from_draws(rows)
+        else:
+            values = tall.by_row(rows, from_draws, partial(_from_nodes, self.latent, ends, residual))
+        index = rows.rows.index
+        table = Results(values.T, index, list(names))
         if (invalid := table["upper"].isna().to_numpy()).any():
             table.loc[invalid] = np.nan
             warn_of_constraints(spec.family, index[invalid], "Their latent variables are NaN.")
@@ -168,6 +177,32 @@ def _summary(latent: Latent, at: At, draws: Floats, ends: tuple[float, float], s
     return columns if latent.has_mean else {"median": median, **columns}
 
 
+def _from_nodes(latent: Latent, ends: tuple[float, float], residual: bool, nodes: Nodes) -> tuple[list[Floats], Floats]:
+    """The columns of `Recovered.table`, and each row's looseness."""
+    if isinstance(latent, Indicator):
+        intervals, looseness = nodes.intervals(lambda at: [latent.mean(at)], ends)
+        mean, lower, upper = np.clip(intervals[:, 0], 0, 1)
+        return list(_indicator_columns(mean, (lower, upper), ends).values()), looseness
+    shift = nodes.at["mu"].eta if residual else 0.0
+    sides = [(latent, nodes.at), *latent.sides(nodes.at).values()]
+    columns, loose = zip(*(_summary_at_nodes(nodes, *side, ends, shift) for side in sides), strict=True)
+    return [column for side in columns for column in side], np.max(loose, axis=0)
+
+
+def _summary_at_nodes(
+    nodes: Nodes, latent: Latent, at: At, ends: tuple[float, float], shift: Real
+) -> tuple[list[Floats], Floats]:
+    """As `_summary`, and each row's looseness."""
+    means, variances = latent.moments(at)
+    means = means - shift
+    mean = nodes.expand(means)
+    variance = nodes.mean(nodes.expand(variances + (means - mean.mean[:, None]) ** 2))
+    interval, loose = zip(
+        *(nodes.mixed_quantile(lambda p: latent.quantile(at, p) - shift, p) for p in ends), strict=True
+    )
+    return [nodes.mean(mean), np.sqrt(variance), *interval], np.maximum(*loose)
+
+
 def _of_draws(latent: Latent, draws: Floats, ends: tuple[float, float]) -> dict[str, float]:
     method: Any = "inverted_cdf" if isinstance(latent, Indicator) else "linear"
     lower, upper, median = np.quantile(draws, [*ends, 0.5], method=method)
@@ -180,6 +215,10 @@ def _of_indicator(probability: Floats, ends: tuple[float, float]) -> dict[str, F
     mean = probability.mean(axis=1)
     interval = np.ones((2, len(mean)))
     interval[:, mean != 1] = quantiles(probability[mean != 1], ends)
+    return _indicator_columns(mean, (interval[0], interval[1]), ends)
+
+
+def _indicator_columns(mean: Floats, interval: tuple[Floats, Floats], ends: tuple[float, float]) -> dict[str, Floats]:
     lower, upper = (np.where(np.isnan(mean), np.nan, 1 - mean < end) for end in ends)
     return {
         "mean": mean,

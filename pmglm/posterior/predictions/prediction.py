@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,16 +15,20 @@ from pmglm.families.at import At
 from pmglm.families.base import CATEGORY, Family
 from pmglm.families.support import Kind
 from pmglm.numerics.cores import in_parallel
+from pmglm.posterior import tall
 from pmglm.posterior.draws import Posterior
+from pmglm.posterior.nodes import Nodes
 from pmglm.posterior.population import in_random_groups
 from pmglm.posterior.predictions import predictive
-from pmglm.posterior.scenario import Scenario, Slab, beyond_constraints, warn_of_constraints
+from pmglm.posterior.scenario import Scenario, Slab, beyond_constraints, expected, warn_of_constraints
 from pmglm.posterior.scoring.held_out import log_likelihood
 from pmglm.summaries import NOTE, Results, tails
 from pmglm.terms import ROW
 
 SLABS = 64
 """Slabs whose predictive intervals are sought together, to spread the cost of Python over many rows."""
+
+_MOST_DOUBT = 0.3  # as in `predictive.STAGES`, at which nodes are enough
 
 
 def _mean_and_interval(draws: Floats, ends: tuple[float, float]) -> list[Floats]:
@@ -82,6 +87,32 @@ def _predictive_interval(scenario: Scenario, few: At, ends: tuple[float, float],
     return found
 
 
+def _from_draws(ends: tuple[float, float], scenario: Scenario) -> Floats:
+    """The table's columns x rows."""
+
+    @np.errstate(all="ignore")
+    def run(positions: slice) -> Floats:
+        return np.concatenate(_predict_rows(scenario.take(positions), ends))
+
+    runs = list(scenario.slices(SLABS if len(scenario) > 4096 else SLABS // 4))
+    return np.concatenate(list(in_parallel(run, runs)), axis=1)
+
+
+def _from_nodes(posterior: Posterior, ends: tuple[float, float], nodes: Nodes) -> tuple[list[Floats], Floats]:
+    """The same, and each row's looseness. The nodes around the centre are the predictive mixture's components."""
+    family = posterior.spec.family
+    intervals, looseness = nodes.intervals(partial(expected, family), ends)
+    found = list(np.concatenate(intervals))
+    if family.categories:
+        return found, looseness
+    if family.support.kind is Kind.BINARY:
+        return [*found, *(1 - found[0] < p for p in ends)], looseness
+    around = nodes.at.map(lambda array: array if array.shape[1] == 1 else array[:, 1:])
+    lower, upper = map(nodes.probability, ends)
+    interval, settled = predictive.from_components(posterior, around, (lower, upper), _MOST_DOUBT, None)
+    return [*found, *(np.broadcast_to(end, nodes.rows) for end in interval)], np.where(settled, looseness, np.inf)
+
+
 def _warn_of_assumptions(scenario: Scenario) -> None:
     for message in responses.assumptions(scenario.data, scenario.rows.response.columns):
         warn(message)
@@ -100,12 +131,8 @@ def predict(scenario: Scenario, prob: float) -> pd.DataFrame:
     first, which = scenario.distinct()
     scenario = scenario if np.array_equal(first, np.arange(len(scenario))) else scenario.take(first)
 
-    @np.errstate(all="ignore")
-    def run(positions: slice) -> Floats:
-        return _predict_rows(scenario.take(positions), ends).reshape(len(columns), -1)
-
-    runs = list(scenario.slices(SLABS if len(scenario) > 4096 else SLABS // 4))
-    found = np.concatenate(list(in_parallel(run, runs)), axis=1).T[which]
+    quick = partial(_from_nodes, scenario.posterior, ends)
+    found = tall.by_row(scenario, partial(_from_draws, ends), quick).T[which]
     if family.constraints:
         warn_of_constraints(family, index[np.isnan(found[:, 0])], "Their predictions are NaN.")
     table = Results(found, index=index, columns=columns)

@@ -3,6 +3,7 @@
 The results are ArviZ's, which takes one row at a time and so spends most of its time in Python.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -55,6 +56,19 @@ def loo_weights(log_likelihood: Floats, length: int) -> tuple[Floats, Floats]:
     log_ratios[rows, top[:, 1:]] = np.where(fitted, smoothed, largest[:, 1:])
     log_ratios -= log_sum_exp(log_ratios)[:, None]
     return log_ratios, np.where(fitted, k, np.where(cutoff > 0.5, 0.0, np.inf))[:, 0]
+
+
+def lognormal_k(sd: Floats, draws: int, length: int) -> Floats:
+    """The Pareto k of `loo_weights` where the log-likelihood is normal with a small sd, free of the draws' noise."""
+    intercept, slope = _k_line(draws, length)
+    return intercept + slope * sd
+
+
+@functools.cache
+def _k_line(draws: int, length: int) -> tuple[float, float]:
+    scores = special.ndtri(np.arange(0.5, draws) / draws)
+    low, high = loo_weights(np.outer([1e-6, 0.1], scores), length)[1]
+    return low, (high - low) / 0.1
 
 
 def _mean_log1p(grid: Floats, excess: Floats) -> Floats:

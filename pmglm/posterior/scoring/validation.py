@@ -15,8 +15,11 @@ from pmglm.errors import PmglmError, warn
 from pmglm.inference.sampling.options import Options, whole
 from pmglm.inference.sampling.retries import is_good_enough
 from pmglm.numerics.cores import on_executor
+from pmglm.posterior import tall
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.enlarging import refit_enlarging
+from pmglm.posterior.nodes import Nodes
+from pmglm.posterior.scenario import Scenario
 from pmglm.posterior.scoring import psis
 from pmglm.posterior.scoring.held_out import alone, log_likelihood, log_predictive
 from pmglm.spec import Spec
@@ -25,6 +28,8 @@ from pmglm.summaries import Results
 _FOLDS = 10
 _FOLD_DRAWS = 500  # in a chain. A mean of densities needs fewer draws than an interval does
 _MOST_DEALT = 10**9  # NumPy's limit for drawing without replacement
+_WIDEST = 0.1  # the sd of a log-likelihood up to which its third cumulant is negligible
+_K_NOISE = 0.5  # by which an estimate of a small Pareto k may stray
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +79,10 @@ def leave_one_out(posterior: Posterior, efficiency: float, refit: Options | None
         log_weights += densities
         return np.stack([psis.log_sum_exp(log_weights), _log_mean_exp(densities), k])
 
-    batches = posterior.map(lambda batch: score(log_likelihood(posterior, batch.at, batch.rows)))
-    elpd, within, k = np.concatenate(list(batches), axis=1)
+    def from_draws(rows: Scenario) -> Floats:
+        return np.hstack(list(rows.map(lambda batch: score(log_likelihood(posterior, batch.at, batch.rows)))))
+
+    elpd, within, k = tall.by_row(Scenario.as_they_are(posterior), from_draws, partial(_from_nodes, length))
     if (integrated := alone(posterior, score)) is not None:
         lone, scores = integrated
         elpd[lone], _, k[lone] = scores
@@ -85,6 +92,17 @@ def leave_one_out(posterior: Posterior, efficiency: float, refit: Options | None
         folds = (1.0 * (np.arange(len(k)) == row) for row in np.flatnonzero(exact))
         elpd[exact] = _refitted(posterior, refit, folds)[exact]
     return Scores(_table(posterior, elpd, within).assign(pareto_k=k, refit=exact), posterior.size)
+
+
+def _from_nodes(length: int, nodes: Nodes) -> tuple[list[Floats], Floats]:
+    """Each row's elpd, its log predictive density within the sample, its Pareto k, and its looseness.
+
+    For a narrow log-likelihood l, -log E[exp(-l)] and log E[exp(l)] are its mean less and plus half its variance.
+    """
+    density = nodes.expand(nodes.spec.family.compiled("log_density", nodes.at))
+    mean, half = nodes.mean(density), density.sd**2 / 2
+    k = psis.lognormal_k(density.sd, nodes.whitened.size, length) + nodes.lean * _K_NOISE
+    return [mean - half, mean + half, k], density.sd / _WIDEST
 
 
 def k_fold(
