@@ -152,6 +152,7 @@ def test_models_and_fits_pickle():
     ("changes", "message"),
     [
         ({"family": "negativebinomial"}, "Did you mean 'negative_binomial'"),
+        ({"family": "quasipoisson"}, "Did you mean 'negative_binomial_1'"),
         ({"link": "probit"}, "has no link 'probit'"),
         ({"formulas": {"pi": "~ x"}}, "no formula for 'pi'"),
         ({"latent": "yes"}, "'marginal' or 'explicit'"),

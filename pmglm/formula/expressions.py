@@ -325,6 +325,17 @@ _FUNCTIONS: dict[str, Callable[[Node, Scope], Values]] = {
 }
 
 
+# Terms of other packages, which no column of the table could stand for.
+_ELSEWHERE = {
+    **dict.fromkeys(["ti", "t2"], "For a surface with its main effects, write te(x, z)."),
+    "hsgp": "For a Gaussian process, write gp(x).",
+    "ar1": "For an autoregression, write ar(t, by=g).",
+    **dict.fromkeys(["cluster", "frailty"], "For an effect of each group, write (1 | g)."),
+    "strata": "For a baseline hazard whose level and trend differ by g, add g, and formulas={'trend': '~ g'}.",
+    "mm": "A row can belong to only one level of a grouping factor.",
+}
+
+
 def _unknown_function(call: Node, scope: Scope) -> PmglmError:
     if call.calls(*scope.term_functions):
         return PmglmError(f"{call.text} must be a term of its own on the right of ~.")
@@ -332,6 +343,8 @@ def _unknown_function(call: Node, scope: Scope) -> PmglmError:
         return PmglmError(f"{call.text} can only be the whole response, on the left of ~.")
     if call.calls("c"):
         return PmglmError(f"{call.text} is a list. For successes and failures, write cbind(s, f).")
+    if call.calls(*_ELSEWHERE):
+        return PmglmError(f"{call.value}() is not a function that a formula can use. {_ELSEWHERE[call.value]}")
     spelt_out = [name for name in (*scope.term_functions, *scope.response_functions) if len(name) > 1]
     hint = did_you_mean(call.value, [*ELEMENTWISE, *_FUNCTIONS, *spelt_out])
     return PmglmError(

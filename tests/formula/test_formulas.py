@@ -258,3 +258,8 @@ def test_names_never_come_from_the_caller(data, monkeypatch):
 def test_a_formula_runs_no_code(data, refusal, monkeypatch, call):
     monkeypatch.setattr(np, "load", pytest.fail)
     assert "not a function that a formula can use" in refusal(f"y ~ {call}", data)
+
+
+@pytest.mark.parametrize(("call", "ours"), [("ti(x, z)", "te(x, z)"), ("hsgp(x)", "gp(x)"), ("frailty(g)", "(1 | g)")])
+def test_a_term_of_another_package_is_answered_with_ours(refusal, data, call, ours):
+    assert refusal(f"y ~ {call}", data).endswith(f"write {ours}.")
