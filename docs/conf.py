@@ -40,7 +40,7 @@ nb_merge_streams = True
 nb_output_stderr = "error"
 
 default_role = "code"
-add_module_names = True
+add_module_names = False
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
 napoleon_google_docstring = False

@@ -21,15 +21,37 @@ if TYPE_CHECKING:
 
 
 class Comparison(Results):
-    """The table that `compare` returns: a DataFrame whose `plot` draws the comparison."""
+    """The table that `compare` returns: a DataFrame whose `plot` draws the comparison.
+
+    Examples
+    --------
+    With the `comparison` from the example of `compare`, this is the name of the best fit.
+
+    >>> comparison.index[0]
+    """
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Each model's difference in elpd from the best, with one and two standard errors."""
+        """Draw each model's difference in elpd from the best, with one and two standard errors.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. By default there is a new figure.
+
+        Returns
+        -------
+        Axes
+            The axes that were drawn on.
+
+        Examples
+        --------
+        >>> comparison.plot()
+        """
         return comparison.plot(self, ax)
 
 
 def compare(fits: Mapping[Any, Fit], *, refit: bool = False, k: int | None = None, groups: Any = None) -> Comparison:
-    """Rank fits by their expected log predictive density (elpd), best first. Nothing is rounded.
+    """Rank fits by their expected log predictive density (elpd).
 
     The columns are those of `az.compare`. `elpd_diff` is the difference from the best, `dse` its standard
     error, and `p_worse` the normal probability that the model is worse. `weight` is the model's share in the
@@ -43,6 +65,19 @@ def compare(fits: Mapping[Any, Fit], *, refit: bool = False, k: int | None = Non
         As in `Fit.loo`.
     k, groups
         Giving either uses `Fit.kfold` instead of `Fit.loo`, with the same folds for every fit.
+
+    Returns
+    -------
+    Comparison
+        A DataFrame with a row for each fit, best first. Nothing is rounded.
+
+    Examples
+    --------
+    >>> import pmglm
+    >>> model = pmglm.Model("count ~ persons + offset(log(hours))", pmglm.datasets.fishing(), "poisson")
+    >>> families = ["poisson", "negative_binomial", "zero_inflated_poisson"]
+    >>> comparison = pmglm.compare({name: model.replace(family=name).fit(random_seed=1) for name in families})
+    >>> comparison
     """
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise PmglmError("compare needs a dict of two or more fits, as in compare({'small': a, 'large': b}).")

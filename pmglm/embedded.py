@@ -23,15 +23,63 @@ _PLACEHOLDER = Prior("Normal", mu=0, sigma=1)  # an imported fit refuses whateve
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Embedded(Regression):
-    """A regression in the user's own model."""
+    """A regression in the user's own model, as `pmglm.regression` returns it.
+
+    Attributes
+    ----------
+    eta
+        The main linear predictor.
+    predictors
+        Each parameter's linear predictor, by name.
+    parameters
+        Each parameter on its own scale, by name. It has a value for each row, or is a scalar if it has no formula.
+    mean
+        E[y] on each row.
+    variables
+        The model's variables, by the names that they have in a fit, such as `"beta"`, `"sigma"` and `"sd(1|g)"`.
+    latents
+        The latent variables by name, under `latent="explicit"`.
+    latent
+        The first of those.
+    columns
+        The columns of the table that are tensors, by name.
+    observed
+        The response.
+    dim
+        The name of the rows' dimension.
+
+    Examples
+    --------
+    `heart` and `joint` come from the example of `regression`.
+
+    >>> with joint:
+    ...     risk = pm.Deterministic("risk", heart.parameters["mu"], dims=heart.dim)
+    """
 
     _spec: Spec
     _model: pm.Model
 
     def to_fit(self, idata: xr.DataTree, random_seed: Any = None) -> Fit:
-        """A `Fit` of this regression, diagnosed, from any draws of the whole model, as `Model.from_idata` gives one.
+        """Make a `Fit` of this regression from any draws of the whole model, as `Model.from_idata` does.
 
         On the fitted rows, a column that is a tensor takes its own value under each draw.
+
+        Parameters
+        ----------
+        idata
+            An ArviZ tree whose `posterior` holds the draws.
+        random_seed
+            Fixes what the fit later simulates. By default the draws themselves do.
+
+        Returns
+        -------
+        Fit
+            The fit, whose draws have been diagnosed.
+
+        Examples
+        --------
+        >>> idata = pm.sample(model=joint, chains=4, random_seed=1, progressbar=False)
+        >>> heart.to_fit(idata).ratios()
         """
         run, options = imported(self._spec, self._model, self, idata, random_seed)
         spec = _with_indicators(_without_variables(self._spec), run)

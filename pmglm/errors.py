@@ -7,11 +7,30 @@ from collections.abc import Iterable, Sequence
 
 
 class PmglmError(ValueError):
-    """A refusal of the user's input. The message names the cause and the way out."""
+    """A refusal of the user's input. The message names the cause and the way out.
+
+    Examples
+    --------
+    >>> import pmglm
+    >>> try:
+    ...     pmglm.Model("prop(cases, n) ~ snorring", pmglm.datasets.snoring(), "binomial")
+    ... except pmglm.PmglmError as error:
+    ...     print(error)
+    """
 
 
 class PmglmWarning(UserWarning):
-    """A result that stands but needs the user's attention."""
+    """A result that stands but needs the user's attention.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import pmglm
+    >>> model = pmglm.Model("prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial")
+    >>> with warnings.catch_warnings(record=True, action="always", category=pmglm.PmglmWarning) as caught:
+    ...     fit = model.fit(draws=50, random_seed=1)
+    >>> print(caught[0].message)
+    """
 
 
 def warn(message: str) -> None:

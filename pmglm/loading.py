@@ -11,9 +11,28 @@ from pmglm.pooling import pool
 
 
 def load(path: str | os.PathLike[str], family: Family | None = None, link: Any = None) -> Fit:
-    """The fit that `Fit.save` wrote, with the same draws, seed and results. No code in the file is run.
+    """Open a saved fit. No code in the file is run.
 
-    Pass `family` only if the fit has a family of your own making, and `link` only if it has a link of your own.
+    Parameters
+    ----------
+    path
+        A file that `Fit.save` wrote.
+    family
+        Pass it only if the fit has a family of your own making.
+    link
+        Pass it only if the fit has a link of your own.
+
+    Returns
+    -------
+    Fit
+        The fit, with the same draws, seed and results.
+
+    Examples
+    --------
+    >>> import pmglm
+    >>> model = pmglm.Model("prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial")
+    >>> model.fit(random_seed=1).save("snoring.nc")
+    >>> pmglm.load("snoring.nc").ratios()
     """
     saved = storage.read(path, family, link)
     fits = [Fit(spec, run, options, Model._of(spec, bool(run.latents))) for spec, run, options in saved]

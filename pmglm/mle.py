@@ -18,7 +18,21 @@ from pmglm.summaries import Results, tails
 
 @dataclass(frozen=True)
 class GoodnessOfFit:
-    """The deviance against its chi-squared distribution. A small p-value says that the model fits badly."""
+    """The deviance against its chi-squared distribution. A small p-value says that the model fits badly.
+
+    Attributes
+    ----------
+    deviance
+        The model's deviance.
+    df
+        The residual degrees of freedom.
+    p_value
+        The probability of a deviance at least as large under a right model.
+
+    Examples
+    --------
+    >>> mle.goodness_of_fit.p_value
+    """
 
     deviance: float
     df: int
@@ -30,6 +44,14 @@ class MLE:
 
     Standard errors come from the observed information, with every parameter, a dispersion too, estimated
     by maximum likelihood. They are NaN where the estimate is at the edge of its range, and 0 where it is fixed.
+
+    Examples
+    --------
+    The examples of the members use this fit of heart disease and snoring.
+
+    >>> import pmglm
+    >>> mle = pmglm.Model("prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial").mle()
+    >>> mle
     """
 
     def __init__(self, spec: Spec) -> None:
@@ -40,33 +62,65 @@ class MLE:
 
     @property
     def coef(self) -> pd.Series:
-        """The estimates by label. A parameter with no formula is on its own scale."""
+        """The estimates by label. A parameter with no formula is on its own scale.
+
+        Examples
+        --------
+        >>> mle.coef
+        """
         return pd.Series(self._maximum.estimates, self._labels, name="coef", copy=True)
 
     @property
     def se(self) -> pd.Series:
-        """The standard errors by label."""
+        """The standard errors by label.
+
+        Examples
+        --------
+        >>> mle.se
+        """
         return pd.Series(np.sqrt(self._maximum.covariance.diagonal()), self._labels, name="se")
 
     @property
     def cov(self) -> pd.DataFrame:
-        """The estimates' covariance."""
+        """The estimates' covariance.
+
+        Examples
+        --------
+        >>> mle.cov
+        """
         return Results(self._maximum.covariance, self._labels, self._labels, copy=True)
 
     @property
     def loglik(self) -> float:
-        """The log-likelihood, with all its constants."""
+        """The log-likelihood, with all its constants.
+
+        Examples
+        --------
+        >>> mle.loglik
+        """
         return self._maximum.log_likelihood
 
     @property
     def aic(self) -> float:
-        """-2 loglik + 2 k, where k counts every parameter that is not fixed."""
+        """Akaike's information criterion, -2 loglik + 2 k, where k counts every parameter that is not fixed.
+
+        Examples
+        --------
+        >>> mle.aic
+        """
         return 2 * (len(self._spec.free_labels) - self.loglik)
 
     @property
     def df_resid(self) -> int:
-        """The rows, by their weights, less the coefficients and cutpoints that are not fixed. A multinomial row
-        counts once for each category but the first."""
+        """The residual degrees of freedom.
+
+        They are the rows, by their weights, less the coefficients and cutpoints that are not fixed. A multinomial row
+        counts once for each category but the first.
+
+        Examples
+        --------
+        >>> mle.df_resid
+        """
         used = sum(len(part.free) for part in self._spec.parts if not part.constant or part.parameter.cutpoint)
         return int(self._counted.sum()) * max(len(self._spec.family.cells) - 1, 1) - used
 
@@ -76,13 +130,25 @@ class MLE:
 
     @cached_property
     def deviance(self) -> float:
-        """-2 [L(fitted) - L(saturated)], times the dispersion where R's `glm` does so: for the Gaussian,
-        the residual sum of squares. The saturated model gives each row its own `mu`."""
+        """The deviance, -2 [L(fitted) - L(saturated)].
+
+        It is multiplied by the dispersion where R's `glm` does so, and for the Gaussian it is therefore the residual
+        sum of squares. The saturated model gives each row its own `mu`.
+
+        Examples
+        --------
+        >>> mle.deviance
+        """
         return self._deviance(self._at)
 
     @cached_property
     def null_deviance(self) -> float:
-        """The deviance with an intercept and any offset for the main formula, and other parameters as fitted."""
+        """The deviance with an intercept and any offset for the main formula, and other parameters as fitted.
+
+        Examples
+        --------
+        >>> 1 - mle.deviance / mle.null_deviance  # the share of the deviance that is explained
+        """
         etas = null_predictors(self._spec, self._maximum.etas)
         return self._deviance(self._at.having(**{name: replace(self._at[name], eta=eta) for name, eta in etas.items()}))
 
@@ -102,6 +168,10 @@ class MLE:
 
         It needs binomial or Poisson rows with every expected count at least 1 and four in five at least 5.
         So it never applies to ungrouped binary rows.
+
+        Examples
+        --------
+        >>> mle.goodness_of_fit
         """
         expected = self._spec.family.expected_counts(self._at)
         if expected is None or self.df_resid < 1 or self._maximum.on_constraint:
@@ -112,9 +182,24 @@ class MLE:
         return GoodnessOfFit(self.deviance, self.df_resid, float(stats.chi2.sf(self.deviance, self.df_resid)))
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """A row per label: `coef`, `se`, a Wald interval, and for coefficients the `z` and `p_value` against 0.
+        """Tabulate the estimates, with Wald's intervals and tests.
 
         The interval of a parameter with no formula is made on its link's scale, so it stays in range.
+
+        Parameters
+        ----------
+        prob
+            The probability that each interval holds.
+
+        Returns
+        -------
+        DataFrame
+            It has a row for each label, with `coef`, `se`, `lower` and `upper`, and for coefficients the `z` and
+            `p_value` against 0.
+
+        Examples
+        --------
+        >>> mle.summary()
         """
         coef, se = self.coef, self.se
         reach = special.ndtri(tails(prob)[1])

@@ -65,6 +65,15 @@ class Model(Displayed):
         them with the parameters. Both give the same joint posterior.
     missing
         `"raise"`, or `"drop"` to leave out the rows where a column in use is missing.
+
+    Examples
+    --------
+    The examples of the methods use this model of heart disease and snoring.
+
+    >>> import pmglm
+    >>> snoring = pmglm.datasets.snoring()
+    >>> model = pmglm.Model("prop(cases, n) ~ snoring", snoring, family="binomial")
+    >>> model
     """
 
     def __init__(
@@ -152,26 +161,55 @@ class Model(Displayed):
 
     @property
     def formula(self) -> str:
-        """The main formula."""
+        """The main formula.
+
+        Examples
+        --------
+        >>> model.formula
+        """
         return self._spec.design.schema.formula
 
     @property
     def family(self) -> Family:
-        """The family object, with its link."""
+        """The family object, with its link.
+
+        Examples
+        --------
+        >>> model.family.name, model.family.link
+        """
         return self._spec.family
 
     @property
     def priors(self) -> dict[str, Any]:
-        """Every prior by its key, defaults included. A default intercept's is at the predictors' means."""
+        """Every prior by its key, defaults included. A default intercept's is at the predictors' means.
+
+        Examples
+        --------
+        >>> model.priors
+        """
         return {key: prior.value if isinstance(prior, Fixed) else prior for key, prior in self._spec.priors.items()}
 
     def _report(self) -> Report:
         return model_report(self._spec, self._arguments["latent"] == "explicit")
 
     def replace(self, **changes: Any) -> "Model":
-        """A new model with some arguments changed, as in `model.replace(link="probit")`.
+        """Make a new model with some arguments changed.
 
         A new family takes its own usual link unless `link` is given too. A matrix that no formula names is left out.
+
+        Parameters
+        ----------
+        **changes
+            Any of the arguments of `Model`.
+
+        Returns
+        -------
+        Model
+            The new model. This one stays as it is.
+
+        Examples
+        --------
+        >>> model.replace(link="probit").mle().coef
         """
         for key in changes.keys() - self._arguments.keys():
             raise PmglmError(f"A model has no argument {key!r}.{did_you_mean(key, self._arguments)}")
@@ -215,6 +253,15 @@ class Model(Displayed):
             first, unless a term has no compiled form.
         **pymc_options
             Further arguments for `pm.sample`, such as `nuts_sampler="pymc"`.
+
+        Returns
+        -------
+        Fit
+            The draws, with their diagnosis and everything that follows from them.
+
+        Examples
+        --------
+        >>> model.fit(random_seed=1)
         """
         options = Options.checked(
             draws, chains, tune, cores, target_accept, random_seed, progressbar, sampler, **pymc_options
@@ -240,11 +287,28 @@ class Model(Displayed):
         return model
 
     def from_idata(self, idata: xr.DataTree, random_seed: Any = None) -> Fit:
-        """A `Fit`, diagnosed, from any sampler's or approximation's draws of the variables of `to_pymc()`.
+        """Make a `Fit` from any sampler's or approximation's draws of the variables of `to_pymc()`.
 
         The graph may have been changed, and pmglm cannot tell. So the fit summarises a sampled latent variable from
-        its draws, and refuses what needs a refit or the priors. `random_seed` fixes what the fit later simulates;
-        by default the draws themselves do.
+        its draws, and refuses what needs a refit or the priors.
+
+        Parameters
+        ----------
+        idata
+            An ArviZ tree whose `posterior` holds the draws.
+        random_seed
+            Fixes what the fit later simulates. By default the draws themselves do.
+
+        Returns
+        -------
+        Fit
+            The fit, whose draws have been diagnosed.
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> idata = pm.sample(model=model.to_pymc(), chains=4, random_seed=1, progressbar=False)
+        >>> model.from_idata(idata).summary()
         """
         import pymc as pm
 
@@ -257,17 +321,55 @@ class Model(Displayed):
         return Fit(spec, *imported(spec, graph, part, idata, random_seed), self._with(spec))
 
     def mle(self) -> MLE:
-        """The maximum-likelihood fit, which ignores the priors."""
+        """Fit the model by maximum likelihood, which ignores the priors.
+
+        Returns
+        -------
+        MLE
+            The estimates, with their standard errors and the deviance.
+
+        Examples
+        --------
+        >>> model.mle()
+        """
         return MLE(self._spec)
 
     def to_pymc(self) -> "pm.Model":
-        """An ordinary PyMC model of the same posterior, with the latent variables in it if they are explicit."""
+        """Make an ordinary PyMC model of the same posterior.
+
+        Returns
+        -------
+        pymc.Model
+            The model, with the latent variables in it if they are explicit.
+
+        Examples
+        --------
+        >>> model.to_pymc().free_RVs
+        """
         from pmglm.graph import to_pymc
 
         return to_pymc(self._graph_spec, self._arguments["latent"] == "explicit", near_mode(self._graph_spec))
 
     def prior_predictive(self, draws: int = 500, random_seed: Any = None) -> xr.DataTree:
-        """An ArviZ tree of parameters drawn from the `prior`, and responses from the `prior_predictive`."""
+        """Draw parameters from their priors, and responses from those parameters.
+
+        Parameters
+        ----------
+        draws
+            How many draws to make.
+        random_seed
+            Fixes the draws.
+
+        Returns
+        -------
+        DataTree
+            An ArviZ tree with the groups `prior`, `prior_predictive` and `observed_data`.
+
+        Examples
+        --------
+        >>> tree = model.prior_predictive(random_seed=1)
+        >>> tree.prior_predictive.to_dataset().median(["chain", "draw"]).to_pandas()
+        """
         prior = prior_draws(sized_for_prior(self._spec), whole("draws", draws), as_seed(random_seed))
         groups = {"prior": trees.parameters(prior), "prior_predictive": trees.replicates(prior)}
         return xr.DataTree.from_dict({**groups, "observed_data": trees.observed(self._spec)})

@@ -13,7 +13,23 @@ from pmglm.spec import Part, Spec
 
 @dataclass(frozen=True)
 class LikelihoodRatioTest:
-    """Twice the gain in log-likelihood, the parameters added, and the p-value against the smaller model."""
+    """What `lrt` returns.
+
+    Attributes
+    ----------
+    statistic
+        Twice the gain in log-likelihood.
+    df
+        The number of parameters added.
+    p_value
+        The p-value against the smaller model.
+    boundary
+        Whether the smaller model lies at the end of a parameter's range.
+
+    Examples
+    --------
+    >>> test.statistic, test.df
+    """
 
     statistic: float
     df: int
@@ -26,12 +42,29 @@ class LikelihoodRatioTest:
 
 
 def lrt(smaller: Model, larger: Model) -> LikelihoodRatioTest:
-    """Test a model against a larger one that contains it; the order of the two does not matter.
+    """Test a model against a larger one that contains it, by their likelihood ratio.
 
     Nesting is judged by what the columns span, not by their names; a model that fixes a parameter lies inside
     the one that leaves it free. Where the smaller family is the larger
     one at the end of a parameter's range, as the Poisson is the negative binomial with infinite `m`, the
     statistic is referred to an even mixture of chi-squared distributions with df - 1 and df degrees.
+
+    Parameters
+    ----------
+    smaller, larger
+        Two models of the same observations. Their order does not matter.
+
+    Returns
+    -------
+    LikelihoodRatioTest
+        The statistic, its degrees of freedom and its p-value.
+
+    Examples
+    --------
+    >>> import pmglm
+    >>> model = pmglm.Model("prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial")
+    >>> test = pmglm.lrt(model.replace(formula="prop(cases, n) ~ 1"), model)
+    >>> test
     """
     if not (isinstance(smaller, Model) and isinstance(larger, Model)):
         raise PmglmError("lrt takes two models, as in lrt(model.replace(formula='y ~ 1'), model).")

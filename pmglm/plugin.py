@@ -35,12 +35,14 @@ def regression(
 ) -> "Embedded":
     """Add a regression to the `pm.Model` whose `with` block this is called in, and return its tensors.
 
-    The arguments after `name` are those of `pmglm.Model`, with these differences that matter here.
+    The arguments after `name` are those of `pmglm.Model`, and three of them can do more here.
 
     Parameters
     ----------
     name
         Goes before each variable and dimension, as in `"name::beta"`, so that regressions can share a model.
+    formula, family, link, formulas, weights, precision, matrices, missing
+        As in `Model`.
     data
         In a dict, a column may be a vector of the model's own, such as a predictor that is measured with error. Its
         coefficients need a prior from you.
@@ -52,8 +54,20 @@ def regression(
 
     Returns
     -------
-    A record with `eta`, `mean`, `parameters`, `predictors`, `variables`, `latent`, `latents` and `observed`.
-    Its `to_fit(idata)` makes a `Fit` of the regression from draws of the whole model.
+    Embedded
+        A record with `eta`, `mean`, `parameters`, `predictors`, `variables`, `latent`, `latents` and `observed`. Its
+        `to_fit(idata)` makes a `Fit` of the regression from draws of the whole model.
+
+    Examples
+    --------
+    Here a second study, an invented one, has measured the same slope.
+
+    >>> import pmglm
+    >>> import pymc as pm
+    >>> with pm.Model() as joint:
+    ...     heart = pmglm.regression("heart", "prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial")
+    ...     study = pm.Normal("other_study", heart.variables["beta"][1], 0.05, observed=0.3)
+    >>> heart
     """
     import pymc as pm
 

@@ -83,8 +83,24 @@ class Constraint:
 class Family(ABC):
     """A distribution for the response, with a link for its main parameter.
 
-    `log_density` is written in `pmglm.numerics.ops`, so the one definition is compiled and
-    differentiated for NUTS and maximum likelihood, and evaluated on arrays after the fit.
+    Every family is a subclass of this one. Its `log_density` is written in `pmglm.numerics.ops`, so the one definition
+    is compiled and differentiated for NUTS and maximum likelihood, and evaluated on arrays after the fit.
+
+    Parameters
+    ----------
+    link
+        The link of `mu`. By default it is the family's usual one.
+
+    Attributes
+    ----------
+    name
+        The name that `family=` takes in place of the object.
+
+    Examples
+    --------
+    >>> import pmglm
+    >>> family = pmglm.families.GammaPoisson()
+    >>> isinstance(family, pmglm.families.Family), family.name, family.link
     """
 
     link: Any = ""  # a name, empty for the family's first; or a distribution, which becomes a `CdfLink`

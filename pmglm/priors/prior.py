@@ -34,8 +34,18 @@ _LOG_CONCAVE = {
 class Prior:
     """A continuous PyMC distribution, by its name and PyMC's own arguments.
 
-    `Prior("Normal", mu=0, sigma=10)`, `Prior("Gamma", alpha=2, beta=0.1)`, `Prior("Flat")`.
-    Each argument is one number or, inside your own `pm.Model`, one of its random variables.
+    Parameters
+    ----------
+    name
+        The distribution's name in PyMC, such as `"Normal"`, `"Gamma"` or `"Flat"`.
+    **arguments
+        Its arguments. Each is one number or, inside your own `pm.Model`, one of its random variables.
+
+    Examples
+    --------
+    >>> import pmglm
+    >>> prior = pmglm.Prior("Normal", mu=0, sigma=0.5)
+    >>> pmglm.Model("prop(cases, n) ~ snoring", pmglm.datasets.snoring(), "binomial", priors={"snoring": prior}).priors
     """
 
     name: str
@@ -106,18 +116,66 @@ class Prior:
         return REAL if self.symbolic else from_pymc.support(self.distribution())
 
     def distribution(self, **options: Any) -> Any:
-        """The unnamed PyMC distribution, as from `pm.Normal.dist(...)`."""
+        """Make the unnamed PyMC distribution, as `pm.Normal.dist(...)` does.
+
+        Parameters
+        ----------
+        **options
+            Further arguments for `dist`, such as `shape`.
+
+        Returns
+        -------
+        TensorVariable
+            The distribution.
+
+        Examples
+        --------
+        >>> pmglm.Prior("Normal", mu=0, sigma=0.5).distribution(shape=3).type
+        """
         return from_pymc.find(self.name).dist(**self.values, **options)
 
     def log_density(self, x: Real) -> Floats:
-        """The log density at points inside the support."""
+        """Evaluate the log density.
+
+        Parameters
+        ----------
+        x
+            Points inside the support.
+
+        Returns
+        -------
+        ndarray
+            The log density at each point.
+
+        Examples
+        --------
+        >>> pmglm.Prior("Normal", mu=0, sigma=0.5).log_density([0.0, 1.0])
+        """
         if self.common is None:
             return from_pymc.log_density(self.distribution(), x)
         with np.errstate(all="ignore"):
             return self.common.log_density(np.asarray(x, dtype=float), **self.values)
 
     def draw(self, size: int | tuple[int, ...], rng: np.random.Generator) -> Floats:
-        """Independent draws."""
+        """Make independent draws.
+
+        Parameters
+        ----------
+        size
+            The number of draws, or their shape.
+        rng
+            A NumPy generator.
+
+        Returns
+        -------
+        ndarray
+            The draws.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> pmglm.Prior("Gamma", alpha=2, beta=0.1).draw(3, np.random.default_rng(1))
+        """
         if self.common is None:
             return from_pymc.draw(self.distribution(size=size), rng)
         if self.common.scipy is None:

@@ -19,8 +19,37 @@ _REPEATED = 1.2  # rows for each group. With fewer, equal responses may be chanc
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
-    """A run is sound if every R-hat is under 1.01, every bulk and tail ESS is at least 400, no draw
-    diverged, and nothing else is known to be amiss. `problems` says what is wrong and what to try."""
+    """Whether a fit's draws can be trusted. `Fit.diagnosis` gives it.
+
+    A run is sound if every R-hat is under 1.01, every bulk and tail ESS is at least 400, no draw diverged, and nothing
+    else is known to be amiss.
+
+    Attributes
+    ----------
+    problems
+        Sentences that say what is wrong and what to try. There are none if the run is sound.
+    method
+        How the draws were made.
+    labels
+        The labels of all the parameters that are not fixed.
+    r_hat
+        The R-hat of each of those.
+    ess_bulk
+        The effective sample size of each, for the centre of its posterior.
+    ess_tail
+        The effective sample size of each, for its tails.
+    divergences
+        How many draws diverged.
+    chains
+        The number of chains.
+    draws
+        The number of draws in each.
+
+    Examples
+    --------
+    >>> fit.diagnosis.problems
+    >>> dict(zip(fit.diagnosis.labels, fit.diagnosis.r_hat.round(3).tolist()))
+    """
 
     labels: tuple[str, ...]  # all but those that are fixed
     mixing: Mixing

@@ -19,14 +19,48 @@ MOST_REPEATED = 10**7
 
 @dataclass(kw_only=True, repr=False)
 class LOO(ELPDDataLOO):
-    """ArviZ's result, with `pointwise`: a row for each row of the data, and its index."""
+    """What `Fit.loo` returns: ArviZ's `ELPDData`, with a table of the rows.
+
+    Attributes
+    ----------
+    elpd
+        The expected log predictive density, summed over the observations.
+    se
+        Its standard error.
+    p
+        The effective number of parameters.
+    pointwise
+        A DataFrame with a row for each row of the data, and its index.
+
+    Examples
+    --------
+    >>> fit.loo().pointwise.nlargest(3, "pareto_k")
+    """
 
     pointwise: pd.DataFrame
 
 
 @dataclass(kw_only=True, repr=False)
 class KFold(ELPDDataLOOKFold):
-    """ArviZ's result, with `pointwise`: a row for each row of the data, and its index."""
+    """What `Fit.kfold` returns: ArviZ's `ELPDData`, with a table of the rows.
+
+    Attributes
+    ----------
+    elpd
+        The expected log predictive density, summed over the observations.
+    se
+        Its standard error.
+    p
+        The effective number of parameters.
+    n_folds
+        The number of folds.
+    pointwise
+        A DataFrame with a row for each row of the data, and its index.
+
+    Examples
+    --------
+    >>> fit.kfold(3).pointwise.nsmallest(3, "elpd")
+    """
 
     pointwise: pd.DataFrame
 
