@@ -1,6 +1,7 @@
 """Build the site in build/site/html, with warnings as errors: `uv run --group docs python docs/build.py`."""
 
 import argparse
+import logging
 import shutil
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ def main() -> int:
         parser.error(f"{unknown.pop()} is not a page of the site")
     if options.fresh and SITE.exists():
         shutil.rmtree(SITE)
+    logging.basicConfig()  # or a library of the theme turns on every other library's messages
     left_out = [path.relative_to(ROOT.parent).as_posix() for path in pages - chosen]
     with patch_docutils(ROOT / "docs"), docutils_namespace():
         sphinx = Sphinx(

@@ -29,7 +29,7 @@ exclude_patterns = [".*", "**/.*", "build", "docs/index.md"]
 myst_enable_extensions = ["dollarmath"]
 myst_dmath_allow_digits = myst_dmath_allow_space = False  # so that prices are not mathematics
 myst_heading_anchors = 4
-smartquotes = False
+smartquotes_action = "D"  # dashes alone, since a quotation mark may be code
 
 nb_custom_formats = {".md": "extensions.reading.page", ".ipynb": "extensions.reading.notebook"}
 nb_execution_mode = "cache"
