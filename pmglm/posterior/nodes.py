@@ -148,10 +148,16 @@ class Nodes:
         return Expansion.of(np.broadcast_to(values, (self.rows, 2 * len(self.axes) + 1)))
 
     def looseness(self) -> Floats:
-        """Above 1 where a predictor is too wide, or where any draw might be beyond a constraint."""
-        found = np.zeros(self.rows)
-        for part in self.spec.parts:
-            found = np.maximum(found, _length(self.loadings[part.name]) / (_WIDEST * part.default.unit))
+        """Above 1 where a predictor is too wide, or where any draw might be beyond a constraint.
+
+        Of cutpoints and the main predictor only the differences count, since uncentred columns move them together.
+        """
+        found, parts = np.zeros(self.rows), self.spec.parts
+        ordered = any(part.parameter.cutpoint for part in parts)
+        for part in parts:
+            moves = ordered and (part.parameter.cutpoint or part.name == "mu")
+            sd = _length(self.loadings[part.name] - (self.loadings["mu"] if moves else 0.0))
+            found = np.maximum(found, sd / (_WIDEST * part.default.unit))
         for constraint in self.spec.family.constraints:
             slack = self.expand(constraint.slack(self.at))
             found = np.where(slack.mean > self.whitened.radius * slack.sd, found, np.inf)
@@ -161,7 +167,7 @@ class Nodes:
         """Over the draws."""
         if not self.lean:
             return f.mean
-        return f.mean + self.lean * (_MEAN_ERROR * f.sd / math.sqrt(self.whitened.size) + 1e-13 * abs(f.mean))
+        return f.mean + self.lean * _MEAN_ERROR * f.sd / math.sqrt(self.whitened.size)
 
     def probability(self, p: float) -> float:
         """At which to take a quantile."""
@@ -205,6 +211,7 @@ class Nodes:
         score = special.ndtri(self.probability(p))
         low, middle, high = (self.expand(conditional(special.ndtr(score + step))) for step in (-_STEP, 0, _STEP))
         slopes = np.array([middle.mean - low.mean, high.mean - middle.mean]) / _STEP
+        slopes[:, (middle.sd == 0) & ~slopes.any(axis=0)] = 1.0  # a known value needs no correction
         g = (middle.sd**2 + np.array([low.sd, high.sd]) ** 2) / 2 / slopes
         found = middle.mean + (score * g.mean(axis=0) - (g[1] - g[0]) / _STEP) / 2
         bend = abs(np.log(slopes[1] / slopes[0])) / _STEP  # where the density changes quickly, less blur is safe

@@ -142,4 +142,5 @@ def _checked(scenario: Scenario, exact: Exact, quick: Quick) -> tuple[Floats, Bo
 def _agree(nodes: Nodes, exact: Floats, quick: Quick) -> Bools:
     """The rows whose every summary is within the error that is allowed."""
     one, other = (np.asarray(quick(replace(nodes, lean=lean))[0], float) for lean in (-1, 1))
-    return ((np.minimum(one, other) <= exact) & (exact <= np.maximum(one, other))).all(axis=0)
+    rounding = 1e-13 * np.where(np.isfinite(exact), abs(exact), np.nan).max(axis=0)  # what is not finite never agrees
+    return (abs(exact - (one + other) / 2) <= abs(one - other) / 2 + rounding).all(axis=0)

@@ -128,6 +128,14 @@ def test_the_quantiles_of_e_are_those_of_the_mixture(served):
             assert table.loc[row, end] == pytest.approx(exact, rel=2e-4)
 
 
+def test_a_row_that_is_not_censored_keeps_its_value(served):
+    quick, full = both(narrow("censored_lognormal")[0].latent, served)
+    assert len(served) > 0.9 * ROWS
+    known = full["lower"] == full["upper"]
+    assert known.any()
+    np.testing.assert_allclose(quick[known], full[known], atol=1e-12)
+
+
 def test_an_interval_follows_skewed_draws(served):
     law = stats.gamma(100, scale=0.005)  # of skewness 0.2, which moves each end by 0.09 sd
     fit, data = narrow("poisson", "0 + x")
@@ -151,6 +159,15 @@ def test_a_loose_constant_takes_all_the_draws(served):
     fit, _ = narrow("negative_binomial", spread=0.3, priors={"coefficients": 0.1, "Intercept": 0.0})
     pd.testing.assert_frame_equal(*both(fit.latent, served))
     assert not served
+
+
+def test_cutpoints_may_move_with_the_predictor(served):
+    fit, data = narrow("ordinal", "x", spread=0.005)
+    values = dict(fit._posterior.values)
+    values |= {name: draws + 1000 * values["beta"][..., 0] for name, draws in values.items() if name != "beta"}
+    fit._posterior = Posterior(fit._spec, values, 0)
+    assert_same_predictions(lambda: fit.predict(data.assign(x=data.x + 1000)), served)
+    assert len(served) > 0.8 * ROWS
 
 
 def test_the_check_catches_a_wrong_expansion(served, monkeypatch):
@@ -177,7 +194,9 @@ def test_skewness_is_that_of_the_draws():
     np.testing.assert_allclose(found, stats.skew(weights.T @ draws, axis=1), atol=1e-5)
 
 
-@pytest.mark.parametrize("family", ["binomial", "beta_binomial", "student_t", "zero_inflated_negative_binomial"])
+@pytest.mark.parametrize(
+    "family", ["binomial", "beta_binomial", "student_t", "zero_inflated_negative_binomial", "censored_weibull"]
+)
 @pytest.mark.parametrize("observed", [True, False])
 def test_a_latents_quantile_is_that_of_its_draws(family, observed):
     spec = narrow(family)[0]._spec
@@ -188,6 +207,6 @@ def test_a_latents_quantile_is_that_of_its_draws(family, observed):
         draws = latent.draw(at, np.random.default_rng(0))
         for p in special.ndtr([-1.0, 1.5]):
             quantile = latent.quantile(at, p)
-            known = ~np.isnan(quantile[:, 0])
+            known = ~np.isnan(quantile[:, 0]) & (np.ptp(draws, axis=1) > 0)
             assert known.any() or not observed
             np.testing.assert_allclose((draws < quantile).mean(axis=1)[known], p, atol=0.025)

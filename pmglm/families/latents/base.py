@@ -1,7 +1,7 @@
 """What every latent variable declares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -56,6 +56,12 @@ class Latent(ABC):
     def sides(self, at: At) -> Mapping[str, tuple["Latent", At]]:
         """By name, the separate distributions on a row that stands for several trials."""
         return {}
+
+
+def by_inversion(from_uniform: Callable[[Floats], Floats], p: Real) -> Floats:
+    """The quantile of a function of a uniform number, which may rise on some rows and fall on others."""
+    one, other = from_uniform(np.asarray(p)), from_uniform(np.asarray(1 - p))
+    return np.where(p < 0.5, np.minimum(one, other), np.maximum(one, other))
 
 
 def mixed(share: Real, first: Moments, second: Moments) -> Moments:

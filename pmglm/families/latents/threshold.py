@@ -12,7 +12,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.kernels import evaluate
-from pmglm.families.latents.base import Latent, Moments, mixed
+from pmglm.families.latents.base import Latent, Moments, by_inversion, mixed
 from pmglm.families.latents.noise import Cut, Noise
 from pmglm.numerics import ops
 
@@ -62,8 +62,7 @@ class Threshold(Latent):
         return self._inverted(at, variates.uniform(at.shape, rng))
 
     def quantile(self, at: At, p: Real) -> Floats:
-        one, other = (self._inverted(at, np.asarray(share)) for share in (p, 1 - p))  # it rises or falls, by the side
-        return np.where(p < 0.5, np.minimum(one, other), np.maximum(one, other))
+        return by_inversion(lambda uniform: self._inverted(at, uniform), p)
 
     def _inverted(self, at: At, uniform: Floats) -> Floats:
         at = at.given(uniform=uniform)

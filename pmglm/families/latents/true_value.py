@@ -11,7 +11,7 @@ from pmglm.design.responses.censoring import EXACT, LEFT, RIGHT
 from pmglm.families import variates
 from pmglm.families.at import At
 from pmglm.families.kernels import evaluate
-from pmglm.families.latents.base import Latent, Moments
+from pmglm.families.latents.base import Latent, Moments, by_inversion
 from pmglm.families.latents.noise import Cut
 from pmglm.links import log_between
 from pmglm.numerics import ops
@@ -93,3 +93,9 @@ class TrueValue(Latent):
             return evaluate(self, "from_uniform", at.given(uniform=variates.uniform(at.shape, rng)))
 
         return self._fill(at, [at.y], hidden)[0] if at.observed else self.base.simulate(at, rng)
+
+    def quantile(self, at: At, p: float) -> Floats:
+        def hidden(at: At) -> list[Floats]:
+            return [by_inversion(lambda uniform: evaluate(self, "from_uniform", at.given(uniform=uniform))[0], p)]
+
+        return self._fill(at, [at.y], hidden)[0] if at.observed else super().quantile(at, p)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmglm.arrays import Floats, Real
-from pmglm.design.responses.censoring import INTERVAL, LEFT
+from pmglm.design.responses.censoring import EXACT, INTERVAL, LEFT
 from pmglm.families.at import At, Linked
 from pmglm.families.latents.base import Latent, Moments, mixed
 from pmglm.families.latents.conjugate import GammaLatent
@@ -37,6 +37,10 @@ class HiddenValue(TrueValue):
         if not at.observed:
             return self.base.simulate(at, rng)
         return self._fill(at, [at.y], lambda hidden: [self._within(hidden).draw(rng)])[0]
+
+    def quantile(self, at: At, p: float) -> Floats:
+        unknown = Latent.quantile(self, at, p)
+        return np.where(at.data["censoring"] == EXACT, at.y, unknown) if at.observed else unknown
 
 
 @dataclass(frozen=True)
