@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import xarray as xr
 
+from pmglm.design.partitioned.passes import is_partitioned
+from pmglm.design.partitioned.whole import refusal
 from pmglm.design.plan import still_named
 from pmglm.display import Displayed, Report, model_report
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
@@ -129,12 +131,12 @@ class Model(Displayed):
         """The model of this specification, on the rows and columns that it uses. None if it rests on a user's graph."""
         if spec.tensors or spec.borrowed:
             return None
-        model, schema = cls.__new__(cls), spec.design.schema
+        model, schema, whole = cls.__new__(cls), spec.design.schema, spec.design.whole
         model._spec, model._arguments = (
             spec,
             {
                 "formula": schema.formula,
-                "data": spec.design.table,
+                "data": (whole.source and whole.source.frame) if whole else spec.design.table,
                 "family": registry.unwrapped(spec.family),
                 "link": None,
                 "formulas": dict(schema.formulas),
@@ -143,13 +145,15 @@ class Model(Displayed):
                 "precision": schema.precision,
                 "matrices": dict(schema.plan.relations),
                 "latent": "explicit" if explicit else "marginal",
-                "missing": "drop" if len(spec.design.dropped) else "raise",
+                "missing": "drop" if spec.design.missing_counts else "raise",
             },
         )
         return model._with(spec)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        if self._spec.design.whole:
+            return
         source = Table(self._arguments["data"])  # a pickled design leaves it out
         for name in state.keys() & {"_spec", "_graph_spec"}:
             setattr(self, name, replace(state[name], design=replace(state[name].design, source=source)))
@@ -157,7 +161,12 @@ class Model(Displayed):
     @cached_property
     def _graph_spec(self) -> Spec:
         """The specification of `to_pymc()`. For a fit's model, it is the fit's."""
+        self._require_in_memory("A PyMC graph")
         return sized_for_graph(self._spec)
+
+    def _require_in_memory(self, what: str) -> None:
+        if self._spec.design.whole:
+            raise refusal(what)
 
     @property
     def formula(self) -> str:
@@ -217,6 +226,8 @@ class Model(Displayed):
         if arguments["matrices"] and "matrices" not in changes and isinstance(arguments["formulas"], Mapping | None):
             formulas = [arguments["formula"], *(arguments["formulas"] or {}).values()]
             arguments["matrices"] = still_named(arguments["matrices"], formulas)
+        if (whole := self._spec.design.whole) and "data" not in changes:
+            arguments["data"] = whole.partitions.frame
         return Model(**arguments)
 
     def fit(
@@ -332,6 +343,7 @@ class Model(Displayed):
         --------
         >>> model.mle()
         """
+        self._require_in_memory("mle()")
         return MLE(self._spec)
 
     def to_pymc(self) -> "pm.Model":
@@ -379,4 +391,4 @@ def _snapshot(data: Any) -> Any:
     """The whole table as it is now, for `replace`."""
     if isinstance(data, pd.DataFrame):
         return snapshot_of(data)
-    return copy.deepcopy(data)
+    return data.copy() if is_partitioned(data) else copy.deepcopy(data)

@@ -10,14 +10,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pmglm.arrays import Bools
+from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design.layouts import Matrices
+from pmglm.design.partitioned.whole import Whole
 from pmglm.design.plan import Plan, freeze, make_plan, named_levels, uses
 from pmglm.design.readings import Readings
-from pmglm.design.schema import Column, Schema
+from pmglm.design.schema import Column, Schema, conformed
 from pmglm.design.uncertain import default_formulas
 from pmglm.errors import PmglmError
 from pmglm.formula.algebra import column_names
+from pmglm.formula.distribution import Distribution
 from pmglm.formula.drawn import is_drawn
 from pmglm.formula.factors import Factor, quoted, settled
 from pmglm.formula.numerals import check_no_gaps, check_not_numbers
@@ -27,6 +29,7 @@ from pmglm.formula.spelling import check_spelling
 from pmglm.formula.table import Table, Values, count_missing, missing_error
 
 _UNNAMED = re.compile(r"Unnamed: \d+|\s*")  # what pandas and Polars call a column with no header
+_FILL_OR_DROP = "Fill them in, or pass missing='drop' to leave those rows out."
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,7 @@ class Design:
     _columns: Mapping[str, Values] = field(repr=False)
     source: Table | None = field(default=None, repr=False)  # the whole table, which no file or pickle holds
     kept: Bools | None = field(default=None, repr=False)  # which of its rows are used; None for all
+    whole: Whole | None = field(default=None, repr=False)  # if its rows stand for those of a partitioned table
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -50,11 +54,43 @@ class Design:
 
     @classmethod
     def restored(
-        cls, schema: Schema, table: pd.DataFrame, dropped: pd.Index, missing_counts: Mapping[str, int]
+        cls,
+        schema: Schema,
+        table: pd.DataFrame,
+        dropped: pd.Index,
+        missing_counts: Mapping[str, int],
+        whole: Whole | None = None,
     ) -> Self:
         """The design whose `table` this was. Nothing is learnt again."""
         index, columns = schema.read(table)
-        return cls(schema, schema.code(index, columns), dropped, missing_counts, columns)
+        matrices = schema.code(index, columns, whole.copies if whole else None)
+        return cls(schema, matrices, dropped, missing_counts, columns, whole=whole)
+
+    def on(self, index: pd.Index, columns: Mapping[str, Values]) -> Self:
+        """The same for other rows of its table, and for them alone."""
+        return type(self)(self.schema, self.schema.code(index, columns), index[:0], {}, columns)
+
+    def on_complete_rows(self, frame: pd.DataFrame, drop: bool) -> tuple[Ints, Self]:
+        """The positions of the complete rows in some of a partition, and the design on those."""
+        table, values, gaps = Table(frame), {}, {}
+        for name in self.schema.columns:
+            values[name], gaps[name] = self.schema.read_column(table, name)
+        positions, values, counts = complete_rows(self.schema.plan, frame.index, values, gaps, drop)
+        if not len(positions):
+            return positions, self
+        columns = {name: conformed(name, value, self.schema.columns[name]) for name, value in values.items()}
+        return positions, self.on(frame.index[positions] if counts else frame.index, columns)
+
+    def take(self, rows: slice | Ints) -> Self:
+        """The same for the rows at these positions; a slice copies nothing."""
+        columns = {name: column[rows] for name, column in self._columns.items()}
+        return type(self)(self.schema, self.matrices.take(rows), self.dropped[:0], {}, columns)
+
+    def distributions(self) -> dict[str, Distribution]:
+        """On its own rows, each that its terms learn from."""
+        scope = replace(self.scope, weights=None, copies=self.whole.copies if self.whole else None)
+        self.schema.plan.run(scope)
+        return scope.distributions
 
     @property
     def scope(self) -> Scope:
@@ -85,31 +121,19 @@ def build(
     matrices: Mapping[str, Any] | None = None,
     missing: str = "raise",
     absorb_intercept: bool = False,
+    copies: Floats | None = None,
+    distributions: Mapping[str, Distribution] | None = None,
 ) -> Design:
     """Code and check every part of a model on the same rows.
 
     `formulas` holds the right-hand sides of other parameters. `weights` names a column of frequencies, and
     `precision` one that divides variances. With `absorb_intercept`, as for ordinal models, each formula is
-    coded and checked as if it had an intercept, and that column is then left out.
+    coded and checked as if it had an intercept, and that column is then left out. If the rows stand for a
+    partitioned table, `copies` and its `distributions` are as in `Scope`.
     """
-    if not isinstance(missing, str) or missing not in ("raise", "drop"):
-        raise PmglmError(f"missing must be 'raise' or 'drop', not {missing!r}.")
-    table, formulas = Table(data), dict(formulas or {})
-    offered = [name for name in table.labels if not (_UNNAMED.fullmatch(name) and table.is_empty(name))]
-    relations = read_relations(matrices)
-
-    def planned() -> Plan:
-        return make_plan(formula, formulas, weights, absorb_intercept, offered, precision, relations)
-
-    plan = planned()
-    table.require(plan.mentioned)
-    if defaults := default_formulas(plan.sides, plan.uncertain, table):
-        formulas |= defaults
-        plan = planned()
-    readings, roles = _survey(plan)
-    values, gaps = {}, {}
-    for name, how in readings.items():
-        values[name], gaps[name] = table.read(name, as_factor=how <= {"declared", "group"})
+    table = Table(data)
+    plan, formulas = planned(formula, table, formulas, weights, precision, matrices, missing, absorb_intercept)
+    (readings, roles), (values, gaps) = _survey(plan), read_columns(plan, table)
     index, dropped, counts, kept = _rows(plan, table, values, gaps, drop=missing == "drop")
     columns, named = {}, _named(plan)
     for name, value in values.items():
@@ -118,12 +142,66 @@ def build(
         if is_drawn(value) and (other := sorted(roles[name] - {"predictor", "auxiliary"})):
             raise PmglmError(f"{name!r} is a tensor, so it can be a predictor but not a {other[0]}. Pass its values.")
     table.check_not_total(values.values(), -1 if kept is None else int(np.flatnonzero(kept)[-1]))
-    scope = Scope(values, index, {}, fitting=True)
+    scope = Scope(values, index, {}, fitting=True, copies=copies, whole=distributions or {})
     layouts, rows = plan.run(scope)
     for name in (name for layout in layouts.values() for name in layout.stepwise):
         columns[name] = replace(columns[name], predictor=True)
     schema = Schema(formula, formulas, weights, layouts, columns, scope.references, scope.learnt, plan, precision)
     return Design(schema, rows.with_readings(Readings.as_fitted), dropped, counts, values, table.snapshot(), kept)
+
+
+def planned(
+    formula: str,
+    table: Table,
+    formulas: Mapping[str, str] | None,
+    weights: str | None,
+    precision: str | None,
+    matrices: Mapping[str, Any] | None,
+    missing: str,
+    absorb_intercept: bool,
+) -> tuple[Plan, dict[str, str]]:
+    """The plan for the arguments of `build`, and the other formulas with any defaults among them."""
+    if not isinstance(missing, str) or missing not in ("raise", "drop"):
+        raise PmglmError(f"missing must be 'raise' or 'drop', not {missing!r}.")
+    formulas, relations = dict(formulas or {}), read_relations(matrices)
+    offered = [name for name in table.labels if not (_UNNAMED.fullmatch(name) and table.is_empty(name))]
+    plan = make_plan(formula, formulas, weights, absorb_intercept, offered, precision, relations)
+    table.require(plan.mentioned)
+    if defaults := default_formulas(plan.sides, plan.uncertain, table):
+        formulas |= defaults
+        plan = make_plan(formula, formulas, weights, absorb_intercept, offered, precision, relations)
+    return plan, formulas
+
+
+def read_columns(plan: Plan, table: Table) -> tuple[dict[str, Values], dict[str, Bools]]:
+    """The columns that the plan reads, and where each is missing."""
+    values, gaps = {}, {}
+    for name, how in _survey(plan)[0].items():
+        values[name], gaps[name] = table.read(name, as_factor=how <= {"declared", "group"})
+    return values, gaps
+
+
+def complete_rows(
+    plan: Plan, index: pd.Index, values: dict[str, Values], gaps: dict[str, Bools], drop: bool
+) -> tuple[Ints, dict[str, Values], dict[str, int]]:
+    """Of some of a partitioned table: the positions of its complete rows, their columns, and what the others lack."""
+    if not (counts := count_missing(gaps) and count_missing(gaps := _needed(plan, values, gaps))):
+        return np.arange(len(index)), values, {}
+    if not drop:
+        raise missing_error(gaps, index, _FILL_OR_DROP)
+    kept = ~reduce(np.logical_or, gaps.values())
+    return np.flatnonzero(kept), {name: value[kept] for name, value in values.items()}, counts
+
+
+def _needed(plan: Plan, values: Mapping[str, Values], gaps: Mapping[str, Bools]) -> dict[str, Bools]:
+    """The gaps that their rows cannot do without."""
+    gaps = dict(gaps)
+    for name in plan.optional_columns():
+        gaps[name] = gaps[name] & plan.outcome.needs_optional(values)
+    present = {name: ~gaps[name] for name in plan.uncertain}
+    for name, measured in plan.may_lack().items():
+        gaps[name] = gaps[name] & reduce(np.logical_or, (present[each] for each in measured))
+    return gaps
 
 
 def _survey(plan: Plan) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
@@ -161,12 +239,7 @@ def _rows(
     if not count_missing(gaps):
         return index, index[:0], {}, None
     filled = ~table.empty_rows(reduce(np.logical_and, gaps.values()))
-    for name in plan.optional_columns():
-        gaps[name] &= plan.outcome.needs_optional(values)
-    present = {name: ~gaps[name] for name in plan.uncertain}
-    for name, measured in plan.may_lack().items():
-        gaps[name] = gaps[name] & reduce(np.logical_or, (present[each] for each in measured))
-    gaps = {name: mask & filled for name, mask in gaps.items()}
+    gaps = {name: mask & filled for name, mask in _needed(plan, values, gaps).items()}
     incomplete = reduce(np.logical_or, gaps.values())
     kept, hint = filled & ~incomplete, _to_keep(plan, values, gaps)
     if not filled.any():
@@ -174,7 +247,7 @@ def _rows(
     if not kept.any():
         raise missing_error(gaps, index, "No row is complete: leave out the columns that are mostly missing." + hint)
     if incomplete.any() and not drop:
-        raise missing_error(gaps, index, "Fill them in, or pass missing='drop' to leave those rows out." + hint)
+        raise missing_error(gaps, index, _FILL_OR_DROP + hint)
     return index[kept], index[incomplete], count_missing(gaps), kept
 
 

@@ -85,6 +85,8 @@ class Plan:
                 scope.weights = counts(self.weights, "weights are frequencies, so they", scope, MEANINGS)
                 if scope.fitting and not scope.weights.any():
                     raise PmglmError(f"The weights in {self.weights.text!r} are all 0, which leaves no data.")
+            if scope.copies is not None:
+                scope.weights = scope.copies * (1.0 if scope.weights is None else scope.weights)
             left = (self.outcome.read_staying if predictors_only else self.outcome.read)(scope)
             for key, side in self.sides.items():
                 if key not in self.uncertain or set(self._reads(key)) <= set(scope.columns):

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Bools, Floats
 from pmglm.design.layouts import Layout, Matrices, Predictor
 from pmglm.design.plan import Plan, make_plan
 from pmglm.design.readings import Readings
@@ -87,11 +87,15 @@ class Schema:
             if key not in self.plan.uncertain
         }
 
-    def code(self, index: pd.Index, columns: Mapping[str, Values]) -> Matrices:
-        """The fitted rows' matrices, for columns that `read` gave."""
-        return self.plan.run(Scope(dict(columns), index, self.learnt, fitting=False))[1].with_readings(
-            Readings.as_fitted
-        )
+    def code(self, index: pd.Index, columns: Mapping[str, Values], copies: Floats | None = None) -> Matrices:
+        """The fitted rows' matrices, for columns that `read` gave. `copies` is as in `Scope`."""
+        scope = Scope(dict(columns), index, self.learnt, fitting=False, copies=copies)
+        return self.plan.run(scope)[1].with_readings(Readings.as_fitted)
+
+    def read_column(self, table: Table, name: str) -> tuple[Values, Bools]:
+        """A column of other rows, and where it is missing."""
+        column = self.columns[name]
+        return table.read(name, as_factor=bool(column.levels) and not column.boolean)
 
     def read(self, data: Any, *, predictors_only: bool = False) -> tuple[pd.Index, dict[str, Values]]:
         """The index of new rows, and their columns in the form that the fitted ones had."""
@@ -104,8 +108,7 @@ class Schema:
         read = column_names(node for node, role in roles if role not in unread)
         for name in dict.fromkeys((*read, *self.plan.outcome.staying_columns())):
             if name in table.labels:
-                column = self.columns[name]
-                values[name], missing[name] = table.read(name, as_factor=bool(column.levels) and not column.boolean)
+                values[name], missing[name] = self.read_column(table, name)
         index = table.index
         if len(table.labels) > 1 and missing and (suspects := np.all(list(missing.values()), axis=0)).any():
             kept = ~table.empty_rows(suspects)
@@ -120,7 +123,7 @@ class Schema:
             raise missing_error(gaps, index, "Fill them in, or leave those rows out.")
         optional = self.plan.optional_columns()
         columns = {
-            name: _conformed(name, value, self.columns[name])
+            name: conformed(name, value, self.columns[name])
             for name, value in values.items()
             if name in optional or name in lacking or not missing[name].any()
         }
@@ -182,7 +185,7 @@ def _no_rows(column: Column) -> Values:
     return np.empty(0, bool if column.boolean else np.float64)
 
 
-def _conformed(name: str, value: Values, column: Column) -> Values:
+def conformed(name: str, value: Values, column: Column) -> Values:
     """A new column in the form that the fitted one had."""
     if is_drawn(value):
         return value

@@ -67,7 +67,7 @@ class Varying:
         return [j for piece in self.pieces for j in piece.columns or ()]
 
     def take(self, rows: slice | Ints) -> "Varying":
-        columns = {name: values[rows] for name, values in self.scope.columns.items()}  # type: ignore[index]
+        columns = {name: values[rows] for name, values in self.scope.columns.items()}
         pieces = tuple(replace(piece, x=piece.x[rows]) for piece in self.pieces)
         return Varying(pieces, replace(self.scope, columns=columns, index=self.scope.index[rows]))
 
@@ -89,7 +89,7 @@ class Varying:
         repeated = np.arange(shape[0]).repeat(shape[1])
         columns: dict[str, Any] = {}
         for name, values in self.scope.columns.items():
-            columns[name] = values_of(values, draws_of).ravel() if drawn.is_drawn(values) else values[repeated]  # type: ignore[index]
+            columns[name] = values_of(values, draws_of).ravel() if drawn.is_drawn(values) else values[repeated]
         scope, total = replace(self.scope, columns=columns, index=self.scope.index[repeated]), np.zeros(shape)
         for piece in self.pieces:
             product = np.ones(len(repeated)) if piece.slope is None else derivative(*piece.slope, scope)

@@ -7,7 +7,6 @@ import numpy as np
 from pmglm.design import responses
 from pmglm.display.report import Report, Section
 from pmglm.errors import listing
-from pmglm.families.support import Kind
 from pmglm.links import IDENTITY, REAL, intersect
 from pmglm.priors.fixed import stated
 from pmglm.spec import Part, Spec
@@ -72,35 +71,26 @@ def _priors(spec: Spec, part: Part) -> Iterator[list[str]]:
     yield from ([label, text] for block in part.blocks for label, text in block.described())
 
 
-def _outcomes(spec: Spec) -> list[list[str]]:
-    """Counts of events, and those that the response's per-row data give."""
-    columns, weights = spec.as_written, spec.weights
-    total = np.sum(weights * responses.units(columns))
-    counts = responses.tallies(columns, weights)
-    if spec.family.support.kind in (Kind.BINARY, Kind.TRIALS):
-        counts = {"Events": float(weights @ columns["y"])}
-    return [[words, f"{count:,.0f} of {total:,.0f}"] for words, count in counts.items()]
-
-
 def data(spec: Spec) -> Section:
-    design, rows = spec.design, f"{len(spec.rows):,}"
+    design, totals, whole = spec.design, spec.totals, spec.design.whole
+    rows = f"{totals.rows:,}" + (f" in {whole.count:,} partition{'s' * (whole.count > 1)}" if whole else "")
     if design.schema.weights is not None:
-        rows += f", standing for {spec.weights.sum():,.0f} by the weights in {design.schema.weights}"
+        rows += f", standing for {totals.weight:,.0f} by the weights in {design.schema.weights}"
     if unit := responses.unit(spec.data):
-        rows += f", with {spec.weights @ responses.units(spec.data):,.0f} {unit}s"
+        rows += f", with {totals.units:,.0f} {unit}s"
     lines = [["Rows used", rows]]
     if design.schema.precision is not None:
         lines.append(["Precision", f"{design.schema.precision}, which divides each row's variance"])
-    if len(design.dropped):
+    if dropped := whole.dropped if whole else len(design.dropped):
         counts = listing([f"{name} ({count:,})" for name, count in design.missing_counts.items()])
-        lines.append(["Rows dropped", f"{len(design.dropped):,}, for missing values in {counts}"])
+        lines.append(["Rows dropped", f"{dropped:,}, for missing values in {counts}"])
     for k, each in enumerate(spec.uncertain):
         errors = spec.readings.errors[:, k]
         kinds = {"missing": np.isinf(errors).sum(), "measured with error": (np.isfinite(errors) & (errors > 0)).sum()}
         lines += [[f"Rows with {each.name} {words}", f"{count:,}"] for words, count in kinds.items() if count]
     if event := spec.family.event(spec.rows.response):
         lines.append(["Event modelled", event])
-    lines += _outcomes(spec)
+    lines += [[words, f"{count:,.0f} of {totals.units:,.0f}"] for words, count in totals.outcomes.items()]
     lines += [[f"Reference of {factor}", level] for factor, level in design.schema.references.items()]
     lookups = (levels for layout in design.schema.layouts.values() for levels in layout.lookups)
     groups = {levels.factor: len(levels.levels) for levels in lookups if levels.population}

@@ -91,8 +91,8 @@ def _labels(spec: Spec, names: str | Sequence[str], known: list[str]) -> list[st
 def group_effects(posterior: Posterior, diagnosis: Diagnosis, group: str | None, prob: float) -> pd.DataFrame:
     """The table of `Fit.group_effects`."""
     tables = {}
-    for name, (variable, term, rows) in chosen_effects(posterior.spec, group).items():
-        counts = np.bincount(rows.codes, posterior.spec.weights, len(term.levels))
+    for name, (variable, term, _) in chosen_effects(posterior.spec, group).items():
+        counts = posterior.spec.totals.levels[term.text]
         runs = range(0, len(term.levels), _LEVELS_AT_ONCE)
         pieces = [summary(posterior, diagnosis, list(variable.labels[j : j + _LEVELS_AT_ONCE]), prob) for j in runs]
         tables[name] = pd.concat(pieces).set_axis(term.levels).assign(n=counts.astype(int))

@@ -19,7 +19,7 @@ def tabulate(x: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
 
 def quantiles(values: Floats, counts: Floats, probabilities: Floats) -> Floats:
     """What np.quantile gives on `values` repeated `counts` times."""
-    ends = np.cumsum(counts)
+    ends = np.rint(np.cumsum(counts))
     rank = probabilities * (ends[-1] - 1)
     below, above = (values[np.searchsorted(ends, r, "right")] for r in (np.floor(rank), np.ceil(rank)))
     return below + (rank - np.floor(rank)) * (above - below)
@@ -124,14 +124,14 @@ def learn_cycle(values: Floats, weights: Floats, knots: Floats, rows: float) -> 
     return mixing[0] + heights @ mixing[1:]
 
 
-def learn_wiggles(values: Floats, weights: Floats, k: int, rows: float) -> Floats:
+def learn_wiggles(values: Floats, weights: Floats, knots: Floats, rows: float) -> Floats:
     """The penalised part of a cubic regression spline: k knots, then the heights of k - 2 curves there.
 
     The curves' second derivatives are orthonormal up to one factor, so independent normal coefficients
     are the penalty on the integral of f''(x)^2. Under `weights` the curves are orthogonal to 1, to x and
     to each other, the smoothest first, and the sum of their squares averages 1 over `rows` rows.
     """
-    knots = np.quantile(values, np.linspace(0, 1, k))
+    k = len(knots)
     at_knots, at_values = ((v - knots[0]) / (knots[-1] - knots[0]) for v in (knots, values))
     gaps = np.diff(at_knots)
     # With second derivatives c at the inner knots, the penalty is c'Bc and the slopes of the chords

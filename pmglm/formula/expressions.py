@@ -12,6 +12,7 @@ from scipy import special
 from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
 from pmglm.formula import bases, limits
+from pmglm.formula.distribution import Distribution
 from pmglm.formula.factors import Factor, from_numbers, label
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind, constant, constants, whole_number
@@ -189,18 +190,24 @@ def _factor(call: Node, scope: Scope, allow_unseen: bool = False) -> Factor:
     return replace(factor.recoded(order), sum_coded=sum_coded)
 
 
+def _distribution(node: Node, x: Floats, scope: Scope, moments_only: bool = False) -> Distribution:
+    key = f"{'moments' if moments_only else 'values'} of {node.key}"
+    return scope.distribution(key, Distribution(x, scope.weights, moments_only=moments_only))
+
+
 def statistic(name: str, node: Node, x: Floats, scope: Scope) -> float:
     """A summary of the fitted rows."""
+    probability = {"min": 0.0, "median": 0.5, "max": 1.0}.get(name)
+    seen = _distribution(node, x, scope, moments_only=probability is None)
 
     def compute() -> Any:
-        if name in ("min", "max", "median"):
-            probability = np.array({"min": 0.0, "median": 0.5, "max": 1.0}[name])
-            return bases.quantiles(*bases.tabulate(x, scope.weights), probability)
-        mean = np.average(x, weights=scope.weights)
+        if probability is not None:
+            return bases.quantiles(*seen.tabulated, np.array(probability))
+        mean = np.average(seen.x, weights=seen.weights)
         if name == "mean":
             return mean
-        rows = len(x) if scope.weights is None else scope.weights.sum()
-        variance = np.average((x - mean) ** 2, weights=scope.weights)
+        rows = len(seen.x) if seen.weights is None else seen.weights.sum()
+        variance = np.average((seen.x - mean) ** 2, weights=seen.weights)
         if np.sqrt(variance) <= 1e-14 * abs(mean):
             raise PmglmError(f"{node.text} is constant, so it cannot be scaled. Remove it from the formula.")
         return np.sqrt(variance * rows / (rows - 1) if name == "sd" else variance)
@@ -238,8 +245,8 @@ def _binary(call: Node, scope: Scope) -> Bools:
     return booleans(x, scope)
 
 
-def distinct_values(x: Floats, weights: Floats | None, least: int, text: str) -> tuple[Floats, Floats]:
-    values, counts = bases.tabulate(x, weights)
+def distinct_values(seen: Distribution, least: int, text: str) -> tuple[Floats, Floats]:
+    values, counts = seen.tabulated
     if len(values) < least:
         raise PmglmError(
             f"{text} needs at least {least} distinct values and has {len(values)}. "
@@ -253,13 +260,14 @@ def _poly(call: Node, scope: Scope) -> tuple[Node, Basis]:
     x, degree = numbers(node, scope), whole_number(order, call, 1) if order else 1
     if raw and constant(raw):
         return node, partial(bases.powers, degree=degree)
+    seen = _distribution(node, x, scope)
     recurrence = scope.learn(
-        call.key, lambda: bases.learn_polynomials(*distinct_values(x, scope.weights, degree + 1, call.text), degree)
+        call.key, lambda: bases.learn_polynomials(*distinct_values(seen, degree + 1, call.text), degree)
     )
     return node, partial(bases.polynomials, recurrence=np.array(recurrence))
 
 
-def _knots(call: Node, x: Floats, df: Node | None, given: Node | None, least: int, scope: Scope) -> Floats:
+def _knots(call: Node, seen: Distribution, df: Node | None, given: Node | None, least: int, scope: Scope) -> Floats:
     """The boundary, and between its ends the knots given or at quantiles. With none, df is `least`."""
     if df and given:
         raise PmglmError(f"{call.text} gives both df and knots. Keep one of them.")
@@ -269,7 +277,7 @@ def _knots(call: Node, x: Floats, df: Node | None, given: Node | None, least: in
         raise PmglmError(f"In {call.text}, the knots must be at most {limits.BASIS_SIZE} numbers.")
 
     def compute() -> Floats:
-        values, counts = distinct_values(x, scope.weights, count + least + 1, call.text)
+        values, counts = distinct_values(seen, count + least + 1, call.text)
         knots = bases.quantiles(values, counts, np.linspace(0, 1, count + 2))
         if given:
             knots[1:-1] = sorted(inner)
@@ -286,7 +294,7 @@ def _knots(call: Node, x: Floats, df: Node | None, given: Node | None, least: in
 def _bs(call: Node, scope: Scope) -> tuple[Node, Basis]:
     node, df, given, order = bind(call, "x", "df", "knots", "degree")
     x, degree = numbers(node, scope), whole_number(order, call, 1, 5) if order else 3
-    knots = _knots(call, x, df, given, degree, scope)
+    knots = _knots(call, _distribution(node, x, scope), df, given, degree, scope)
     if not scope.fitting and np.any((x < knots[0]) | (x > knots[-1])):
         warnings.warn(
             f"{call.text} was fitted from {knots[0]:g} to {knots[-1]:g} and can be wild outside that range. "
@@ -299,8 +307,7 @@ def _bs(call: Node, scope: Scope) -> tuple[Node, Basis]:
 
 def _ns(call: Node, scope: Scope) -> tuple[Node, Basis]:
     node, df, given = bind(call, "x", "df", "knots")
-    x = numbers(node, scope)
-    knots = _knots(call, x, df, given, 1, scope)
+    knots = _knots(call, _distribution(node, numbers(node, scope), scope), df, given, 1, scope)
     return node, partial(bases.natural_splines, knots=knots, heights=np.eye(len(knots))[:, 1:])
 
 

@@ -41,7 +41,7 @@ class Factor:
     sum_coded: bool = False
     ordered: bool = False  # the user has said that the levels rise, and has not only listed them
 
-    def __getitem__(self, rows: Bools) -> Self:
+    def __getitem__(self, rows: Bools | Ints | slice) -> Self:
         return replace(self, codes=self.codes[rows])
 
     @property

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats
 from pmglm.errors import PmglmError, name_rows
+from pmglm.formula.distribution import Distribution
 from pmglm.formula.drawn import is_drawn
 from pmglm.formula.factors import Known
 from pmglm.formula.relations import Relation
@@ -27,6 +28,14 @@ class Scope:
     term_functions: tuple[str, ...] = ()  # and those that are terms of their own
     relations: Mapping[str, Relation] = field(default_factory=dict)  # by the keys of `matrices=`
     references: dict[str, str] = field(default_factory=dict)
+    copies: Floats | None = None  # if these rows stand for a partitioned table, how many rows each stands for
+    whole: Mapping[str, Distribution] = field(default_factory=dict)  # and that table's own distributions
+    distributions: dict[str, Distribution] = field(default_factory=dict)  # those that were asked for, on these rows
+
+    def distribution(self, key: str, own: Distribution) -> Distribution:
+        """What to learn from, given an expression's values on these rows."""
+        self.distributions[key] = own
+        return self.whole.get(key, own)
 
     def learn(self, key: str, compute: Callable[[], Any]) -> Any:
         """What `compute` gave on the fitted rows. New rows never compute, so no row depends on another."""

@@ -150,7 +150,9 @@ def _conflicts(posterior: Posterior, options: Options) -> list[str]:
 def _without(spec: Spec, keys: list[str], options: Options) -> Posterior | None:
     """A few draws with default priors in place of these; None if that model cannot be fitted."""
     kept = {key: prior for key, prior in spec.chosen.items() if key not in keys}
-    short = replace(options, draws=100, chains=2, tune=100, target_accept=None, progressbar=False)
+    short = replace(
+        options, draws=100, chains=2, tune=None if spec.design.whole else 100, target_accept=None, progressbar=False
+    )
     try:
         free = specify_design(spec.design, spec.family, kept)
         return Posterior(free, sample(free, short).values, options.seed)

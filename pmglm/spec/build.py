@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,15 @@ import numpy as np
 from pmglm import design as designs
 from pmglm.arrays import Floats
 from pmglm.design import MAIN, Design, responses
+from pmglm.design.partitioned.passes import is_partitioned
+from pmglm.design.partitioned.whole import refusal
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.families import explicit, registry
 from pmglm.families.base import Family
 from pmglm.numerics.cores import serial_blas
 from pmglm.priors import Prior
 from pmglm.priors.choices import Choices
+from pmglm.spec.partitioned import specify_partitioned
 from pmglm.spec.parts import (
     Evidence,
     around_fixed_cutpoints,
@@ -54,17 +58,13 @@ def specify(
     family = registry.resolve(family, link)
     if not isinstance(formulas, Mapping | None):
         raise PmglmError("formulas= must be a dict from parameters to formulas, as in formulas={'pi': '~ x'}.")
-    design = designs.build(
-        formula,
-        data,
-        formulas=formulas,
-        weights=weights,
-        precision=precision,
-        matrices=matrices,
-        missing=missing,
-        absorb_intercept=_has_cutpoints(family),
-    )
-    spec = specify_design(design, family, priors)
+    arguments: dict[str, Any] = {"formula": formula, "formulas": formulas, "weights": weights, "precision": precision}
+    arguments |= {"matrices": matrices, "missing": missing, "absorb_intercept": _has_cutpoints(family)}
+    if is_partitioned(data):
+        if latent == "explicit":
+            raise refusal("latent='explicit'", "Leave it out: fit.latent() gives the same posterior.")
+        return specify_partitioned(data, arguments, partial(specify_design, family=family, priors=priors))
+    spec = specify_design(designs.build(data=data, **arguments), family, priors)
     if latent == "explicit":
         explicit.require(spec.family, spec.latent_units)
     return spec

@@ -6,15 +6,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.design import Design, Layout, Matrices, Predictor, Readings, responses
+from pmglm.design.excerpt import Excerpt
+from pmglm.design.partitioned.whole import Totals
 from pmglm.errors import PmglmError, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
 from pmglm.families.defaults import Default
 from pmglm.families.explicit.units import UNIT, Units
+from pmglm.families.support import Kind
 from pmglm.numerics import ops
+from pmglm.numerics.thinning import is_kept
 from pmglm.priors import Fixed, Prior
 from pmglm.spec.default_normal import WIDTH, Joint
 from pmglm.spec.intercepts import Intercept
@@ -334,6 +339,42 @@ class Spec:
     def reweighted(self, weights: Floats) -> "Spec":
         """The same priors with other weights on the rows. A weight of 0 leaves a row out of the likelihood."""
         return replace(self, weights=weights)
+
+    def on(self, design: Design) -> "Spec":
+        """The same parameters and priors on the rows of another design of its schema."""
+        rows = design.matrices
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        return replace(self, design=design, data=self.family.observe(rows.response), weights=weights)
+
+    def take(self, rows: slice | Ints) -> "Spec":
+        """The same on the rows at these positions; a slice copies nothing."""
+        data = {name: column[rows] for name, column in self.data.items()}
+        return replace(self, design=self.design.take(rows), data=data, weights=self.weights[rows])
+
+    def excerpt(self, keys: Ints, copies: Floats) -> Excerpt:
+        """The rows that are kept, given each row's key and the rows that it would stand for."""
+        kept = np.flatnonzero(is_kept(keys, copies))
+        columns = {name: column[kept] for name, column in self.design.scope.columns.items()}
+        return Excerpt(keys[kept], copies[kept], self.weights[kept], columns)
+
+    def standing_in(self, rows: Excerpt) -> "Spec":
+        """The same on these rows, weighted so that they stand for all."""
+        return self.on(self.design.on(pd.Index(rows.keys), rows.columns)).reweighted(rows.weights * rows.copies)
+
+    @cached_property
+    def totals(self) -> Totals:
+        """Of the fitted rows, and not only of those that stand for a partitioned table."""
+        if (whole := self.design.whole) and whole.totals:
+            return whole.totals
+        columns, weights = self.as_written, self.weights
+        outcomes = responses.tallies(columns, weights)
+        if self.family.support.kind in (Kind.BINARY, Kind.TRIALS):
+            outcomes = {"Events": float(weights @ columns["y"])}
+        looked_up = self.looked_up(self.every_part)
+        levels = {term.text: np.bincount(rows.codes, weights, len(term.levels)) for *_, term, rows in looked_up}
+        return Totals(
+            len(weights), float(weights.sum()), float(np.sum(weights * responses.units(columns))), outcomes, levels
+        )
 
     def require_same_observations(self, other: "Spec", what: str) -> None:
         """Refuse unless both likelihoods are on one measure: of the same events on the same rows with the same

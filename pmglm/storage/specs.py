@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pmglm.design import Design, Schema
+from pmglm.design.partitioned.whole import Totals, Whole
 from pmglm.errors import PmglmError
 from pmglm.families import Family, registry
 from pmglm.links import Link, link_of
@@ -54,7 +55,16 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
             }
         ),
     }
+    if whole := design.whole:
+        totals = asdict(spec.totals) | {"levels": {text: n.tolist() for text, n in spec.totals.levels.items()}}
+        description["whole"] = {"rows": whole.rows, "dropped": whole.dropped, "count": whole.count, "totals": totals}
+        groups["whole"] = xr.Dataset({"keys": ("row", whole.keys), "copies": ("row", whole.copies)})
     return description, groups
+
+
+def _whole(saved: Mapping[str, Any], group: xr.Dataset) -> Whole:
+    totals = saved["totals"] | {"levels": {text: np.array(n) for text, n in saved["totals"]["levels"].items()}}
+    return Whole(group["keys"].values, group["copies"].values, **{**saved, "totals": Totals(**totals)})
 
 
 def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | None, link: Any) -> Spec:
@@ -81,7 +91,8 @@ def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | N
     schema = Schema.from_dict(description["schema"], relations)
     table = columns.decode_columns(tree["table"].to_dataset(), schema, columns.decode_index(tree["index"].to_dataset()))
     dropped = columns.decode_index(tree["dropped"].to_dataset())
-    design = Design.restored(schema, table, dropped, description["missing_counts"])
+    whole = _whole(description["whole"], tree["whole"].to_dataset()) if "whole" in description else None
+    design = Design.restored(schema, table, dropped, description["missing_counts"], whole)
     priors = {key: _prior(**prior) for key, prior in description["priors"].items()}
     spec = specify_design(design, family, priors, description["learnt_by_priors"])
 

@@ -136,6 +136,7 @@ class Term(ABC):
 
     syntax: ClassVar[tuple[str, ...]] = ()  # the functions, or the bars, that write it
     way_out: ClassVar[str] = ""  # what to write in place of an interaction with it
+    needs_every_row: ClassVar[str] = ""  # if it cannot be fitted to a partitioned table, what to write instead
 
     @classmethod
     @abstractmethod

@@ -14,6 +14,7 @@ from pmglm.formula import limits
 from pmglm.formula.algebra import Product, column_names
 from pmglm.formula.coding import CodedTerm, Coder, Columns, numeric_columns
 from pmglm.formula.derivatives import derivative
+from pmglm.formula.distribution import Distribution
 from pmglm.formula.expressions import as_factor, centred, evaluate, numbers
 from pmglm.formula.factors import Factor
 from pmglm.formula.matrices import Span
@@ -35,6 +36,7 @@ class Piece:
     x: Floats  # rows x inputs
     by: np.ndarray  # ones, a number, or the indicator of the level
     frequencies: Floats
+    seen: tuple[Distribution, ...]  # of each input
 
     @property
     def weights(self) -> Floats:
@@ -106,9 +108,10 @@ class Curved(Term):
         ones = np.ones(len(x))
 
         def piece(name: str, by: np.ndarray, level: str = "") -> Piece:
-            return Piece(
-                name, f"{self.call.key} {level}", level, x, by, ones if scope.weights is None else scope.weights
-            )
+            key, frequencies = f"{self.call.key} {level}", ones if scope.weights is None else scope.weights
+            own = (Distribution(column, frequencies, None if by is ones else by) for column in x.T)
+            seen = tuple(scope.distribution(f"{key} input {k}", each) for k, each in enumerate(own))
+            return Piece(name, key, level, x, by, frequencies, seen)
 
         if self.by is None:
             return [piece(self.name, ones)]

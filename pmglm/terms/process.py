@@ -53,6 +53,7 @@ class Process(Curved):
 
     syntax = ("gp",)
     word = "gp"
+    needs_every_row = "It sizes its basis by many fits. Write s() or te()."
     way_out = "; for a process per level write gp(x, by=g)"
 
     @classmethod
@@ -82,8 +83,8 @@ class Process(Curved):
 
     def _extent(self, piece: Piece) -> list[Any]:
         """That of all rows, so that every level predicts wherever another has data."""
-        for node, x in zip(self.inputs, piece.x.T, strict=True):
-            distinct_values(x, piece.weights, 2, f"{node.text} in {piece.name}")
+        for node, seen in zip(self.inputs, piece.seen, strict=True):
+            distinct_values(seen, 2, f"{node.text} in {piece.name}")
         used = piece.x[piece.frequencies > 0]
         low, high = used.min(axis=0), used.max(axis=0)
         margin = _MARGIN[len(low)] * (high - low)

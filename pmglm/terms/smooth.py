@@ -11,6 +11,7 @@ from pmglm.arrays import Floats
 from pmglm.errors import PmglmError
 from pmglm.formula import bases, limits
 from pmglm.formula.algebra import Algebra, Product
+from pmglm.formula.distribution import Distribution
 from pmglm.formula.expressions import distinct_values
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind, whole_number
@@ -65,18 +66,18 @@ class Smooth(Curved):
         return Wiggles(heights.shape[1], lambda by: splines(piece.x[:, 0], knots, heights, int(by is not None)))
 
     def _learn_curve(self, piece: Piece) -> Floats:
-        values, weights = distinct_values(piece.x[:, 0], piece.weights, self.k or 3, piece.name)
-        return bases.learn_wiggles(values, weights, self.k or min(DEFAULT_KNOTS, len(values)), piece.rows)
+        knots = knots_of_curve(piece.seen[0], self.k, DEFAULT_KNOTS, piece.name)
+        return bases.learn_wiggles(*piece.seen[0].tabulated, knots, piece.rows)
 
     def _learn_cycle(self, piece: Piece) -> list[Any]:
         knots = knots_of_cycle(piece, 0, self.ends, self.k, DEFAULT_KNOTS)
-        heights = bases.learn_cycle(*bases.tabulate(piece.x[:, 0], piece.weights), knots, piece.rows)
+        heights = bases.learn_cycle(*piece.seen[0].tabulated, knots, piece.rows)
         return [knots.tolist(), heights.tolist()]
 
     def _learn_surface(self, piece: Piece) -> dict[str, Any]:
-        for node, x in zip(self.inputs, piece.x.T, strict=True):
-            distinct_values(x, piece.weights, 2, f"{node.text} in {piece.name}")
-        points, weights = distinct_values(piece.x @ [1, 1j], piece.weights, self.k or 4, piece.name)
+        for node, seen in zip(self.inputs, piece.seen, strict=True):
+            distinct_values(seen, 2, f"{node.text} in {piece.name}")
+        points, weights = distinct_values(Distribution(piece.x @ [1, 1j], piece.weights), self.k or 4, piece.name)
         k = self.k or min(_SURFACE_SIZE, len(points))
         return ThinPlate.learn(np.column_stack([points.real, points.imag]), weights, k, piece.rows)
 
@@ -88,10 +89,17 @@ class Smooth(Curved):
             )
 
 
+def knots_of_curve(seen: Distribution, k: int | None, default: int, text: str) -> Floats:
+    """At quantiles of the distinct values."""
+    values, _ = distinct_values(seen, k or 3, text)
+    return np.quantile(seen.distinct, np.linspace(0, 1, k or min(default, len(values))))
+
+
 def knots_of_cycle(piece: Piece, place: int, ends: tuple[float, float] | None, k: int | None, default: int) -> Floats:
     """For the input at this place. By default the ends are those of all rows, so that levels share their period."""
-    x = piece.x[:, place]
-    values, _ = distinct_values(x, piece.weights, 2, piece.name)
+    x, seen = piece.x[:, place], piece.seen[place]
+    distinct_values(seen, 2, piece.name)
     low, high = ends or (x[piece.frequencies > 0].min(), x[piece.frequencies > 0].max())
-    phases, _ = distinct_values(((values - low) / (high - low)).round(9) % 1 // 1e-8, None, (k or 4) - 1, piece.name)
-    return bases.cyclic_knots(values, (low, high), k or min(default, len(phases) + 1))
+    phases = Distribution(((seen.distinct - low) / (high - low)).round(9) % 1 // 1e-8)
+    count = len(distinct_values(phases, (k or 4) - 1, piece.name)[0])
+    return bases.cyclic_knots(seen.distinct, (low, high), k or min(default, count + 1))

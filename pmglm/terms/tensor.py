@@ -16,7 +16,6 @@ from pmglm.arrays import Floats, Real
 from pmglm.errors import PmglmError
 from pmglm.formula import bases
 from pmglm.formula.algebra import Algebra, Product
-from pmglm.formula.expressions import distinct_values
 from pmglm.formula.scope import Scope
 from pmglm.formula.syntax import Node, bind, whole_number
 from pmglm.numerics import ops
@@ -24,7 +23,7 @@ from pmglm.numerics.triangles import Triangle
 from pmglm.terms.base import Site
 from pmglm.terms.blocks import Block, Centring, LevelBlock
 from pmglm.terms.curved import SIZE, Curved, Piece, Wiggles, one_of, place_of, ranges, split_inputs
-from pmglm.terms.smooth import knots_of_cycle
+from pmglm.terms.smooth import knots_of_curve, knots_of_cycle
 
 _DEFAULT_KNOTS, _MOST_KNOTS = 5, 20  # of a margin
 
@@ -93,8 +92,7 @@ class Tensor(Curved):
                 knots = knots_of_cycle(piece, place, margin.ends, margin.k, _DEFAULT_KNOTS)
             else:
                 text = f"{self.inputs[place].text} in {piece.name}"
-                values, _ = distinct_values(piece.x[:, place], piece.weights, margin.k or 3, text)
-                knots = np.quantile(values, np.linspace(0, 1, margin.k or min(_DEFAULT_KNOTS, len(values))))
+                knots = knots_of_curve(piece.seen[place], margin.k, _DEFAULT_KNOTS, text)
             size, heights = bases.roughness(knots, margin.cyclic)
             margins.append([knots.tolist(), heights.tolist()])
             sizes.append(size)

@@ -88,7 +88,7 @@ def test_the_series_is_condensed_only_as_far_as_is_accurate(power, coarse_will_d
     y = _tweedie(np.full(1500, 1.0), None, np.random.default_rng(0), power=power)
     spec = pmglm.Model("y ~ 1", {"y": y}, "tweedie")._spec
     target, (mode, *_) = searched(spec, 1)
-    assert (target.likelihood.nodes == 64) == coarse_will_do
+    assert (target.likelihood.coding.nodes == 64) == coarse_will_do
     for found, exact in zip(*(t.density({})(mode.peak.point + 0.02) for t in (target, Target(spec))), strict=True):
         np.testing.assert_allclose(found, exact, atol=1e-3, rtol=1e-3 * np.ndim(found))
 

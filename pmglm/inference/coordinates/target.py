@@ -20,6 +20,8 @@ from pmglm.inference.coordinates.true_values import TrueValues
 from pmglm.inference.coordinates.walls import Walls
 from pmglm.inference.coordinates.whitening import Whitening
 from pmglm.inference.density.computed import OnCells
+from pmglm.inference.density.likelihood import Coding
+from pmglm.inference.density.quadratic import Quadratic
 from pmglm.inference.density.shortcut import Shortcut
 from pmglm.inference.density.stages import Freed, add_priors, in_units
 from pmglm.inference.density.uncertain import likelihood_of
@@ -67,9 +69,12 @@ class Target:
     A column or a hyperparameter that is `Fixed` has no coordinate, and is not in `where`.
     """
 
-    def __init__(self, spec: Spec, priors: bool = True, nodes: int | None = None) -> None:
+    def __init__(
+        self, spec: Spec, priors: bool = True, coding: Coding | None = None, remainder: Quadratic | None = None
+    ) -> None:
         self.spec, self.priors = spec, priors
-        self.likelihood = likelihood_of(spec, nodes)
+        self.likelihood = likelihood_of(spec, coding)
+        self.likelihood.remainder = remainder
         self.shortcut: Shortcut | None = None
         self.walls: dict[NormalBlock, Walls] = {}
         self.slots: list[Slot] = []
@@ -259,8 +264,9 @@ class Target:
         else:
             vector = coefficients
             self.likelihood.add_to(program, vector, barrier)
-        if normaliser := self.likelihood.normaliser:
-            normaliser.add_to(program, coefficients)
+        for term in (self.likelihood.normaliser, self.likelihood.remainder):
+            if term:
+                term.add_to(program, coefficients)
         for part in self.spec.every_part:
             reported, under_prior = self._reported(program, part, coefficients, values)
             variables[part.variable.name] = reported[list(part.shown)]

@@ -4,7 +4,9 @@ The vector holds, part by part, a coefficient for each column and then each grou
 Columns are centred where an intercept can take up the shift, so here intercepts are at the centre.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +17,9 @@ from pmglm.compiler.tiles import Sum, Tiles
 from pmglm.design import Predictor
 from pmglm.geometry.curvature import row_curvature
 from pmglm.inference.density.normaliser import Normaliser
-from pmglm.inference.density.reduction import reduced_rows
+from pmglm.inference.density.quadratic import Quadratic
+from pmglm.inference.density.reduction import every_row, reduced_rows
+from pmglm.inference.density.summand import Summand
 from pmglm.links import REAL
 from pmglm.spec import Part, Spec
 from pmglm.terms import Block, Lookup
@@ -23,12 +27,22 @@ from pmglm.terms import Block, Lookup
 _CODED_FROM = 12  # a factor with this many columns is quicker to look up than to multiply
 
 
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """What the likelihoods of different rows of one table must share, for their vectors to mean the same."""
+
+    nodes: int | None = None  # if given, any `Normaliser` is condensed to this many values of y
+    centres: Mapping[str, Floats] | None = None  # of each part's columns; by default as suits the rows
+
+
 class Likelihood:
     """A specification's rows, ready for the machine."""
 
-    def __init__(self, spec: Spec, centred: bool = True, nodes: int | None = None) -> None:
-        """With `nodes`, any `Normaliser` is condensed to that many values of y."""
-        self.spec, self.rows, self.nodes = spec, reduced_rows(spec), nodes
+    remainder: Quadratic | None = None  # what these rows miss of a taller table's likelihood: see `inference/tall/`
+
+    def __init__(self, spec: Spec, coding: Coding | None = None, merged: bool = True) -> None:
+        """Unless they are `merged`, its rows are the specification's own."""
+        self.spec, self.rows, self.coding = spec, reduced_rows(spec) if merged else every_row(spec), coding or Coding()
         self.predictors = {part.name: item for part, item in zip(spec.every_part, self.rows.predictors, strict=True)}
         self.spans: dict[str, range] = {}
         self.size = 0
@@ -38,7 +52,8 @@ class Likelihood:
             self.size = self.spans[part.name].stop
         self._shifts = {part.name: self._shift(part) for part in spec.every_part}
         self._coded = {part.name: dict(self._factors(part)) for part in spec.every_part}
-        self.centres = {part.name: self._centre(part) * centred for part in spec.every_part}
+        self.centres = self.coding.centres or {part.name: self._centre(part) for part in spec.every_part}
+        self.coding = replace(self.coding, centres=self.centres)
         main, *others = spec.parts
         family, data = spec.family, self.rows.data
         if all(part.constant for part in others) and (window := family.windowed(data)):
@@ -51,10 +66,20 @@ class Likelihood:
         if all(part.constant for part in others) and (split := family.split()):
             family, term = split
             places = [self.spans[part.name].start for part in others]
-            self.normaliser = Normaliser(term, places, data["y"], self.rows.weights, nodes)
+            self.normaliser = Normaliser(term, places, data["y"], self.rows.weights, self.coding.nodes)
         self._row_cost = family.cost
-        self.kernel, self._data = family.likelihood_kernel(tuple(data)), {**data, "weight": self.rows.weights}
-        self.tiles = Tiles(len(self.rows), self.sums, self.kernel, {**self._data, "barrier": 0.0})
+        self.kernel, units = family.likelihood_kernel(tuple(data)), [part.default.unit for part in spec.parts]
+        columns = {**data, "weight": self.rows.weights, "barrier": 0.0}
+        self.summand = Summand(len(self.rows), self.sums, units[: len(self.sums)], self.kernel, columns)
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        return self.summand.tiles
+
+    @property
+    def summands(self) -> list[Summand]:
+        """Those whose sum is the rows' whole log-likelihood."""
+        return [self.summand, self.normaliser.in_whole_vector] if self.normaliser else [self.summand]
 
     def add_to(self, program: Program, coefficients: Ints, barrier: float) -> None:
         """Add its stage, given the cells of its vector."""
@@ -67,9 +92,33 @@ class Likelihood:
 
     def tiles_of(self, rows: Ints, sums: Sequence[Sum] | None = None) -> Tiles:
         """These rows, in this order."""
-        data = {name: column[rows] for name, column in self._data.items()}
-        taken = [item.take(rows) for item in sums or self.sums]
-        return Tiles(len(rows), taken, self.kernel, {**data, "barrier": 0.0})
+        return replace(self.summand, sums=sums or self.sums).take(rows).tiles
+
+    @property
+    def bends(self) -> Floats:
+        """For each constant parameter that has a limit of the family, the sign that `Quadratic` would bend it by."""
+        family, found = self.spec.family, np.zeros(self.size)
+        for part in self.spec.parts:
+            if part.constant and part.free and part.name in family.limits:
+                found[self.spans[part.name].start] = 1.0 if part.name in family.lower_limits else -1.0
+        return found
+
+    def vectors(self, values: Mapping[str, Floats]) -> Floats:
+        """Draws x the vector, from chains x draws of the specification's variables."""
+        size = np.atleast_3d(values[self.spec.variables[0].name])[..., 0].size
+        found = np.empty((size, self.size))
+        for part in self.spec.parts:
+            if part.shown:
+                shown, places = values[part.variable.name].reshape(size, -1), self.spans[part.name].start
+                found[:, places + np.array(part.shown)] = part.parameter.link.forward(shown) if part.constant else shown
+            for block in part.blocks:
+                for variable, places in zip(block.variables, self.positions(part, block).T, strict=False):
+                    found[:, places] = values[variable.name].reshape(size, -1)
+        for part in self.spec.parts:
+            for own in part.intercepts:
+                weights = own.toward(self.centres[own.source])
+                found[:, self.spans[part.name].start] += found[:, self.spans[own.source][: len(weights)]] @ weights
+        return found
 
     def positions(self, part: Part, block: Block) -> Ints:
         """Where a block's coefficients are in the vector: levels x width."""
@@ -82,9 +131,11 @@ class Likelihood:
 
     def _factors(self, part: Part) -> Iterator[tuple[range, tuple[Ints, Floats]]]:
         """The wide terms with at most one entry on a row: which column that is, and its value."""
-        x = self.predictors[part.name].x
+        x, given = self.predictors[part.name].x, self.coding.centres
         for term in () if part.constant else self.spec.layout(part).spans:
             block = x[:, term.start : term.stop]
+            if given and given[part.name][term.start : term.stop].any():
+                continue
             if block.shape[1] >= _CODED_FROM and np.count_nonzero(block[:256]) <= min(256, len(x)):
                 codes, values, entries = np.zeros(len(x), dtype=np.intp), np.zeros(len(x)), np.zeros(len(x))
                 for j, column in enumerate(block.T):
@@ -162,6 +213,8 @@ class Likelihood:
         """The gradient."""
         program = Program(self.size)
         self.add_to(program, np.arange(self.size), 0.0)
+        if self.remainder:
+            self.remainder.add_to(program, np.arange(self.size))
         return program.finish(np.arange(0))(coefficients)[1]
 
     def score(self, part: Part, etas: Sequence[Floats]) -> Floats:

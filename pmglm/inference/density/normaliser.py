@@ -9,17 +9,18 @@ and the weights W are worked out once. `shortcuts/condensing.py` chooses how man
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
 
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.compiler.program import Program
-from pmglm.compiler.tiles import Sum, Tiles
+from pmglm.compiler.tiles import Sum
 from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.families.kernels import differentiated
+from pmglm.inference.density.summand import Summand
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,20 @@ class Normaliser:
         weights = np.bincount(which, weights)
         self._values = y, weights
         self.condensed = nodes is not None and len(y) > 2 * nodes
-        self.tiles = self._tiles(
+        self._own = self._summand(
             *(_condensed(y[y > 0], weights[y > 0], nodes or 0) if self.condensed else (y, weights))
         )
+        self.tiles = self._own.tiles
 
-    def _tiles(self, y: Floats, weights: Floats) -> Tiles:
+    @property
+    def in_whole_vector(self) -> Summand:
+        return replace(self._own, sums=[Sum(k, [], []) for k in self.places])
+
+    def _summand(self, y: Floats, weights: Floats) -> Summand:
         links = tuple((p.name, p.link) for p in self._term.parameters if not p.main)
         kernel = differentiated(_Weighted(self._term), "total", links, ("y", "weight"))
-        return Tiles(len(y), [Sum(k, [], []) for k in range(len(links))], kernel, {"y": y, "weight": weights})
+        sums = [Sum(k, [], []) for k in range(len(links))]
+        return Summand(len(y), sums, [1.0] * len(sums), kernel, {"y": y, "weight": weights})
 
     def add_to(self, program: Program, coefficients: Ints) -> None:
         program.rows(self.tiles.stage(program.gather(coefficients[self.places]), {}))
@@ -54,7 +61,7 @@ class Normaliser:
     def errors(self, vectors: Floats) -> Floats:
         """What condensing adds to the log-likelihood at each of these vectors."""
         points = vectors[:, self.places]
-        return self.tiles.heights(points) - self._tiles(*self._values).heights(points)
+        return self.tiles.heights(points) - self._summand(*self._values).tiles.heights(points)
 
 
 def _condensed(y: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]:

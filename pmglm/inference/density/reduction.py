@@ -26,9 +26,13 @@ class ReducedRows:
         return len(self.weights)
 
 
+def every_row(spec: Spec) -> ReducedRows:
+    return _take(spec, slice(None), spec.weights)
+
+
 def reduced_rows(spec: Spec) -> ReducedRows:
     """The rows that have any weight, with identical ones merged, or a least-squares problem's QR factor."""
-    rows = _take(spec, slice(None), spec.weights)
+    rows = every_row(spec)
     if spec.uncertain:  # each row has true values of its own
         return rows
     main, *others = spec.parts

@@ -16,21 +16,21 @@ from pmglm.compiler.tiles import Sum, Tiles
 from pmglm.design import Predictor
 from pmglm.families.gaussian import Gaussian
 from pmglm.geometry.deviations import curvatures
-from pmglm.inference.density.likelihood import Likelihood
+from pmglm.inference.density.likelihood import Coding, Likelihood
 from pmglm.spec import Part, Spec
 from pmglm.terms import Block, LevelBlock
 from pmglm.terms.blocks import Centring
 
 
-def likelihood_of(spec: Spec, nodes: int | None = None) -> Likelihood:
-    return UncertainLikelihood(spec, nodes) if spec.uncertain else Likelihood(spec, nodes=nodes)
+def likelihood_of(spec: Spec, coding: Coding | None = None) -> Likelihood:
+    return (UncertainLikelihood if spec.uncertain else Likelihood)(spec, coding)
 
 
 class UncertainLikelihood(Likelihood):
     """Its rows are the specification's own. A weight of 0 leaves out a row's response, and keeps its predictors."""
 
-    def __init__(self, spec: Spec, nodes: int | None = None) -> None:
-        super().__init__(spec, nodes=nodes)
+    def __init__(self, spec: Spec, coding: Coding | None = None) -> None:
+        super().__init__(spec, coding)
         models = [[self._sum(each.mean), self._sum(each.sd)] for each in spec.uncertain]
         self.uncertain = np.flatnonzero(spec.readings.uncertain)
         self.constants, self.size = self.size + np.arange(2), self.size + 2
@@ -40,7 +40,7 @@ class UncertainLikelihood(Likelihood):
             self.added[part] = self.size + np.arange(len(self.uncertain))
             self.size += len(self.uncertain)
         self.sums = self._looking_up(spec.parts, self.sums)
-        self.tiles = Tiles(len(self.rows), self.sums, self.kernel, {**self._data, "barrier": 0.0})
+        self.summand = replace(self.summand, sums=self.sums)
         normal, data = Gaussian("identity").likelihood_kernel(("y",)), {"weight": 1.0, "barrier": 0.0}
         self.models = [
             Tiles(len(values), self._looking_up([each.mean, each.sd], sums), normal, {"y": values, **data})

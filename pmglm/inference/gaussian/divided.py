@@ -27,12 +27,12 @@ from pmglm.inference.diagnosis.report import Run, by_variable
 from pmglm.inference.gaussian.products import prior_residuals
 from pmglm.inference.gaussian.spectral import few_rows
 from pmglm.inference.sampling.options import Options
-from pmglm.inference.sampling.progress import Progress
 from pmglm.inference.sampling.retries import Trace, until_sound
 from pmglm.inference.sampling.settings import Setting
 from pmglm.links import IDENTITY
 from pmglm.numerics.cores import serial_blas
 from pmglm.priors import Prior
+from pmglm.progress import Progress
 from pmglm.spec import Spec
 from pmglm.terms.blocks import Division
 

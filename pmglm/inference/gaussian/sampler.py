@@ -17,12 +17,12 @@ from pmglm.inference.gaussian.turns import Solver as SparseSolver
 from pmglm.inference.gaussian.turns import Turn, plan_turns
 from pmglm.inference.modes.climb import Objective, Peak, climb, summit
 from pmglm.inference.sampling.options import Options
-from pmglm.inference.sampling.progress import Progress
 from pmglm.inference.sampling.retries import Trace, is_good_enough, until_sound
 from pmglm.inference.sampling.settings import Setting
 from pmglm.links import IDENTITY
 from pmglm.numerics.cores import in_parallel, serial_blas
 from pmglm.priors import Fixed, Prior
+from pmglm.progress import Progress
 from pmglm.spec import Spec
 from pmglm.terms import LevelBlock
 from pmglm.terms.blocks import Centring

@@ -20,11 +20,14 @@ _CLEARLY = 2.0  # log odds by which a tethered peak must beat a true one
 _NEGLIGIBLE = 7.0  # a mode is dropped at log odds of minus this, besides Laplace's error
 
 
-def find_modes(target: Target, cores: int, precise: bool = False) -> list[Mode]:
-    """The modes that may hold a share of the mass, largest first. If `precise`, highest first and to many digits."""
+def find_modes(target: Target, cores: int, precise: bool = False, slack: float = 0.0) -> list[Mode]:
+    """The modes that may hold a share of the mass, largest first. If `precise`, highest first and to many digits.
+
+    `slack` is how wrong the target's log odds between two modes may be.
+    """
     if held := _dispersion_without_a_mode(target):
         return [find_mode(target, cores, tethered=held)]
-    search = _ModeSearch(target, cores, precise)
+    search = _ModeSearch(target, cores, precise, slack)
     searched: list[Mode] = []
     while len(searched) < MOST_MODES and (waiting := [mode for mode in search.leaders() if mode not in searched]):
         search.around(waiting[0])
@@ -35,7 +38,7 @@ def find_modes(target: Target, cores: int, precise: bool = False) -> list[Mode]:
 class _ModeSearch:
     """The modes found so far. They are told apart by the named coordinates, which approximations do not change."""
 
-    def __init__(self, target: Target, cores: int, precise: bool) -> None:
+    def __init__(self, target: Target, cores: int, precise: bool, slack: float) -> None:
         self.target, self.cores, self.precise = target, cores, precise
         self.modes: list[Mode] = []
         self.whiteners: list[Floats] = []
@@ -54,7 +57,7 @@ class _ModeSearch:
         self._add(self._with_best_levels(first))
         # Unless the likelihood is normal, Laplace's approximation errs a little for each level of a block.
         levels = sum(block.levels * block.width for block in target.spec.blocks)
-        self.error = 0.0 if target.spec.family.least_squares else 0.1 * levels
+        self.error = slack + (0.0 if target.spec.family.least_squares else 0.1 * levels)
         self.strides = np.full(len(target.slots), np.inf)
         self.strides[scales(target)] = 0.7  # or a climb could leap over a mode
 

@@ -172,7 +172,7 @@ def _trimmed(target: Target, mode: Mode, scores: Floats, share: float) -> Iterat
     if kept.sum() < spec.weights.sum():
         trimmed = copy.copy(target)
         fewer = spec.reweighted(kept * (spec.weights.sum() / kept.sum()))
-        trimmed.likelihood = likelihood_of(fewer, target.likelihood.nodes)
+        trimmed.likelihood = likelihood_of(fewer, target.likelihood.coding)
         yield Start(climb(trimmed.density(mode.approximations), mode.peak.point, mode.peak.root, 1e-3, 100).point)
 
 

@@ -22,12 +22,12 @@ from pmglm.inference.modes.search import MOST_MODES, differing_labels
 from pmglm.inference.modes.within_levels import split_levels
 from pmglm.inference.sampling import nuts, settings
 from pmglm.inference.sampling.options import Options
-from pmglm.inference.sampling.progress import Progress
 from pmglm.inference.sampling.retries import Trace, until_sound
 from pmglm.inference.sampling.settings import Setting
 from pmglm.inference.shortcuts import shortcuts
 from pmglm.inference.shortcuts.condensing import searched
 from pmglm.numerics.cores import serial_blas
+from pmglm.progress import Progress
 from pmglm.spec import Spec
 
 _LEAST_TO_WEIGH = 500  # draws a chain
@@ -36,8 +36,14 @@ _MOST_SHARE_ERROR = 0.02
 
 def sample_fused(spec: Spec, options: Options, ladder: list[Setting] | None = None) -> Run:
     """Draws from every mode that holds mass, each in its share."""
-    with serial_blas(), Progress(options.progressbar) as progress:
-        (target, modes), seeds = searched(spec, options.cores), np.random.default_rng(options.seed)
+    with serial_blas():
+        return sample_modes(*searched(spec, options.cores), options, ladder)
+
+
+def sample_modes(target: Target, modes: Sequence[Mode], options: Options, ladder: list[Setting] | None = None) -> Run:
+    """The same from these modes."""
+    with Progress(options.progressbar) as progress:
+        spec, seeds = target.spec, np.random.default_rng(options.seed)
         remarks = _split_remarks(target, modes[0])
 
         def around(route: Target, mode: Mode) -> Run:

@@ -14,7 +14,7 @@ from pmglm import internals
 from pmglm.arrays import Floats
 from pmglm.compiler import machine
 from pmglm.compiler.density import Density
-from pmglm.inference.sampling.progress import Progress
+from pmglm.progress import Progress
 
 # nutpie's statistics, under the names that ArviZ and PyMC give them
 STATISTICS = {

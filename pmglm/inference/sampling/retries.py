@@ -8,8 +8,8 @@ import numpy as np
 
 from pmglm.inference.diagnosis.report import LEAST_ESS, MOST_R_HAT, Diagnosis, diagnose
 from pmglm.inference.sampling.options import Options
-from pmglm.inference.sampling.progress import Progress
 from pmglm.inference.sampling.settings import Setting
+from pmglm.progress import Progress
 from pmglm.spec import Spec
 
 _MOST_GROWTH = 6  # of the chains' length, at one time

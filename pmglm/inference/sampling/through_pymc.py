@@ -18,9 +18,9 @@ from pmglm.inference.diagnosis.report import Run, by_variable
 from pmglm.inference.modes.graph_start import near_mode
 from pmglm.inference.sampling.nuts import STATISTICS
 from pmglm.inference.sampling.options import Options
-from pmglm.inference.sampling.progress import Progress
 from pmglm.inference.sampling.retries import Trace, until_sound
 from pmglm.inference.sampling.settings import CAREFUL, PLAIN, SAFEST, Setting, chosen
+from pmglm.progress import Progress
 from pmglm.spec import Spec
 
 _RESERVED = ("model", "step", "var_names", "return_inferencedata")  # they need the graph, or would lose some draws

@@ -16,4 +16,5 @@ def shortcuts(target: Target, modes: Sequence[Mode], options: Options) -> Iterat
         return
     if all(part.constant or (part.parameter.moves and not part.blocks) for part in limited) and not chosen(options):
         yield from summary.summaries(target, modes[0], options.cores) if len(modes) == 1 else ()
-        yield from integral.integrals(target, modes, options.chains * options.draws, options.cores)
+        if not target.likelihood.remainder:  # which ties the levels together
+            yield from integral.integrals(target, modes, options.chains * options.draws, options.cores)

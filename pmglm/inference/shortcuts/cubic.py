@@ -57,8 +57,3 @@ class Cubic:
         """The far points, and the unseen ones that these weights would change most."""
         order = self.unseen[np.argsort(log_weights[self.unseen])]
         return np.unique(np.r_[self.far, order[:_HEAVIEST], order[-_HEAVIEST:]])
-
-
-def overall_error(in_sample: Floats, in_tails: Floats, tail_weights: Floats) -> float:
-    """The sd of the error over all draws. Each draw of the tails counts as its weight, a share of the whole."""
-    return float(np.sqrt(in_sample.var(ddof=1) + tail_weights @ (in_tails - in_sample.mean()) ** 2))

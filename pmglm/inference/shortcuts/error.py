@@ -10,12 +10,26 @@ import numpy as np
 
 from pmglm.arrays import Floats, Ints
 
-_MEASURED = 40  # draws
+_MEASURED, _EXTREME = 40, 12  # draws
 
 
 def measured_among(count: int) -> Ints:
     """Evenly spaced positions."""
     return np.linspace(0, count - 1, _MEASURED).astype(int)
+
+
+def extreme_among(points: Floats) -> Ints:
+    """The positions of those that are farthest from the centre, and of those that are farthest in one coordinate.
+
+    What a polynomial misses grows as a power of the distance, so these hold error that a small sample would not.
+    """
+    squares = np.square((points - points.mean(axis=0)) / np.maximum(points.std(axis=0), 1e-300))
+    return np.unique([np.argsort(sizes)[-_EXTREME:] for sizes in (squares.sum(axis=1), squares.max(axis=1))])
+
+
+def overall_error(in_sample: Floats, in_tails: Floats, tail_weights: Floats) -> float:
+    """The sd of the error over all draws. Each draw of the tails counts as its weight, a share of the whole."""
+    return float(np.sqrt(in_sample.var(ddof=1) + tail_weights @ (in_tails - in_sample.mean()) ** 2))
 
 
 def some_of(vectors: Floats) -> Floats:

@@ -21,7 +21,7 @@ def resampled(log_weights: Floats, seeds: np.random.Generator) -> tuple[Any, flo
     weights /= weights.mean()
     efficiency = float(1 / np.mean(weights**2))
     if not (efficiency > _LEAST_EFFICIENCY and weights.max() < _HEAVIEST):
-        raise Inexact
+        raise Inexact("the exact weights of draws from its summary were too uneven")
     chains, draws = weights.shape
     combs = (np.arange(draws) + seeds.random((chains, 1))) / draws  # equal steps along a chain's running total
     picks = [np.searchsorted(total, comb * total[-1]) for total, comb in zip(weights.cumsum(1), combs, strict=True)]

@@ -4,31 +4,29 @@ A row whose predictors the posterior pins down closely adds very nearly a quadra
 
     summary(b) = g'(b - c) - (b - c)' H (b - c) / 2 + the kept rows' log-likelihood.
 
-A constant parameter that is loose because it is near a limit of the family, as the ordered beta's `cut_zero` is if 0s
-are rare, is *bent*: in b it is exp(eta) or exp(-eta), which is 0 at the limit, and in which the likelihood is smooth.
-
 One pass over all rows then gives every draw its exact weight, by which it is resampled. That is left out if the
 weights of some draws are so even that it would change nothing, or if a cubic gives those weights as closely.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
 from pmglm.arrays import Floats, Ints, Real
-from pmglm.compiler.program import Program, traced
+from pmglm.compiler.program import Program
 from pmglm.compiler.tiles import Tiles
 from pmglm.inference.coordinates.target import Target
 from pmglm.inference.density.likelihood import Likelihood
+from pmglm.inference.density.quadratic import Quadratic, bent, stretch
 from pmglm.inference.density.shortcut import Completed, Shortcut
+from pmglm.inference.density.summand import Summand
 from pmglm.inference.modes.mode import Mode
-from pmglm.inference.shortcuts.cubic import Cubic, overall_error
-from pmglm.inference.shortcuts.error import measured_among, most_error, some_of, stated
+from pmglm.inference.shortcuts.cubic import Cubic
+from pmglm.inference.shortcuts.error import extreme_among, measured_among, most_error, overall_error, stated
 from pmglm.inference.shortcuts.probes import log_likelihood, probes
 from pmglm.inference.shortcuts.resampling import resampled
-from pmglm.numerics import ops
 from pmglm.numerics.cores import in_parallel
 from pmglm.terms import Hyper
 
@@ -41,56 +39,21 @@ _GOOD_SPREAD, _FAIR_SPREAD = 0.2, 0.35  # of the log weights, as an sd
 _CUBIC_SHARE = 0.5  # of the error that is allowed, since the exact weights are to be had
 
 
-@dataclass(frozen=True, eq=False)
-class Quadratic:
-    centre: Floats
-    slope: Floats
-    information: Floats
-    bends: Real = 0.0  # by coefficient: the sign of the eta whose exponential it is, or 0 if it is not bent
+def fitted(summand: Summand, points: Floats, cores: int, bends: Real = 0.0) -> tuple[Quadratic, Floats]:
+    """The rows' quadratic about the first point, and what their log-likelihood has beyond it at each other point.
 
-    @classmethod
-    def fitted(cls, tiles: Tiles, points: Floats, cores: int, bends: Real = 0.0) -> tuple["Quadratic", Floats]:
-        """To these rows about the first point, and what their log-likelihood has beyond it at each other point.
-
-        H is by differences of the gradient. g makes the gradient right on average over the points, and not at c,
-        which takes three fifths of the variance out of a cubic term.
-        """
-        centre, gaps = points[0], points[1:] - points[0]
-        density = log_likelihood(tiles.stage(np.arange(len(centre) + 2), {}))
-        steps = 1e-6 * np.where(gaps.any(axis=0), gaps.std(axis=0), 1.0)
-        tried = np.concatenate([points, centre + np.diag(steps)])
-        found, b = list(in_parallel(density, list(tried), cores)), _bent(tried, bends)
-        heights, slopes = np.array([height for height, _ in found]), np.array([slope for _, slope in found])
-        slopes /= _stretch(b, bends)
-        information = (slopes[0] - slopes[len(points) :]) / (_stretch(b[0], bends) * steps)[:, None]
-        information = (information + information.T) / 2
-        slope = (slopes + (b - b[0]) @ information)[1 : len(points)].mean(axis=0)
-        quadratic = cls(b[0], slope, information, bends)
-        return quadratic, heights[1 : len(points)] - quadratic(points[1:])
-
-    def __call__(self, points: Floats) -> Floats:
-        gaps = _bent(points, self.bends) - self.centre
-        return np.vecdot(gaps, self.slope - gaps @ self.information / 2)
-
-    def __sub__(self, other: "Quadratic") -> "Quadratic":
-        return Quadratic(self.centre, self.slope - other.slope, self.information - other.information, self.bends)
-
-
-def _bent(eta: Real, bends: Real) -> Real:
-    return ops.where(ops.equal(bends, 0), eta, ops.exp(bends * eta))
-
-
-def _stretch(b: Floats, bends: Real) -> Floats:
-    """db / d eta."""
-    return np.where(bends, bends * b, 1.0)
-
-
-def _bending(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
-    return [_bent(inputs[0], data["bends"])], 0.0
-
-
-def _product(_: None, inputs: Sequence[Real], data: Mapping[str, Real]) -> tuple[list[Real], Real]:
-    return [], (inputs[0] - data["centre"]) * inputs[1]
+    Its gradient is right on average over the points, and not at the centre, which takes three fifths of the variance
+    out of a cubic term.
+    """
+    quadratic, others = Quadratic.of([summand], points[0], bends), points[1:]
+    density = log_likelihood(summand.tiles.stage(np.arange(points.shape[1] + 2), {}))
+    (heights, slopes), b = (
+        map(np.array, zip(*in_parallel(density, list(others), cores), strict=True)),
+        bent(others, bends),
+    )
+    slopes = slopes / stretch(b, bends) + (b - quadratic.centre) @ quadratic.information
+    quadratic = replace(quadratic, slope=slopes.mean(axis=0))
+    return quadratic, heights - quadratic(others)
 
 
 class Summary(Shortcut):
@@ -98,20 +61,18 @@ class Summary(Shortcut):
         self.width, self._all, self._quadratic, self._kept = likelihood.size, likelihood.tiles, quadratic, kept
 
     def add_to(self, program: Program, coefficients: Ints, hypers: Mapping[Hyper, Ints]) -> Ints:
-        cells, quadratic = program.gather(coefficients), self._quadratic
-        half = quadratic.information / 2
-        b = cells[:-2]
-        if np.any(quadratic.bends):
-            (b,) = program.map(traced(_bending, None, 1, ("bends",)), [b], {"bends": quadratic.bends})
-        mean_slope = program.dense(-half, b, quadratic.slope + half @ quadratic.centre)
-        program.map(traced(_product, None, 2, ("centre",)), [b, mean_slope], {"centre": quadratic.centre})
+        self._quadratic.add_to(program, coefficients)
         if self._kept:
-            program.rows(self._kept.stage(cells, {}))
+            program.rows(self._kept.stage(program.gather(coefficients), {}))
         return coefficients
 
     def completed(self, cells: Floats, vectors: Floats, seeds: np.random.Generator, cores: int) -> Completed:
-        points, measured = vectors.reshape(-1, self.width), self._log_weights(some_of(vectors))
-        if (error := float(measured.std())) < most_error(len(points)) and len(points) > len(measured):
+        points = vectors.reshape(-1, self.width)
+        measured, in_tails = (
+            self._log_weights(points[k]) for k in (measured_among(len(points)), extreme_among(points))
+        )
+        error = overall_error(measured, in_tails, np.full(len(in_tails), 1 / len(points)))
+        if error < most_error(len(points)) and len(points) > len(measured):
             return Completed(cells, slice(None), f"on a summary of the rows ({stated(error)})")
         if cubic := self._cubic_log_weights(points, measured, cores):
             logs, by, remark = cubic[0], "a cubic", f", {stated(cubic[1])}"
@@ -133,9 +94,9 @@ class Summary(Shortcut):
 
         def gradient(b: Floats) -> Floats:
             eta = np.where(bends, bends * np.log(np.where(bends, b, 1.0)), b)
-            return (whole(eta)[1] - sum(own(eta)[1] for own in kept)) / _stretch(b, bends)
+            return (whole(eta)[1] - sum(own(eta)[1] for own in kept)) / stretch(b, bends)
 
-        cubic = Cubic.fitted(gradient, _bent(points, bends), sample, cores)
+        cubic = Cubic.fitted(gradient, bent(points, bends), sample, cores)
         if cubic is None:
             return None
         logs = cubic.heights - self._quadratic(points)
@@ -151,31 +112,22 @@ def summaries(target: Target, mode: Mode, cores: int) -> Iterator[tuple[Target, 
     if likelihood.size > _MOST_COEFFICIENTS or likelihood.cost < _LEAST_SAVING * (2 * likelihood.size**2 + 20_000):
         return
     points = probes(target, mode, _PAIRS)
-    bends = _bends(likelihood, points)
+    bends = likelihood.bends * (points.var(axis=0) > _LOOSE / 3)
     looseness = _looseness(likelihood, points, bends)
     least = int(np.count_nonzero(~(looseness < _LOOSE)))
     if least > _SHARES[-1] * count:
         return
-    whole, beyond = Quadratic.fitted(likelihood.tiles, points, cores, bends)
+    whole, beyond = fitted(likelihood.summand, points, cores, bends)
     loosest, tried = np.argsort(-looseness), 0
     sizes = sorted({max(least, int(share * count)) for share in _SHARES})
     for size in sizes if np.isfinite(beyond).all() else ():
-        quadratic, left, kept = whole, beyond, likelihood.tiles_of(loosest[:size]) if size else None
+        quadratic, left, kept = whole, beyond, likelihood.summand.take(loosest[:size]) if size else None
         if kept:
-            own, beyond_own = Quadratic.fitted(kept, points, 1, bends)
+            own, beyond_own = fitted(kept, points, 1, bends)
             quadratic, left = whole - own, beyond - beyond_own
         if tried < 2 and left.std() < (_GOOD_SPREAD if size < _SHARES[2] * count else _FAIR_SPREAD):
             tried += 1
-            yield target.through(Summary(likelihood, quadratic, kept)), mode
-
-
-def _bends(likelihood: Likelihood, points: Floats) -> Floats:
-    family, bends = likelihood.spec.family, np.zeros(likelihood.size)
-    for part in likelihood.spec.parts:
-        k = likelihood.spans[part.name].start
-        if part.constant and part.name in family.limits and points[:, k].var() > _LOOSE / 3 * part.default.unit**2:
-            bends[k] = 1.0 if part.name in family.lower_limits else -1.0
-    return bends
+            yield target.through(Summary(likelihood, quadratic, kept.tiles if kept else None)), mode
 
 
 def _looseness(likelihood: Likelihood, points: Floats, bends: Floats) -> Floats:

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from pmglm import Model
-from pmglm.inference.density.likelihood import Likelihood
+from pmglm.inference.density.likelihood import Coding, Likelihood
 from pmglm.inference.density.normaliser import _condensed
 from pmglm.inference.density.reduction import reduced_rows
 from tests.invented import table
@@ -34,7 +34,7 @@ def test_a_triangle_has_the_likelihood_of_rows_with_weights_and_unequal_variance
 def test_a_series_is_summed_by_the_weights_of_its_rows_and_condensed_within_its_stated_error():
     data = table("tweedie", 60).assign(y=lambda rows: rows.y.round(1))
     spec, points = Model("y ~ x", data, "tweedie", weights="w")._spec, np.array([[0, 0, 0.2, -0.3], [0, 0, -1, 0.5]])
-    (whole, few), (_, term) = (Likelihood(spec, nodes=nodes).normaliser for nodes in (None, 6)), spec.family.split()
+    (whole, few), (_, term) = (Likelihood(spec, Coding(nodes)).normaliser for nodes in (None, 6)), spec.family.split()
     etas = [dict(zip((part.name for part in spec.parts), point[1:], strict=True)) for point in points]
     right = [data.w @ term.log_density(spec.at(each, spec.data)) for each in etas]
     assert (whole.condensed, few.condensed) == (False, True)

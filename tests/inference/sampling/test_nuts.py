@@ -10,7 +10,7 @@ from pmglm.inference.coordinates.target import Target
 from pmglm.inference.coordinates.whitening import Whitening
 from pmglm.inference.modes.mode import find_mode
 from pmglm.inference.sampling import nuts, settings
-from pmglm.inference.sampling.progress import Progress
+from pmglm.progress import Progress
 
 
 def divergences(model):

@@ -13,9 +13,9 @@ from pmglm.inference.diagnosis.report import Diagnosis
 from pmglm.inference.modes.mode import find_mode
 from pmglm.inference.sampling import fused, nuts, settings
 from pmglm.inference.sampling.options import Options
-from pmglm.inference.sampling.progress import Progress
 from pmglm.inference.sampling.retries import Trace, is_good_enough, until_sound
 from pmglm.inference.sampling.through_pymc import trace_of
+from pmglm.progress import Progress
 
 SPEC = Model("y ~ 1", {"y": [1, 4, 2]}, "poisson")._spec
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import sparse, stats
 
 from pmglm import Model
 from pmglm.compiler.program import Program
@@ -28,7 +28,7 @@ def likelihood():
 def test_a_bent_quadratic_follows_the_likelihood_and_its_stage_is_the_same_function(likelihood, sign):
     gaps, bends = np.random.default_rng(0).normal(0, 0.003, (6, 2)), np.array([0, sign])
     points = np.vstack([np.zeros(2), gaps, -gaps]) + np.array([0.3, 0.8])
-    quadratic, beyond = summary.Quadratic.fitted(likelihood.tiles, points, 1, bends)
+    quadratic, beyond = summary.fitted(likelihood.summand, points, 1, bends)
     assert_allclose(beyond, log_likelihood(points[1:]) - quadratic(points[1:]))
     assert np.ptp(beyond) < 1e-5
     assert quadratic.centre[1] == pytest.approx(np.exp(0.8 * sign))
@@ -40,7 +40,7 @@ def test_a_bent_quadratic_follows_the_likelihood_and_its_stage_is_the_same_funct
 def test_a_cubics_weights_are_the_likelihood_over_the_summary_with_its_kept_rows(likelihood):
     points, bends = np.random.default_rng(0).normal([0.3, 0.8], 0.02, (400, 2)), np.array([0, -1.0])
     kept = likelihood.tiles_of(np.arange(5))
-    rough = summary.Quadratic(np.array([0.3, 0.45]), np.array([3.0, -2]), np.diag([50.0, 20]), bends)
+    rough = summary.Quadratic(np.array([0.3, 0.45]), np.array([3.0, -2]), sparse.csr_array(np.diag([50.0, 20])), bends)
     shortcut, right = (
         summary.Summary(likelihood, rough, kept),
         log_likelihood(points) - rough(points) - kept.heights(points),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import sparse, stats
 
 from pmglm import Model
 from pmglm.compiler.program import Program
@@ -36,11 +36,11 @@ def test_a_summary_beside_its_kept_rows_is_a_quadratic_likelihood_itself():
     likelihood = Target(spec).likelihood
     points = np.random.default_rng(0).normal(size=(4, likelihood.size)) * (np.arange(likelihood.size) < 5)
     points = 0.3 + np.vstack([np.zeros(likelihood.size), points, -points])
-    kept = likelihood.tiles_of(np.arange(7))
-    (whole, beyond), (own, _) = (summary.Quadratic.fitted(tiles, points, 1) for tiles in (likelihood.tiles, kept))
+    kept = likelihood.summand.take(np.arange(7))
+    (whole, beyond), (own, _) = (summary.fitted(rows, points, 1) for rows in (likelihood.summand, kept))
     assert np.ptp(beyond) < 1e-4
 
-    program, shortcut = Program(likelihood.size), summary.Summary(likelihood, whole - own, kept)
+    program, shortcut = Program(likelihood.size), summary.Summary(likelihood, whole - own, kept.tiles)
     density = program.finish(shortcut.add_to(program, np.arange(likelihood.size), {}))
     truth = log_likelihood(likelihood.tiles.stage(np.arange(likelihood.size + 2), {}))
     assert np.ptp([density(point)[0] - truth(point)[0] for point in points]) < 1e-4
@@ -50,7 +50,7 @@ def test_a_summary_beside_its_kept_rows_is_a_quadratic_likelihood_itself():
 def test_draws_from_a_rough_summary_are_resampled_towards_the_truth():
     y = table("gaussian").y
     likelihood, rng = Target(Model("y ~ 1", {"y": y})._spec).likelihood, np.random.default_rng(0)
-    off = summary.Quadratic(np.array([y.mean() + 0.06, 0]), np.zeros(2), np.diag([40.0, 0]))
+    off = summary.Quadratic(np.array([y.mean() + 0.06, 0]), np.zeros(2), sparse.csr_array(np.diag([40.0, 0])))
     vectors = np.stack([rng.normal(off.centre[0], 40**-0.5, (2, 2000)), np.zeros((2, 2000))], axis=2)
     cells = summary.Summary(likelihood, off, None).completed(vectors, vectors, rng, 1).cells
     assert cells[..., 0].mean() == pytest.approx(y.mean(), abs=0.01)

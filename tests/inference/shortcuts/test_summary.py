@@ -9,7 +9,8 @@ import pmglm
 from pmglm import Prior
 from pmglm.inference.density.shortcut import Inexact
 from pmglm.inference.shortcuts import summary
-from pmglm.inference.shortcuts.cubic import Cubic, overall_error
+from pmglm.inference.shortcuts.cubic import Cubic
+from pmglm.inference.shortcuts.error import overall_error
 from pmglm.inference.shortcuts.resampling import resampled
 from tests.inference.agreement import assert_agrees_with_nuts, assert_follows
 
@@ -118,7 +119,7 @@ def test_a_dispersion_at_the_poisson_limit_keeps_its_long_tail():
 def test_weights_from_a_cubic_give_a_skewed_posterior():
     rng = np.random.default_rng(4)
     table = pd.DataFrame({"o": rng.normal(0, 0.3, 3000)})
-    table["y"] = rng.poisson(0.06 * np.exp(table.o))
+    table["y"] = rng.poisson(0.1 * np.exp(table.o))
     model = pmglm.Model("y ~ 1 + offset(o)", table, "poisson", priors={"Intercept": Prior("Flat")})
     fit = model.fit(random_seed=0, progressbar=False)
     assert "resampled by a cubic" in fit.diagnosis.method

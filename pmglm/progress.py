@@ -13,7 +13,9 @@ _SAY_TIME_AFTER = 2.0
 class Progress:
     """Use as a context. Each `start` begins the bar again, so a repeated run takes the same line."""
 
-    def __init__(self, shown: bool) -> None:
+    def __init__(self, shown: bool, quiet_for: float = 0.0) -> None:
+        """Work that ends within `quiet_for` seconds shows nothing."""
+        self._quiet_for = quiet_for
         shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
         self._notebook = shown and hasattr(shell, "kernel")
         self.shown = self._notebook or (shown and sys.stderr is not None and sys.stderr.isatty())
@@ -29,14 +31,16 @@ class Progress:
 
     def start(self, chains: int, reason: str = "") -> None:
         """Begin a run. The `reason` for any but the first completes "Sampling 4 chains ...", and says why."""
-        self._title = f"Sampling {chains} chain{'s' * (chains > 1)} {reason}".strip()
-        self._started = time.monotonic()
+        self.begin(f"Sampling {chains} chain{'s' * (chains > 1)} {reason}".strip())
+
+    def begin(self, title: str) -> None:
+        self._title, self._started = title, time.monotonic()
         self.update(0.0, force=True)
 
     def update(self, share: float, force: bool = False) -> None:
         """Show that this share of the run is done."""
         now = time.monotonic()
-        if not self.shown or not (force or now - self._drawn >= _EVERY):
+        if not self.shown or now - self._started < self._quiet_for or not (force or now - self._drawn >= _EVERY):
             return
         self._drawn, elapsed, note = now, now - self._started, f"{share:.0%}"
         if 0 < share < 1 and elapsed > _SAY_TIME_AFTER:

@@ -1,0 +1,88 @@
+"""A table's rows, a slice at a time, whether they are in memory or in partitions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pmglm.arrays import Ints
+from pmglm.design import responses
+from pmglm.design.excerpt import Excerpt
+from pmglm.design.partitioned.passes import total
+from pmglm.design.partitioned.whole import keys_of
+from pmglm.errors import PmglmError
+from pmglm.numerics import thinning
+from pmglm.numerics.cores import in_parallel
+from pmglm.spec.specification import Spec
+
+_ROWS, _CELLS = 2**17, 2**22  # the most in a slice
+_MOST_CATEGORIES = 200
+
+
+def summed[T](
+    spec: Spec, function: Callable[[Spec, Ints], T], title: str, cores: int | None = None, shown: bool = True
+) -> T:
+    """One pass: the sum, over the slices in order, of a function of the model on a slice and of its rows' keys.
+
+    On a partitioned table the function is pickled, and runs where the partitions are.
+    """
+    if not (whole := spec.design.whole):
+
+        def one(rows: slice) -> T:
+            return function(spec.take(rows), np.arange(rows.start, rows.stop))
+
+        return total(*in_parallel(one, _slices(spec, len(spec.rows)), cores))
+    found = whole.partitions.summed(_Sliced(spec.take(np.arange(0)), function, whole.dropped > 0), title, shown)
+    if found is None or found.rows != whole.rows:
+        raise PmglmError(
+            f"The table had {whole.rows:,} rows when the model was made, and now has {found.rows if found else 0:,}. "
+            "Make the model again. If the table is random, as from sample(), give it a random_state."
+        )
+    return found.result
+
+
+def slices_of(spec: Spec, frame: pd.DataFrame, number: int, drop: bool) -> Iterator[tuple[Spec, Ints]]:
+    """The model on each slice of a partition's complete rows, and their keys."""
+    for rows in _slices(spec, len(frame)):
+        positions, design = spec.design.on_complete_rows(frame.iloc[rows], drop)
+        if len(positions):
+            yield spec.on(design), keys_of(number, rows.start + positions)
+
+
+def _slices(spec: Spec, count: int) -> list[slice]:
+    step = min(_ROWS, max(_CELLS // sum(max(len(part.labels), 1) for part in spec.parts), 4096))
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Counted[T]:
+    result: T
+    rows: int
+
+    def __add__(self, other: "_Counted[T]") -> "_Counted[T]":
+        return _Counted(total(self.result, other.result), self.rows + other.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sliced[T]:
+    spec: Spec
+    function: Callable[[Spec, Ints], T]
+    drop: bool
+
+    def __call__(self, frame: pd.DataFrame, number: int) -> _Counted[T] | None:
+        found = None
+        for rows, keys in slices_of(self.spec, frame, number, self.drop):
+            found = total(found, _Counted(self.function(rows, keys), len(keys)))
+        return found
+
+
+def first_excerpt(spec: Spec) -> Excerpt:
+    """Rows at random, with some of each outcome and of each group, and the lowest and highest responses."""
+    if whole := spec.design.whole:
+        return Excerpt(whole.keys, whole.copies, spec.weights / whole.copies, spec.design.scope.columns)
+    keys, y = np.arange(len(spec.rows)), spec.data["y"]
+    outcomes = [thinning.cells_of(column, _MOST_CATEGORIES) for column in (*spec.data.values(), y != 0)]
+    cells = [*(codes for codes in outcomes if codes is not None), *(rows.codes for *_, rows in spec.looked_up())]
+    copies = thinning.thinned(np.ones(len(y)), spec.weights * responses.units(spec.data), cells, [y])
+    return spec.excerpt(keys, copies)
