@@ -73,7 +73,7 @@ class IndicatorGibbs(BlockedStep):
         options = {"on_unused_input": "ignore", "trust_input": True, **(compile_kwargs or {})}
         by_row, tied = _dependence([x for term in model.logp(sum=False) for x in _addends(term)], z)
         total = sum(by_row, pt.zeros_like(z, dtype=float))
-        off, on = (graph_replace(total, {z: pt.full_like(z, k)}) for k in (0, 1))
+        off, on = (graph_replace(total, {z: pt.full_like(z, k, dtype=z.dtype)}) for k in (0, 1))
         self._names = [item.name for item in inputs]
         self._log_odds = compile_graph(inputs, [on - off], **options)
         self._tied = compile_graph(inputs, [sum(term.sum() for term in tied)], **options) if tied else None

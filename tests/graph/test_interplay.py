@@ -1,5 +1,7 @@
 """PyMC's own functions on the model that `to_pymc` gives."""
 
+import inspect
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -88,6 +90,12 @@ def test_a_model_is_its_own_inside_another():
     assert set(inner.named_vars) == {"beta", "y"}
 
 
+optimises = pytest.mark.skipif(
+    "jitter" not in inspect.signature(pm.find_MAP).parameters, reason="this PyMC's find_MAP takes other arguments"
+)
+
+
+@optimises
 def test_an_optimiser_finds_the_sds_of_a_balanced_layout():
     rng = np.random.default_rng(0)
     y = 50 + 3 * rng.normal(size=(30, 1)) + 2 * rng.normal(size=(30, 5))
@@ -100,6 +108,7 @@ def test_an_optimiser_finds_the_sds_of_a_balanced_layout():
     assert found["sigma"].item() == pytest.approx(np.sqrt(within), rel=0.1)
 
 
+@optimises
 def test_an_optimiser_finds_the_correlation_of_balanced_lines():
     rng = np.random.default_rng(0)
     design = np.column_stack([np.ones(10), np.arange(10)])
@@ -115,6 +124,7 @@ def test_an_optimiser_finds_the_correlation_of_balanced_lines():
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "censored_lognormal", "negative_binomial"])
+@optimises
 def test_an_optimiser_integrates_out_an_explicit_latent(family):
     model = pmglm.Model(**CASES[family](seed=1, rows=80), priors={"coefficients": Prior("Flat")}, latent="explicit")
     found = pm.find_MAP(model=model.to_pymc(), jitter=False, progressbar=False, return_inferencedata=True).posterior

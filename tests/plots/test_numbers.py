@@ -193,7 +193,9 @@ def test_an_effects_band_bars_and_points():
 def test_binned_points_are_weighted_means():
     fit, data = weighted("poisson", "x")
     long = repeated(data)
-    assert_allclose(in_order(dots(fit.plot_effect("x"))[0]), long.groupby(pd.qcut(long.x, 4))[["x", "y"]].mean().T)
+    assert_allclose(
+        in_order(dots(fit.plot_effect("x"))[0]), long.groupby(pd.qcut(long.x, 4), observed=True)[["x", "y"]].mean().T
+    )
 
 
 def test_curves_by_a_measurement_are_at_its_weighted_deciles_and_the_mean_exposure():
@@ -224,7 +226,7 @@ def test_u_by_category_between_its_cutpoints():
     fit, data = weighted("ordinal")
     ax = fit.plot_latent(prob=0.8)
     rows = fit.latent(prob=0.8).assign(eta=drawn(fit, "eta").mean(axis=1))[data.w > 0]
-    for points, ends, (_, own) in zip(dots(ax), bars(ax), rows.groupby(data.y), strict=True):
+    for points, ends, (_, own) in zip(dots(ax), bars(ax), rows.groupby(data.y, observed=True), strict=True):
         assert_allclose([*points, *ends[[1, 3]]], own[["eta", "mean", "lower", "upper"]].T)
     assert_allclose([each.get_ydata()[0] for each in ax.lines], fit.summary()["mean"].filter(like="cutpoint"))
 
@@ -295,7 +297,9 @@ def test_a_forest_finds_a_term_of_another_formula():
 def test_a_bins_latent_mean_stands_at_the_mean_of_its_observations():
     fit, data = weighted("bernoulli")
     used = data[data.w > 0]
-    bins = repeated(used.assign(bin=pd.qcut(used.z, 3), eta=drawn(fit, "eta").mean(axis=1)[data.w > 0])).groupby("bin")
+    bins = repeated(used.assign(bin=pd.qcut(used.z, 3), eta=drawn(fit, "eta").mean(axis=1)[data.w > 0])).groupby(
+        "bin", observed=True
+    )
     assert_allclose(line(fit.plot_latent("z"), "Its expectation"), bins[["z", "eta"]].mean().T)
 
 
