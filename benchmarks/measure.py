@@ -1,4 +1,7 @@
-"""Clocks, memory, and running one measurement in a process of its own."""
+"""Clocks, memory, and running one measurement in a process of its own.
+
+Peak memory and the limits on a process need Linux. The calibration and the sweep use neither.
+"""
 
 import importlib
 import json
@@ -13,8 +16,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-_PAGE = os.sysconf("SC_PAGE_SIZE")
-MEMORY = round(_PAGE * os.sysconf("SC_PHYS_PAGES") / 2e9, 1)
+MEMORY = round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2e9, 1) if sys.platform == "linux" else None
 """The gigabytes that a measurement may take: half of the machine's."""
 
 
@@ -109,7 +111,7 @@ def _resident(group):
         with suppress(OSError):  # it has ended
             if os.getpgid(int(pid)) == group:
                 pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * _PAGE
+    return pages * os.sysconf("SC_PAGE_SIZE")
 
 
 def apart(target, *arguments, python=sys.executable, **options):

@@ -38,12 +38,12 @@ def scores_at(commit: str, wanted: list[Sample]) -> dict[str, float | None]:
 def kept_scores_at(commit: str, wanted: list[Sample], path: Path | None) -> dict[str, float | None]:
     """The same, computing only those that the file lacks, and adding them to it."""
     commit = subprocess.check_output(["git", "rev-parse", commit], cwd=ROOT, text=True).strip()
-    kept = json.loads(path.read_text()) if path and path.exists() else {}
+    kept = json.loads(path.read_text(encoding="utf-8")) if path and path.exists() else {}
     known = kept.setdefault(commit, {})
     if missing := [sample for sample in wanted if sample.key not in known]:
         known |= scores_at(commit, missing)
         if path:
-            path.write_text(json.dumps(kept, indent=1))
+            path.write_text(json.dumps(kept, indent=1), encoding="utf-8")
     return known
 
 

@@ -6,6 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -88,7 +89,9 @@ def _replace(target: Path, content: memoryview) -> None:
         error.filename = str(target)
         raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # it is gone, unless something failed
+            temporary.chmod(0o600)  # Windows removes no file that is read-only
+            temporary.unlink()
 
 
 def read(path: str | os.PathLike[str], family: Family | None, link: Any = None) -> list[tuple[Spec, Run, Options]]:

@@ -8,6 +8,8 @@ from benchmarks import measure, points
 
 
 def outcome(program, **limits):
+    if sys.platform != "linux":
+        pytest.skip("a measurement is watched through /proc")
     return measure.attempt(measure.command, [sys.executable, "-c", program], **limits)
 
 

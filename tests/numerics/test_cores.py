@@ -16,6 +16,8 @@ def blas_threads(_=None):
 
 @pytest.fixture(autouse=True)
 def two_threads():
+    if not blas_threads():
+        pytest.skip("threadpoolctl cannot set the threads of this BLAS, as of Apple's")
     with threadpoolctl.threadpool_limits(2):
         yield
 

@@ -189,7 +189,7 @@ def test_a_newer_or_altered_description(fit, tmp_path, change, message):
 def test_a_file_of_every_format_opens(version):
     """Beside each file are the results that the version which saved it gave."""
     fit = pmglm.load(SAVED / f"format-{version}.nc")
-    expected = json.loads((SAVED / f"format-{version}.json").read_text())
+    expected = json.loads((SAVED / f"format-{version}.json").read_text(encoding="utf-8"))
     assert fit.summary()["mean"].to_dict() == pytest.approx(expected["summary"], rel=1e-12)
     assert fit.predict()["mean"].to_dict() == pytest.approx(expected["predict"], rel=1e-12)
     assert fit.latent("z")["mean"].to_dict() == pytest.approx(expected["latent"], rel=1e-12)

@@ -101,7 +101,7 @@ def test_the_seed_alone_decides_the_draws(snoring):
 
 
 def test_ctrl_c_stops_a_fit(snoring):
-    timer = threading.Timer(0.5, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
+    timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer.start()
     try:
