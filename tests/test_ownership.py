@@ -16,9 +16,9 @@ def table():
 
 
 def overwrite(frame):
-    """Reverse every column where it lies in memory."""
+    """Move each column by its own number of rows, where it lies in memory."""
     for k in range(frame.shape[1]):
-        frame.iloc[:, k] = frame.iloc[::-1, k].to_numpy(copy=True)
+        frame.iloc[:, k] = np.roll(frame.iloc[:, k].to_numpy(), k + 1)
 
 
 def fitted(model):
@@ -27,7 +27,7 @@ def fitted(model):
 
 def test_a_table_that_is_changed_afterwards():
     data = table()
-    model, same = (pmglm.Model("y ~ x + f", each) for each in (data, table()))
+    model, same = (pmglm.Model("y ~ x * f", each) for each in (data, table()))
     overwrite(data)
     assert_frame_equal(fitted(model).effects("x", by="other"), fitted(same).effects("x", by="other"))
     assert_frame_equal(*(each.replace(formula="y ~ z + other").mle().summary() for each in (model, same)))
