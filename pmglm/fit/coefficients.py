@@ -69,12 +69,12 @@ def plot_forest(
 
 def _labels(spec: Spec, names: str | Sequence[str], known: list[str]) -> list[str]:
     """The labels that these labels and terms stand for."""
-    terms = {
-        part.parameter.prefix + term.name: part.labels[term.start : term.stop]
-        for part in spec.every_part
-        if not part.constant
-        for term in spec.layout(part).spans
-    }
+    terms: dict[str, list[str]] = {}
+    for part in spec.every_part:
+        for term in () if part.constant else spec.layout(part).spans:
+            at_every_cutpoint = [f"cs({term.name})"] if part.parameter.moves else []
+            for key in (part.parameter.prefix + term.name, *at_every_cutpoint):
+                terms.setdefault(key, []).extend(part.labels[term.start : term.stop])
     found, valid = [], set(known)
     for name in map(str, names if pd.api.types.is_list_like(names) else [names]):
         if not (labels := [name] if name in valid else [x for x in terms.get(name, ()) if x in valid]):

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from pmglm.plots import style
-from pmglm.plots.residuals import name_levels
 from pmglm.plots.style import DATA, MODEL, REFERENCE, plain
 from pmglm.posterior.checks.discrepancies import Statistic
 from pmglm.posterior.checks.profiles import Profile
@@ -70,7 +69,7 @@ def _profile(ax: "Axes", profile: Profile, prob: float) -> None:
     ax.margins(y=0.2)
     ax.set(xlabel=plain(profile.xlabel), ylabel=plain(profile.ylabel))
     if profile.ticks:
-        name_levels(ax, profile.ticks)
+        style.name_levels(ax, profile.ticks)
 
 
 def _statistic(ax: "Axes", statistic: Statistic) -> None:

@@ -37,10 +37,7 @@ def _draw_curve(ax: "Axes", curve: pd.DataFrame, name: str, shift: float | None)
         x = np.arange(len(curve)) + shift
         ax.vlines(x, curve["lower"], curve["upper"], color=colour)
         ax.plot(x, curve["mean"], "o", color=colour, label=plain(name), gid=_CURVE)
-        names = [plain(level_name(level)) for level in curve.index]
-        step, long = math.ceil(len(names) / 40), sum(map(len, names)) > 50
-        ax.set_xticks(range(0, len(names), step), names[::step], rotation=90 if long else 0)
-        ax.set_xlim(-0.5, len(names) - 0.5)
+        style.name_levels(ax, map(level_name, curve.index))
     return colour
 
 
@@ -50,7 +47,8 @@ def _draw_points(ax: "Axes", curves: Curves, series: Series, colour: str, shift:
     if shift is not None:
         places = series.curve.index.get_indexer(points["x"])
         points = points.assign(x=places + shift)[places >= 0]
-    mark = f"pmglm data {pd.util.hash_pandas_object(series.points.drop(columns='y'), index=False).sum()}"
+    digest = pd.util.hash_pandas_object(series.points.drop(columns="y"), index=False).sum()
+    mark = f"pmglm data {series.category} {digest}"
     if points.empty or any(artist.get_gid() == mark for artist in ax.collections):
         return
     raw = curves.points == "observed"

@@ -58,7 +58,7 @@ def plot_forest(table: pd.DataFrame, quantity: str, prob: float, ax: "Axes | Non
         quantity = "ratio" if ratios else "coefficient"
     ax.set(xlabel=f"{quantity} ({words})", ylabel="term")
     if label or earlier:
-        legend(ax)
+        legend(ax, place="top")  # "best" does not see the bars
     return ax
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_ROWS = 1500
-_MOST_LEVELS = 40  # that are all named on an axis
+_MOST_LEVELS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,10 +140,7 @@ def _places(by: pd.Series, ax: "Axes") -> tuple[Floats, float]:
     ax.set_xlabel(plain(by.name))
     if by.dtype.kind not in "iufM":
         levels = by.astype("category").cat.remove_unused_categories().cat
-        names = [plain(level) for level in levels.categories]
-        every = -(-len(names) // _MOST_LEVELS)
-        crowded = sum(map(len, names)) > 60
-        ax.set_xticks(range(len(names))[::every], names[::every], rotation=90 * crowded)
+        style.name_levels(ax, levels.categories)
         return levels.codes.to_numpy(dtype=float), 1.0
     dated = by.dtype.kind == "M"
     x = dates.date2num(by.dt.tz_localize(None).to_numpy()) if dated else by.to_numpy(dtype=float)

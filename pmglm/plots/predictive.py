@@ -69,7 +69,7 @@ def bars(observations: Observations, prob: float, ax: "Axes") -> None:
     levels = observations.family.categories or observations.rows.response.levels or ("0", "1")
     codes, counted = np.arange(len(levels), dtype=float), "Trials" if observations.family.cells else "Observations"
     _bars(ax, codes, 1.0, frequencies.of_categories(observations), prob)
-    ax.set_xticks(codes, [plain(level) for level in levels], rotation=90 if sum(map(len, levels)) > 50 else 0)
+    style.name_levels(ax, levels)
     ax.set(xlabel=_name(observations), ylabel=counted, ylim=(0, 1.25 * ax.get_ylim()[1]))
 
 

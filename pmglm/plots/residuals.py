@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_POINTS = 3000
-_MOST_NAMES = 25
 
 
 def plot(
@@ -77,7 +76,7 @@ def _against(ax: "Axes", column: pd.Series, residuals: Floats, rng: np.random.Ge
         codes, levels = pd.factorize(column, sort=True)
         _points(ax, codes + rng.uniform(-0.2, 0.2, len(codes)), residuals, rng)
         _means(ax, codes, codes, residuals, "none", "Mean of each level")
-        name_levels(ax, list(map(str, levels)))
+        style.name_levels(ax, levels)
     ax.axhline(0, color=REFERENCE, linestyle="--", linewidth=1)
     ax.margins(y=0.15)
 
@@ -95,11 +94,3 @@ def _points(ax: "Axes", x: Floats, residuals: Floats, rng: np.random.Generator) 
 def _means(ax: "Axes", cells: Ints, x: Floats, residuals: Floats, line: str, label: str) -> None:
     centres, means = (np.bincount(cells, values) / np.bincount(cells) for values in (x, residuals))
     ax.plot(centres, means, marker="o", linestyle=line, color="C1", markersize=4, label=label)
-
-
-def name_levels(ax: "Axes", levels: Sequence[str]) -> None:
-    """Names for x = 0, 1, 2 and so on: all of them, or evenly spaced ones among many."""
-    shown = range(0, len(levels), -(-len(levels) // _MOST_NAMES))
-    names = [style.plain(levels[k]) for k in shown]
-    ax.set_xticks(shown, names, rotation=90 if sum(map(len, names)) > 36 else 0)
-    ax.set_xlim(-0.6, len(levels) - 0.4)

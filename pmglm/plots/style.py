@@ -2,6 +2,7 @@
 
 import itertools
 import textwrap
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ MODEL, DATA, REFERENCE = "C0", "black", "0.45"
 """Colours for what the model says, for what was observed, and for approximation lines."""
 
 _OURS = "pmglm figure"
+_MOST_NAMES = 40
 
 
 def plain(text: object) -> str:
@@ -35,7 +37,24 @@ def panels(rows: int, columns: int, size: tuple[float, float], **options: Any) -
     figure.set_gid(_OURS)
     for ax in grid.flat:
         ax.spines[["top", "right"]].set_visible(False)
+        ax.locator_params(axis="x", steps=[1, 2, 5, 10])  # steps of 2.5 make labels so long that they collide
     return list(grid.flat)
+
+
+def name_levels(ax: "Axes", levels: Iterable[object]) -> None:
+    """Names for x = 0, 1, 2 and so on: all of them, or evenly spaced ones among many.
+
+    They stand upright if they would not fit side by side. A figure of ours then grows, to keep the plot's height.
+    """
+    names, inches = [plain(level) for level in levels], ax.get_window_extent().width / ax.figure.dpi
+    shown = range(0, len(names), -(-len(names) // min(_MOST_NAMES, max(int(7 * inches), 1))))
+    longest, was_upright = max(len(names[k]) for k in shown), any(t.get_rotation() for t in ax.get_xticklabels())
+    upright = (longest + 1) * len(shown) > 12 * inches
+    ax.set_xticks(shown, [names[k] for k in shown], rotation=90 * upright)
+    ax.set_xlim(-0.6, len(names) - 0.4)
+    figure = ax.figure.canvas.figure
+    if upright and not was_upright and figure.get_gid() == _OURS and len(figure.axes) == 1:
+        figure.set_figheight(figure.get_figheight() + min(longest / 13, 3))
 
 
 def legend(
@@ -54,8 +73,11 @@ def legend(
         return ax.legend(handles, texts, title=heading, fontsize=size, title_fontsize=size, **look, **options)
 
     if place == "beside" and ax.figure.get_gid() == _OURS:
-        return made("small", 80, loc="upper left", bbox_to_anchor=(1, 1))
-    on_top, room = place in ("top", "beside"), ax.get_window_extent()
+        return made("small", 24, loc="upper left", bbox_to_anchor=(1, 1))
+    on_top = place in ("top", "beside")
+    if on_top and ax.figure.get_gid() == _OURS:
+        ax.figure.canvas.figure.draw_without_rendering()  # the layout decides how much room there is
+    room = ax.get_window_extent()
     columns = range(min(max(len(labels), 1), 5), 0, -1) if on_top else (1, 2)
     shapes = [*itertools.product(("small", "x-small", "xx-small"), (80, 40)), ("xx-small", 25)]
     tried = []

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_ROWS = 1500
-_MOST_LEVELS = 40  # that are all named on an axis
 
 
 def plot(name: str, table: pd.DataFrame, by: pd.Series | None, prob: float, ax: "Axes | None") -> "Axes":
@@ -44,8 +43,7 @@ def plot(name: str, table: pd.DataFrame, by: pd.Series | None, prob: float, ax: 
                 rows["place"], rows["reading"], size, DATA, marker=marker, linewidths=0.6, alpha=0.6, label=words
             )
     if levels is not None:
-        step = 1 + (len(levels) - 1) // _MOST_LEVELS
-        ax.set_xticks(range(len(levels))[::step], map(plain, levels[::step]), rotation=90 * (len(levels) > 8))
+        style.name_levels(ax, levels)
     ax.set(xlabel="rows, in order of the posterior mean" if by is None else plain(by.name), ylabel=plain(name))
     style.legend(ax, place="top")
     return ax

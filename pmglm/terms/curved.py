@@ -149,8 +149,9 @@ class Curved(Term):
     def curve(self, spans: Sequence[Span]) -> Curve:
         opening = f"{self.name}:{self.by.text}" if self.by else self.name
         series = tuple((span.name.removeprefix(opening)[1:-1], span) for span in spans)
-        names = self.call.text, self.name, *column_names(self.inputs)
-        return Curve(self.call.text, names, self.inputs[0], self.by, series, *self.inputs[1:])
+        title = self.call.text if len(self.call.text) <= 28 else opening  # a long list of options would not fit an axis
+        names = self.call.text, title, self.name, *column_names(self.inputs)
+        return Curve(title, names, self.inputs[0], self.by, series, *self.inputs[1:])
 
 
 def place_of(span: Span, site: Site, names: tuple[str, ...] = ()) -> dict[str, Any]:

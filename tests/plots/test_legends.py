@@ -44,3 +44,13 @@ def test_a_legend_at_the_top_hides_nothing(scale, place):
     legend = style.legend(ax, title="Posterior means and 95% intervals; 1,500 of 100,000 rows", place=place)
     assert inside(ax)
     assert ax.transData.transform((1, 10**5))[1] < legend.get_window_extent().y0
+
+
+def test_long_names_of_levels_leave_room_for_the_plot_and_its_legend():
+    ax = style.axes()
+    ax.plot(range(16), label="Mean of all rows in the level")
+    style.name_levels(ax, [f"Reithrodontomys fulvescens {k}" for k in range(16)])
+    legend = style.legend(ax, title="Posterior means and 95% intervals", place="top")
+    ax.figure.draw_without_rendering()
+    assert ax.get_window_extent().height > 3 * ax.figure.dpi
+    assert ax.transData.transform((15, 15))[1] < legend.get_window_extent().y0

@@ -214,6 +214,13 @@ def test_each_category_has_its_own_curve_and_shares():
     assert_allclose([in_order(each)[1] for each in dots(ax)], pd.crosstab(long.f, long.y, normalize="index").T)
 
 
+def test_counts_of_categories_are_shown_as_each_ones_share():
+    data = pd.DataFrame({"f": list("aabb"), "red": [3, 1, 0, 6], "green": [2, 2, 5, 1], "blue": [0, 4, 1, 1]})
+    ax = invented(pmglm.Model("cbind(red, green, blue) ~ f", data, "multinomial")).plot_effect("f")
+    assert_allclose([in_order(each)[1] for each in dots(ax)], np.array([[4, 6], [4, 6], [4, 2]]) / [12, 14])
+    assert ax.get_ylabel() == "probability of each category"
+
+
 def test_a_smooth_of_another_parameter_is_centred_on_the_observations():
     fit, data = weighted("gaussian", "z", formulas={"sigma": "~ s(x, k=5) + t"})
     ax, long = fit.plot_smooth(prob=0.8), repeated(data).assign(t=0.0)
@@ -292,6 +299,11 @@ def test_a_forest_finds_a_term_of_another_formula():
     assert_allclose(
         fit.plot_forest("sigma_f").lines[0].get_xdata(), fit.summary()["mean"][["sigma_f[b]", "sigma_f[c]"]]
     )
+
+
+def test_a_forest_finds_a_terms_coefficient_at_every_cutpoint():
+    fit, _ = weighted("ordinal", "cs(x) + f")
+    assert [t.get_text() for t in fit.plot_forest("cs(x)").get_yticklabels()] == ["cs[0]_x", "cs[1]_x", "cs[2]_x"]
 
 
 def test_a_bins_latent_mean_stands_at_the_mean_of_its_observations():

@@ -102,7 +102,7 @@ def test_a_trend_is_drawn_between_the_times_of_an_autoregression():
 
 def test_a_surface_for_each_level_serves_every_call():
     fit = pmglm.Model("log(Ozone) ~ te(Wind, Temp, k=3, by=late)", air()).fit(random_seed=1, progressbar=False)
-    assert [ax.get_title().split(",")[0] for ax in fit.plot_smooth()] == ["late = False", "late = True"]
+    assert [ax.get_title().splitlines()[0] for ax in fit.plot_smooth()] == ["late = False", "late = True"]
     assert not fit.check().index.str.contains("curve in").any()
     assert fit.kfold(2).elpd == pytest.approx(fit.loo(refit=True).elpd, abs=20)
 

@@ -133,7 +133,7 @@ def _first_round(model: _Mended, kinds: Sequence[str], false_alarms: float) -> t
     for kind, own in tested.items():
         tests, level = sum(suspect.stands_for for suspect in own), false_alarms / len(tested)
         findings += [Finding(kind, one, z, tests, level, model.residuals(one)) for one, z in own.items()]
-    return findings, untested
+    return findings, list(dict.fromkeys(untested))
 
 
 def _likeliest(failing: Sequence[Finding]) -> Finding:

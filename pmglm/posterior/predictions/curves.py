@@ -20,6 +20,7 @@ from pmglm.formula.drawn import require_known
 from pmglm.formula.expressions import FACTOR_FUNCTIONS
 from pmglm.formula.factors import label
 from pmglm.links import LOG
+from pmglm.posterior.checks.observations import outcomes
 from pmglm.posterior.draws import Posterior, sharing
 from pmglm.posterior.estimates import whose
 from pmglm.posterior.predictions.averages import Cohort, checked_at, require_predictor, stratified
@@ -114,7 +115,7 @@ def _quantity(spec: Spec, link: bool) -> str:
         name = family.parameters[0].link.name
         return "linear predictor" + ("" if name == "identity" else f" ({name} scale)")
     if family.categories:
-        return f"probability of {response.name}"
+        return f"probability of {'each category' if family.cells else response.name}"
     if family.support.kind is Kind.BINARY:
         return f"Pr({family.event(response)})"
     return responses.per_unit(response.name, spec.data)
@@ -200,16 +201,15 @@ def effect_curves(
     others = tuple(name for name in read if name not in (variable, by) and shown and points == "adjusted")
     fitted = fitted_means(posteriors) if others else None
     series, what, few = [], "", sharing(posteriors, DRAWS)
-    complete = never_imputed(posteriors)
+    complete, ys = never_imputed(posteriors), list(outcomes(family, family.as_response(spec.as_written)))
     for level, within, setting in _subsets(spec, by):
         grid, draws, crossed = _draws_along(few, columns, span, within, common | fixed | setting, groups, link)
         warn_of_constraints(family, crossed[:1].map(lambda v: f"with {variable} = {v}"), "The curve stops there.")
         for k, category in enumerate(categories or [""]):
             curve = summarise(draws[:, k], grid, prob)
-            y = (spec.data["y"] == k) * 1.0 if family.categories else spec.as_written["y"]
             adjustment = None if fitted is None else Adjustment(fitted[k], curve["mean"])
             with np.errstate(all="ignore"):
-                seen, what = observed(spec, columns[0], _rows(spec, within) & complete, y, link, adjustment)
+                seen, what = observed(spec, columns[0], _rows(spec, within) & complete, ys[k], link, adjustment)
             what += f", at the posterior mean of {variable}" * (tensor or variable in spec.design.schema.plan.uncertain)
             series.append(Series(level, category, curve, seen if shown and not setting else seen[:0]))
     quantity = _quantity(spec, link)
