@@ -8,13 +8,14 @@ import pandas as pd
 from scipy import special
 
 from pmglm.arrays import Floats, Real
+from pmglm.design.partitioned.whole import refusal
 from pmglm.errors import PmglmError
 from pmglm.fit import Fit
-from pmglm.fit.cross_validation import held_out_groups, loo_scores
+from pmglm.fit.cross_validation import held_out_groups, loo_scores, whole_scores
 from pmglm.plots import comparison
 from pmglm.posterior.scoring import psis
 from pmglm.posterior.scoring.validation import Scores, k_fold, total
-from pmglm.summaries import Results
+from pmglm.summaries import NOTE, Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,7 +56,8 @@ def compare(fits: Mapping[Any, Fit], *, refit: bool = False, k: int | None = Non
 
     The columns are those of `az.compare`. `elpd_diff` is the difference from the best, `dse` its standard
     error, and `p_worse` the normal probability that the model is worse. `weight` is the model's share in the
-    mixture that predicts best (stacking). `diag_diff` and `diag_elpd` say when not to trust a row.
+    mixture that predicts best (stacking). `diag_diff` and `diag_elpd` say when not to trust a row. Fits of
+    a partitioned table are compared in one pass, and have no `weight`.
 
     Parameters
     ----------
@@ -85,6 +87,10 @@ def compare(fits: Mapping[Any, Fit], *, refit: bool = False, k: int | None = Non
         if not isinstance(fit, Fit):
             raise PmglmError(f"compare needs fits, from Model.fit(), but {name!r} is a {type(fit).__name__}.")
     (first_name, first), *others = fits.items()
+    if all(fit._spec.design.whole for fit in fits.values()):
+        if k is not None or groups is not None:
+            raise refusal("K-fold cross-validation", "Leave out k= and groups=.")
+        return _of_partitions(fits, refit)
     for name, fit in others:
         first._spec.require_same_observations(fit._spec, f"Comparing {first_name!r} with {name!r}")
     if k is None and groups is None:
@@ -109,25 +115,48 @@ def compare(fits: Mapping[Any, Fit], *, refit: bool = False, k: int | None = Non
 def _table(scores: Mapping[Any, Scores]) -> Comparison:
     units = [item.units() for item in scores.values()]
     values, counts = np.array([elpd for elpd, _ in units]), units[0][1]
-    best, rows = values[np.argmax(values @ counts)], []
-    for item, own, weight in zip(scores.values(), values, _stacking(values, counts), strict=True):
-        (elpd, se), (difference, dse) = total(own, counts), total(own - best, counts, ddof=0)  # as ArviZ
-        doubt = "N < 100" if counts.sum() < 100 else "|elpd_diff| < 4" if difference > -4 else ""
-        bad = len(item.unreliable)
-        rows.append(
-            {
-                "elpd_diff": difference,
-                "dse": dse,
-                "p_worse": special.ndtr(-difference / max(dse, 1e-300)) if difference else np.nan,
-                "diag_diff": doubt if difference else "",
-                "diag_elpd": f"{bad:,} k > {psis.good_k(item.draws):.2f}" if bad else "",
-                "p": item.p,
-                "elpd": elpd,
-                "se": se,
-                "weight": weight,
-            }
+    best, rows = values[np.argmax(values @ counts)], {}
+    for (name, item), own, weight in zip(scores.items(), values, _stacking(values, counts), strict=True):
+        behind = total(own - best, counts, ddof=0)  # as ArviZ
+        row = _row(total(own, counts), behind, item.p, counts.sum(), len(item.unreliable), item.draws)
+        rows[name] = row | {"weight": weight}
+    return _ranked(rows)
+
+
+def _of_partitions(fits: Mapping[Any, Fit], refit: bool) -> Comparison:
+    named = {f"For {name!r}, the ": (fit._posterior, fit.diagnosis) for name, fit in fits.items()}
+    sums = whole_scores(named, refit, any(fit._options.progressbar for fit in fits.values()))
+    best, rows = int(np.argmax(sums.elpd)), {}
+    for j, (name, fit) in enumerate(fits.items()):
+        row = _row(
+            sums.total(j), sums.gap(j, best), sums.p[j], sums.weight, int(sums.counts[j, 1:].sum()), fit._posterior.size
         )
-    table = pd.DataFrame(rows, index=list(scores)).sort_values("elpd", ascending=False, kind="stable")
+        rows[name] = row | {"weight": np.nan}
+    table = _ranked(rows)
+    table.attrs = {NOTE: "Stacking needs every row's elpd at once, so a partitioned table has no weights."}
+    return table
+
+
+def _row(
+    own: tuple[float, float], behind: tuple[float, float], p: float, count: float, bad: int, draws: int
+) -> dict[str, Any]:
+    """From the elpd and its difference from the best, each with its standard error, and the unreliable rows."""
+    (elpd, se), (difference, dse) = own, behind
+    doubt = "N < 100" if count < 100 else "|elpd_diff| < 4" if difference > -4 else ""
+    return {
+        "elpd_diff": difference,
+        "dse": dse,
+        "p_worse": special.ndtr(-difference / max(dse, 1e-300)) if difference else np.nan,
+        "diag_diff": doubt if difference else "",
+        "diag_elpd": f"{bad:,} k > {psis.good_k(draws):.2f}" if bad else "",
+        "p": p,
+        "elpd": elpd,
+        "se": se,
+    }
+
+
+def _ranked(rows: Mapping[Any, dict[str, Any]]) -> Comparison:
+    table = pd.DataFrame(list(rows.values()), index=list(rows)).sort_values("elpd", ascending=False, kind="stable")
     table.insert(0, "rank", range(len(table)))
     return Comparison(table)
 

@@ -3,7 +3,11 @@
 import difflib
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_HELD: ContextVar[list[str] | None] = ContextVar("warnings that are held", default=None)
 
 
 class PmglmError(ValueError):
@@ -35,7 +39,28 @@ class PmglmWarning(UserWarning):
 
 def warn(message: str) -> None:
     """A `PmglmWarning` that points at the user's own line, from any depth of the package."""
-    warnings.warn(message, PmglmWarning, skip_file_prefixes=(os.path.dirname(__file__) + os.sep,), stacklevel=2)
+    if (held := _HELD.get()) is not None:
+        held.append(message)
+    else:
+        warnings.warn(message, PmglmWarning, skip_file_prefixes=(os.path.dirname(__file__) + os.sep,), stacklevel=2)
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Gather what this thread passes to `warn`, and raise none of it. Other threads are left as they are."""
+    token = _HELD.set(held := list[str]())
+    try:
+        yield held
+    finally:
+        _HELD.reset(token)
+
+
+def first_of_each(messages: Iterable[str]) -> list[str]:
+    """One of each kind, where those that open with the same words are of one kind."""
+    found: dict[tuple[str, ...], str] = {}
+    for message in messages:
+        found.setdefault(tuple(message.split()[:3]), message)
+    return list(found.values())
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -17,6 +17,7 @@ from pmglm.display import Displayed, Report, model_report
 from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
 from pmglm.families import Family, registry
 from pmglm.fit import Fit
+from pmglm.fit.partitioned import fit_of
 from pmglm.formula.table import Table, snapshot_of
 from pmglm.inference.modes.graph_start import near_mode
 from pmglm.inference.sampling.choice import sample
@@ -27,12 +28,16 @@ from pmglm.posterior import influence, trees
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.enlarging import sample_enlarging, sized_for_graph, sized_for_prior
 from pmglm.posterior.latents import sampled
+from pmglm.posterior.partitioned.sample import described, uniform
 from pmglm.posterior.prior_draws import prior_draws
 from pmglm.priors import Fixed
 from pmglm.spec import Spec, specify
+from pmglm.summaries import NOTE
 
 if TYPE_CHECKING:
     import pymc as pm
+
+_PRIOR_ROWS = 10_000  # of a partitioned table
 
 
 class Model(Displayed):
@@ -287,7 +292,7 @@ class Model(Displayed):
         run = replace(run, diagnosis=replace(run.diagnosis, remarks=(*run.diagnosis.remarks, *said)))
         if problems := run.diagnosis.problems:
             warnings.warn("\n".join(problems), PmglmWarning, stacklevel=2)
-        return Fit(spec, run, options, self._with(spec))
+        return fit_of(spec, run, options, self._with(spec))
 
     def _with(self, spec: Spec) -> "Model":
         """The same model on a fit's bases."""
@@ -365,6 +370,8 @@ class Model(Displayed):
     def prior_predictive(self, draws: int = 500, random_seed: Any = None) -> xr.DataTree:
         """Draw parameters from their priors, and responses from those parameters.
 
+        Of a partitioned table it takes about 10,000 rows at random, as the tree's `attrs["note"]` says.
+
         Parameters
         ----------
         draws
@@ -383,8 +390,13 @@ class Model(Displayed):
         >>> tree.prior_predictive.to_dataset().median(["chain", "draw"]).to_pandas()
         """
         prior = prior_draws(sized_for_prior(self._spec), whole("draws", draws), as_seed(random_seed))
+        if self._spec.design.whole:
+            prior = replace(prior, spec=uniform(prior.spec, _PRIOR_ROWS))
         groups = {"prior": trees.parameters(prior), "prior_predictive": trees.replicates(prior)}
-        return xr.DataTree.from_dict({**groups, "observed_data": trees.observed(self._spec)})
+        tree = xr.DataTree.from_dict({**groups, "observed_data": trees.observed(prior.spec)})
+        if self._spec.design.whole:
+            tree.attrs[NOTE] = f"The responses are those of {described(prior.spec, self._spec)}."
+        return tree
 
 
 def _snapshot(data: Any) -> Any:

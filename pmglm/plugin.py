@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from pmglm.design.partitioned.passes import is_partitioned
+from pmglm.design.partitioned.whole import refusal
 from pmglm.errors import PmglmError, listing
 from pmglm.families import Family
 from pmglm.formula.drawn import cells
@@ -81,6 +83,8 @@ def regression(
             "For a model of its own, use pmglm.Model."
         )
     _check_name(model, name)
+    if is_partitioned(data):
+        raise refusal("A regression inside a PyMC model", "Use pmglm.Model.")
     data, tensors = _with_cells(data)
     spec = specify(
         formula,

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 import pmglm
+from pmglm.fit.partitioned import fit_of
 from pmglm.inference.diagnosis.report import Run, by_variable, diagnose
 from pmglm.inference.sampling.options import Options
 from tests.families.cases import CASES
@@ -43,7 +44,7 @@ def invented(model, centres=None, spread=0.1, draws=60):
     spec, never = model._spec, np.zeros((2, draws), bool)
     cells = np.stack([_draws(spec, k, (centres or {}).get(k), spread, never.shape) for k in spec.labels], axis=2)
     run = Run(by_variable(spec, cells), {"diverging": never}, diagnose(spec, cells, never, "invention"))
-    return pmglm.Fit(spec, run, Options(draws, 2), model)
+    return fit_of(spec, run, Options(draws, 2), model)
 
 
 def weighted(family, right="x + f", rows=40, centres=None, **arguments):

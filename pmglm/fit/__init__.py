@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -25,12 +25,14 @@ from pmglm.posterior.checks.observations import Observations, few_draws
 from pmglm.posterior.checks.residuals import r_squared
 from pmglm.posterior.checks.table import check
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.predictions import prediction, survival
+from pmglm.posterior.partitioned.lazy import by_row
+from pmglm.posterior.predictions import survival
 from pmglm.posterior.predictions.curves import effect_curves
 from pmglm.posterior.predictions.effects import Comparison, effects
-from pmglm.posterior.predictions.means import Target, means
+from pmglm.posterior.predictions.grid import Target
+from pmglm.posterior.predictions.means import means
 from pmglm.posterior.predictions.smooths import smooth_curves
-from pmglm.posterior.scenario import Groups, Scenario, require_choice
+from pmglm.posterior.scenario import Groups, require_choice
 from pmglm.posterior.scoring import validation
 from pmglm.posterior.scoring.sensitivity import sensitivity
 from pmglm.spec import Spec
@@ -378,7 +380,7 @@ class Fit(Displayed):
         --------
         >>> fit.predict({"persons": [2, 4], "children": [0, 0], "hours": [3, 3]})
         """
-        return prediction.predict(Scenario.of(self._posterior.thinned(draws), data, groups), prob)
+        return by_row(partial(quantities.predictions, groups=groups, prob=prob), self._posterior.thinned(draws), data)
 
     def draws(self, quantity: str, data: Any = None, draws: int | None = None, groups: Groups = "own") -> xr.DataArray:
         """Give the draws of a quantity on each row, or of a coefficient.
@@ -859,7 +861,7 @@ class Fit(Displayed):
         --------
         >>> probit.latent_residuals().head()
         """
-        return latent.residuals(self._posterior, self._run.latents, prob, draws)
+        return by_row(partial(latent.residuals, self._run.latents, prob), self._posterior.thinned(draws), None)
 
     def plot_latent_residuals(self, prob: float = 0.95, *, draws: int = 200, ax: "Axes | None" = None) -> "Axes":
         """Draw a QQ plot of u - eta, sorted within each draw, against the link's noise.

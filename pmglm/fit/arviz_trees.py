@@ -11,13 +11,14 @@ from pmglm.terms import ROW
 
 
 def sampled_tree(posterior: Posterior, run: Run) -> xr.DataTree:
-    """The draws, their statistics and the response."""
+    """The draws, their statistics and, unless the table is partitioned, the response."""
     statistics = {name: ((), values) for name, values in run.statistics.items()}
     groups = {
         "posterior": trees.parameters(posterior, run.latents),
         "sample_stats": trees.by_draw(posterior.shape, statistics),
-        "observed_data": trees.observed(posterior.spec),
     }
+    if not posterior.spec.design.whole:
+        groups["observed_data"] = trees.observed(posterior.spec)
     return xr.DataTree.from_dict(groups)
 
 

@@ -1,6 +1,7 @@
 """Residuals of each kind, as a series and as a plot."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pmglm.posterior.checks import residuals
 from pmglm.posterior.checks.observations import Observations, few_draws
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.labels import fitted_column, row_values
+from pmglm.posterior.partitioned.lazy import by_row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,8 +27,14 @@ _RESIDUALS = ("quantile", "pearson", "deviance")
 
 def residual_series(posterior: Posterior, kind: str, draws: int | None) -> pd.Series:
     """One residual for each fitted row, on the data's own index."""
+    if kind == "quantile":
+        posterior = few_draws(posterior, draws, posterior.spec.totals.rows, least=100)
+    return by_row(partial(_series, kind), posterior, None, independent=True)
+
+
+def _series(kind: str, posterior: Posterior, _: None) -> pd.Series:
     index = posterior.spec.rows.index
-    return pd.Series(_residuals(posterior, kind, draws, np.arange(len(index))), index, name=f"{kind}_residual")
+    return pd.Series(_residuals(posterior, kind, posterior.size, np.arange(len(index))), index, name=f"{kind}_residual")
 
 
 def plot_residuals(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats
 from pmglm.design import Matrices
+from pmglm.design.partitioned.whole import refusal
 from pmglm.errors import PmglmError
 from pmglm.families import Family
 from pmglm.families.latents import Threshold, TrueEffect
@@ -23,6 +24,7 @@ from pmglm.posterior.latents import observations, questions
 from pmglm.posterior.latents.recovery import Recovered
 from pmglm.posterior.latents.standings import Entrants, in_pieces
 from pmglm.posterior.latents.studies import studies, warn_of_new_studies
+from pmglm.posterior.partitioned.lazy import by_row
 from pmglm.posterior.scenario import as_frame
 from pmglm.spec import Spec
 from pmglm.summaries import summarise
@@ -43,7 +45,11 @@ def table(
         if data is not None:
             raise PmglmError("by= groups the fitted rows. For new rows, average draws(name, data) within each group.")
         return groups_of(posterior, sampled, name, by, draws).summary(prob)
-    posterior, rows = posterior.thinned(draws), _rows(posterior.spec, data)
+    return by_row(partial(_of_rows, sampled if data is None else {}, name, prob), posterior.thinned(draws), data)
+
+
+def _of_rows(sampled: Sampled, name: str | None, prob: float, posterior: Posterior, data: Any) -> pd.DataFrame:
+    rows = _rows(posterior.spec, data)
     if true := true_values.named(posterior.spec, name):
         return true_values.of_rows(posterior, true, rows).summary(prob)
     table = recovered_on(sampled, name, rows, posterior).table(prob)
@@ -96,6 +102,8 @@ def plot_studies(
 
 def groups_of(posterior: Posterior, sampled: Sampled, name: str | None, by: Any, draws: int | None) -> Entrants:
     """The latent's mean within each level of `by`."""
+    if posterior.spec.design.whole:
+        raise refusal("A latent's mean in groups", "Group the lazy table of latent() by the column instead.")
     groups = row_labels(posterior.spec, by, "by").cat.remove_unused_categories()
     index = groups.cat.categories.rename(groups.name)
     posterior = affordable(posterior, draws, len(index))
@@ -109,10 +117,10 @@ def groups_of(posterior: Posterior, sampled: Sampled, name: str | None, by: Any,
     return Entrants(index, recovered.posterior, partial(in_pieces, means), ~np.isnan(means[:, 0]))
 
 
-def residuals(posterior: Posterior, sampled: Sampled, prob: float, draws: int | None) -> pd.DataFrame:
+def residuals(sampled: Sampled, prob: float, posterior: Posterior, _: None) -> pd.DataFrame:
     """u - eta on each row."""
     name = _threshold(posterior.spec.family, "latent_residuals").name
-    return recovered_on(sampled, name, None, posterior.thinned(draws)).table(prob, residual=True)
+    return recovered_on(sampled, name, None, posterior).table(prob, residual=True)
 
 
 def plot_residuals(posterior: Posterior, sampled: Sampled, prob: float, draws: int, ax: "Axes | None") -> "Axes":

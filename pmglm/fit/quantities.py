@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from pmglm.errors import PmglmError, did_you_mean, listing
@@ -11,20 +12,29 @@ from pmglm.formula.table import Table
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.predictions import prediction
 from pmglm.posterior.scenario import Groups, Scenario, as_frame
+from pmglm.spec import Spec
 
 _QUANTITIES = ("eta", "mean", "response", "log_likelihood")
+
+
+def predictions(posterior: Posterior, data: Any, groups: Groups, prob: float) -> pd.DataFrame:
+    """The table of `Fit.predict`, for rows in memory."""
+    return prediction.predict(Scenario.of(posterior, data, groups), prob)
+
+
+def of_rows(spec: Spec) -> list[str]:
+    """The names of the quantities that have a value on each row."""
+    return [*_QUANTITIES, *(p.name for p in spec.family.parameters if not p.cutpoint), *spec.latent_names]
 
 
 def draws_of(
     posterior: Posterior, sampled: Sampled, quantity: str, data: Any, draws: int | None, groups: Groups
 ) -> xr.DataArray:
     """The array of `Fit.draws`."""
-    posterior, family = posterior.thinned(draws), posterior.spec.family
-    parameters = [parameter.name for parameter in family.parameters if not parameter.cutpoint]
-    latents = posterior.spec.latent_names
+    posterior, latents = posterior.thinned(draws), posterior.spec.latent_names
     if not isinstance(quantity, str):
         raise PmglmError(f"quantity must be a name such as 'mean', not {quantity!r}.")
-    if quantity in (*_QUANTITIES, *parameters, *latents):
+    if quantity in of_rows(posterior.spec):
         observed = quantity == "log_likelihood" or quantity in latents
         if observed and groups == "average":
             raise PmglmError(f"{quantity!r} belongs to a row in some one group. Use groups='own' or 'new'.")
@@ -46,7 +56,7 @@ def draws_of(
     for label in (quantity, quantity.strip("`")):
         if label in posterior.by_label:
             return prediction.labelled(posterior, label, posterior.by_label[label].copy())
-    names = [*_QUANTITIES, *parameters, *latents, *posterior.by_label]
+    names = [*of_rows(posterior.spec), *posterior.by_label]
     raise PmglmError(
         f"There are no draws of {quantity!r}.{did_you_mean(quantity, names)} "
         f"The quantities are {listing(dict.fromkeys(names), 20)}."

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmglm.design.partitioned.whole import refusal
 from pmglm.errors import PmglmError, listing
 from pmglm.fit import true_values
 from pmglm.fit.coefficients import chosen_effects
@@ -53,6 +54,8 @@ def _entrants(
         return _effect(posterior, name, by, draws, latents)
     if by is not None:
         return groups_of(posterior, sampled, name, by, draws)
+    if spec.design.whole:
+        raise refusal("Comparing rows' latent variables", "Use the lazy table of latent(), or name a group term.")
     posterior = affordable(posterior, draws, len(spec.rows)) if held else posterior.thinned(draws)
     if true := true_values.named(spec, name):
         return true_values.of_rows(posterior, true)

@@ -1,6 +1,5 @@
 """Evaluating a variable of a formula. Only the functions listed here can run, on the table's columns."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -10,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from pmglm.arrays import Bools, Floats
-from pmglm.errors import PmglmError, PmglmWarning, did_you_mean, listing
+from pmglm.errors import PmglmError, did_you_mean, listing, warn
 from pmglm.formula import bases, limits
 from pmglm.formula.distribution import Distribution
 from pmglm.formula.factors import Factor, from_numbers, label
@@ -296,11 +295,9 @@ def _bs(call: Node, scope: Scope) -> tuple[Node, Basis]:
     x, degree = numbers(node, scope), whole_number(order, call, 1, 5) if order else 3
     knots = _knots(call, _distribution(node, x, scope), df, given, degree, scope)
     if not scope.fitting and np.any((x < knots[0]) | (x > knots[-1])):
-        warnings.warn(
+        warn(
             f"{call.text} was fitted from {knots[0]:g} to {knots[-1]:g} and can be wild outside that range. "
-            "ns() and s() continue as straight lines.",
-            PmglmWarning,
-            stacklevel=2,
+            "ns() and s() continue as straight lines."
         )
     return node, partial(bases.b_splines, knots=knots, degree=degree)
 

@@ -1,13 +1,12 @@
 """Levels that are spelt in several ways: within the fitted rows, or between those and new ones."""
 
 import re
-import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from decimal import Decimal
 from unicodedata import normalize
 
-from pmglm.errors import PmglmError, PmglmWarning, listing
+from pmglm.errors import PmglmError, listing, warn
 from pmglm.formula.factors import Factor, Known, Order, quoted
 
 NO_VALUE = {"?", ".", "n/a", "#n/a", "n.a.", "nan", "<na>", "null", "#value!", "#div/0!", "#ref!"}
@@ -74,11 +73,9 @@ def warn_of_lookalikes(name: str, groups: Factor) -> None:
             f"{level!r} and {groups.levels[fitted[words]]!r}" for words, level in unseen.items() if words in fitted
         ]
         if pairs:
-            warnings.warn(
+            warn(
                 f"Column {name!r} has groups that were not fitted but look like fitted ones: {listing(pairs, 3)}. "
-                "They are predicted as new groups. If they are the same, spell them as they were fitted.",
-                PmglmWarning,
-                stacklevel=2,
+                "They are predicted as new groups. If they are the same, spell them as they were fitted."
             )
 
 

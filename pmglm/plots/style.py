@@ -57,6 +57,12 @@ def name_levels(ax: "Axes", levels: Iterable[object]) -> None:
         figure.set_figheight(figure.get_figheight() + min(longest / 13, 3))
 
 
+def footnote(ax: "Axes", text: str) -> None:
+    """A few words below the axes' label."""
+    place: dict[str, Any] = {"xycoords": ("axes fraction", ax.xaxis.label), "textcoords": "offset points"}
+    ax.annotate(plain(text), (1, 0), (0, -3), ha="right", va="top", fontsize="x-small", color=REFERENCE, **place)
+
+
 def legend(
     ax: "Axes", *entries: Any, title: str = "", place: Literal["best", "upper left", "top", "beside"] = "best"
 ) -> "Legend":

@@ -13,6 +13,7 @@ import xarray as xr
 
 from pmglm import storage
 from pmglm.arrays import Floats
+from pmglm.design.partitioned.whole import refusal
 from pmglm.display import Report, fit_report
 from pmglm.display.report import Section
 from pmglm.errors import PmglmError, listing
@@ -75,6 +76,8 @@ def pool(fits: Iterable[Fit]) -> "Pooled":
     for k, fit in enumerate(found):
         if not isinstance(fit, Fit) or isinstance(fit, Pooled):
             raise PmglmError(f"pool needs fits to one table each, but item {k} is a {type(fit).__name__}.")
+        if fit._spec.design.whole:
+            raise refusal("pool", "Combine the fits' draws in ArviZ, from each one's idata.")
         if fit._spec.tensors:
             raise PmglmError(f"Fit {k} has a tensor for a column, and cannot be pooled. Combine its draws in ArviZ.")
     require_one_model([fit._posterior for fit in found])

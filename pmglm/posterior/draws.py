@@ -112,6 +112,10 @@ class Posterior:
             return self
         return replace(self, values=_Thinned(self.values, _evenly(self.shape, draws)))
 
+    def portable(self) -> "Posterior":
+        """These draws and one row, which is all that a worker needs for rows of its own."""
+        return replace(self, spec=self.spec.take(np.arange(1)), values=dict(self.values))
+
     def near_median(self, variable: Variable, share: float) -> "Posterior":
         """This share of the draws, as one chain: those in which a scalar is nearest to its median."""
         left_out = int(self.size * (1 - share) / 2)

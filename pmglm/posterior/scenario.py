@@ -10,6 +10,8 @@ import pandas as pd
 
 from pmglm.arrays import Bools, Floats, Ints
 from pmglm.design import Matrices, Predictor, responses
+from pmglm.design.partitioned.passes import is_partitioned
+from pmglm.design.partitioned.whole import refusal
 from pmglm.errors import PmglmError, did_you_mean, listing, name_rows, warn
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family
@@ -37,6 +39,8 @@ def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
 
 def as_frame(data: Any) -> pd.DataFrame:
     """The user's table in pandas, with its columns named as formulas name them, and no wholly empty rows."""
+    if is_partitioned(data):
+        raise refusal("This call's data=", "Only predict(), latent(), means() and effects() take one.")
     table = Table(data)
     frame = table.frame()
     empty = table.empty_rows(np.full(len(frame), frame.shape[1] > 1))

@@ -1,7 +1,8 @@
 """A table's rows, a slice at a time, whether they are in memory or in partitions."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from pmglm.design import responses
 from pmglm.design.excerpt import Excerpt
 from pmglm.design.partitioned.passes import total
 from pmglm.design.partitioned.whole import keys_of
-from pmglm.errors import PmglmError
+from pmglm.formula.table import Table
 from pmglm.numerics import thinning
 from pmglm.numerics.cores import in_parallel
 from pmglm.spec.specification import Spec
@@ -32,27 +33,41 @@ def summed[T](
         def one(rows: slice) -> T:
             return function(spec.take(rows), np.arange(rows.start, rows.stop))
 
-        return total(*in_parallel(one, _slices(spec, len(spec.rows)), cores))
+        return total(*in_parallel(one, cuts(len(spec.rows), spec), cores))
     found = whole.partitions.summed(_Sliced(spec.take(np.arange(0)), function, whole.dropped > 0), title, shown)
-    if found is None or found.rows != whole.rows:
-        raise PmglmError(
-            f"The table had {whole.rows:,} rows when the model was made, and now has {found.rows if found else 0:,}. "
-            "Make the model again. If the table is random, as from sample(), give it a random_state."
-        )
+    whole.require_rows(found.rows if found else 0)
+    assert found is not None
     return found.result
+
+
+def reading(spec: Spec, names: Iterable[str]) -> Spec:
+    """A model on a partitioned table, whose slices have these further columns in their design's `source`."""
+    whole = spec.design.whole
+    assert whole is not None
+    return replace(spec, design=replace(spec.design, whole=replace(whole, source=whole.partitions.reading(names))))
 
 
 def slices_of(spec: Spec, frame: pd.DataFrame, number: int, drop: bool) -> Iterator[tuple[Spec, Ints]]:
     """The model on each slice of a partition's complete rows, and their keys."""
-    for rows in _slices(spec, len(frame)):
-        positions, design = spec.design.on_complete_rows(frame.iloc[rows], drop)
+    for rows in cuts(len(frame), spec):
+        positions, model = on_rows(spec, frame.iloc[rows], drop)
         if len(positions):
-            yield spec.on(design), keys_of(number, rows.start + positions)
+            yield model, keys_of(number, rows.start + positions)
 
 
-def _slices(spec: Spec, count: int) -> list[slice]:
-    step = min(_ROWS, max(_CELLS // sum(max(len(part.labels), 1) for part in spec.parts), 4096))
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+def on_rows(spec: Spec, frame: pd.DataFrame, drop: bool) -> tuple[Ints, Spec]:
+    """The positions of the complete rows in some of a partitioned table and, if there are any, the model on those."""
+    positions, design = spec.design.on_complete_rows(frame, drop)
+    if not len(positions):
+        return positions, spec
+    return positions, spec.on(replace(design, source=Table(frame.iloc[positions] if drop else frame)))
+
+
+def cuts(count: int, *specs: Spec) -> list[slice]:
+    """This many rows in slices of about one length, whose matrices are small under each of the models."""
+    width = sum(max(len(part.labels), 1) for spec in specs for part in spec.parts)
+    slices = -(-count // min(_ROWS, max(_CELLS // width, 4096)))
+    return [slice(*ends) for ends in pairwise(np.linspace(0, count, slices + 1, dtype=int).tolist())]
 
 
 @dataclass(frozen=True, eq=False)

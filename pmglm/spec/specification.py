@@ -11,7 +11,7 @@ import pandas as pd
 from pmglm.arrays import Floats, Ints, Real
 from pmglm.design import Design, Layout, Matrices, Predictor, Readings, responses
 from pmglm.design.excerpt import Excerpt
-from pmglm.design.partitioned.whole import Totals
+from pmglm.design.partitioned.whole import Totals, refusal
 from pmglm.errors import PmglmError, name_rows
 from pmglm.families.at import At, Linked
 from pmglm.families.base import Family, Parameter
@@ -379,6 +379,8 @@ class Spec:
     def require_same_observations(self, other: "Spec", what: str) -> None:
         """Refuse unless both likelihoods are on one measure: of the same events on the same rows with the same
         weights, and on each row either both probabilities or both densities."""
+        if self.design.whole or other.design.whole:
+            raise refusal(what, "Use pmglm.compare on fits that are all of the one partitioned table.")
         if not self.rows.index.equals(other.rows.index):
             raise PmglmError(
                 f"{what} needs models of the same rows in the same order, but these differ ({len(self.rows):,} and "

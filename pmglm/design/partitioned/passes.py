@@ -1,15 +1,17 @@
 """Passes over the partitions of a Dask DataFrame, on whichever scheduler is current."""
 
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import batched
 from typing import Any
 
 import pandas as pd
 
-from pmglm.errors import PmglmError
-from pmglm.numerics.cores import serial_blas
+from pmglm.errors import PmglmError, PmglmWarning, first_of_each, held_warnings, warn
+from pmglm.formula.table import Table
+from pmglm.numerics.cores import on_one_core
 from pmglm.progress import Progress
 
 _AT_ONCE = 4  # results that one task adds up
@@ -32,6 +34,27 @@ class Partitions:
     frame: Any  # the user's own
     labels: tuple[Any, ...]  # of the columns that a pass reads
 
+    @property
+    def header(self) -> Table:
+        """Every column, with no rows."""
+        return Table(self.frame._meta)
+
+    def reading(self, names: Iterable[str]) -> "Partitions":
+        """The same with these columns too."""
+        self.header.require(names := list(names))
+        return replace(self, labels=tuple(dict.fromkeys([*self.labels, *(self.header.labels[n] for n in names)])))
+
+    def mapped(self, function: Callable[[pd.DataFrame, int], Any], like: pd.DataFrame | pd.Series) -> Any:
+        """A lazy frame or series, with the columns of `like`, of the function of each partition and a number for it.
+
+        The function gives None for no rows. It is one task, which a worker fetches once. Dask may merge partitions.
+        """
+        import dask
+
+        meta = like.iloc[:0].set_axis(self.frame._meta.index)
+        shared = dask.delayed(_Lazy(function, meta), traverse=False)
+        return self.frame[list(self.labels)].map_partitions(_run_lazily, shared, meta=meta, enforce_metadata=False)
+
     def delayed(self) -> list[Any]:
         """They are not merged for speed, so that they keep the numbers by which the user knows them."""
         import dask
@@ -39,35 +62,68 @@ class Partitions:
         with dask.config.set({"optimization.tune.active": False}):
             return self.frame[list(self.labels)].to_delayed()
 
-    def summed[T](self, function: Callable[[pd.DataFrame, int], T | None], title: str, shown: bool = True) -> T | None:
+    def summed[T](
+        self, function: Callable[..., T | None], title: str, shown: bool = True, beside: Sequence["Partitions"] = ()
+    ) -> T | None:
         """The sum of the function of each partition and its number, leaving out what is None.
 
-        The order of adding is fixed, so the result does not depend on the workers, or on whether any is lost.
+        Further arguments are the same partition of each table `beside` it. The order of adding is fixed, so the result
+        does not depend on the workers, or on whether any is lost. The first warning of each kind is raised here.
         """
         import dask
 
         shared = dask.delayed(_Task(function), traverse=False)
-        tasks = leaves = [dask.delayed(_Task.run)(shared, part, k) for k, part in enumerate(self.delayed())]
+        parts = zip(*(each.delayed() for each in (self, *beside)), strict=True)
+        tasks = leaves = [dask.delayed(_Task.run)(shared, k, *frames) for k, frames in enumerate(parts)]
         while len(tasks) > 1:
             tasks = [dask.delayed(total)(*some) for some in batched(tasks, _AT_ONCE)]
         with Progress(shown, quiet_for=_LONG) as progress:
             progress.begin(f"{title} {len(leaves):,} partition{'s' * (len(leaves) > 1)}")
             client = getattr(dask.base.get_scheduler(collections=tasks), "__self__", None)
             if hasattr(client, "scheduler"):
-                return _on_cluster(client, tasks[0], leaves, progress)
-            return _here(tasks[0], leaves, progress)
+                found = _on_cluster(client, tasks[0], leaves, progress)
+            else:
+                found = _here(tasks[0], leaves, progress)
+        for message in first_of_each(found.warnings):
+            warn(f"{message} This is from partition {found.warnings[message]}, the first to give such a warning.")
+        return found.result
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    result: Any
+    warnings: dict[str, int]  # the first partition of each
+
+    def __add__(self, other: "_Outcome") -> "_Outcome":
+        both = other.warnings | self.warnings
+        kept = first_of_each([*self.warnings, *other.warnings])
+        return _Outcome(total(self.result, other.result), {message: both[message] for message in kept})
 
 
 @dataclass(frozen=True, eq=False)
 class _Task:
-    function: Callable[[pd.DataFrame, int], Any]
+    function: Callable[..., Any]
 
-    @serial_blas()
-    def run(self, frame: pd.DataFrame, number: int) -> Any:
+    def run(self, number: int, frame: pd.DataFrame, *beside: pd.DataFrame) -> _Outcome:
         try:
-            return self.function(frame, number)
+            with held_warnings() as held:
+                return _Outcome(on_one_core(self.function, frame, number, *beside), dict.fromkeys(held, number))
         except PmglmError as error:
             raise PmglmError(f"In partition {number}: {error}") from None
+
+
+@dataclass(frozen=True, eq=False)
+class _Lazy:
+    function: Callable[[pd.DataFrame, int], Any]
+    empty: pd.DataFrame | pd.Series
+
+
+def _run_lazily(frame: pd.DataFrame, lazy: _Lazy, partition_info: Any = None) -> pd.DataFrame | pd.Series:
+    with held_warnings() as held:
+        found = on_one_core(lazy.function, frame, partition_info["number"])
+    for message in first_of_each(held):  # on a cluster's worker, only Dask's own `warn` reaches the client
+        sys.modules.get("distributed", warnings).warn(message, PmglmWarning)
+    return lazy.empty if found is None else found
 
 
 def total(*results: Any) -> Any:

@@ -62,3 +62,11 @@ class Whole:
                 "Pass the table again: pmglm.load(path, data=table)."
             )
         return self.source
+
+    def require_rows(self, count: int) -> None:
+        """Refuse a pass that found another number of complete rows."""
+        if count != self.rows:
+            raise PmglmError(
+                f"The table had {self.rows:,} rows when the model was made, and now has {count:,}. "
+                "Make the model again. If the table is random, as from sample(), give it a random_state."
+            )

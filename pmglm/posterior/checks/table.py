@@ -17,7 +17,7 @@ from pmglm.posterior.checks.search import Finding, search
 from pmglm.posterior.checks.suspects import KINDS, Inquiry
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.labels import row_labels, row_values
-from pmglm.summaries import Results, tails, without_mathematics
+from pmglm.summaries import NOTE, Results, tails, without_mathematics
 
 FALSE_ALARMS = 0.1
 """The most often that a right model may fail any row."""
@@ -155,6 +155,7 @@ class Checks(Results):
             if whole.any():
                 shown = shown[whole | (self["verdict"] != "ok").to_numpy()]
                 notes.append(f"Not printed: {len(self) - len(shown):,} rows for single levels, all ok.")
+        notes += [self.attrs[NOTE]] if NOTE in self.attrs else []
         if untested := self.attrs.get("not tested"):
             notes.append(f"Not tested: {'; '.join(untested)}.")
         return shown, notes

@@ -35,6 +35,13 @@ ROWS = 200
 """The rows that stand for the data in an average that would be too slow over them all."""
 
 
+class NoRowsError(PmglmError):
+    """It is no fault in one slice of a table."""
+
+    def __str__(self) -> str:
+        return "There are no rows, or none with any weight, to average over."
+
+
 def require_predictor(spec: Spec, name: object, argument: str, groups_too: bool = True) -> None:
     """Refuse a name that is not a column which the model's predictors read."""
     columns = spec.design.schema.columns
@@ -109,13 +116,13 @@ class Cohort:
             frequencies = np.ones(len(frame)) if rows.weights is None else rows.weights
             sizes = frequencies * responses.units(rows.response.columns)
         if not (used := sizes > 0).any():
-            raise PmglmError("There are no rows, or none with any weight, to average over.")
+            raise NoRowsError
         if readings := own or rows.readings:
             frame = frame.drop(columns=list(spec.design.schema.plan.may_lack()), errors="ignore")
             frame = _set(frame, dict(zip(readings.names, readings.values.T, strict=True)))
             readings = readings.take(np.flatnonzero(used))
         frame, locality = frame[used], Scenario(posterior, rows, {}, groups).locality()[used]
-        cells, names = _cells([key[used] for key in keys], len(frame))
+        cells, names = cells_of([key[used] for key in keys], len(frame))
         columns = (frame[name] for name in _read(spec, groups) if name in frame and name not in given)
         codes = [column.to_numpy() if column.dtype == float else pd.factorize(column)[0] for column in columns]
         first, which = distinct([cells, *codes, *([readings.identities] if readings else [])], len(frame))
@@ -232,7 +239,7 @@ def _checked_weights(column: pd.Series) -> Floats:
     return numbers
 
 
-def _cells(keys: Sequence[pd.Series], count: int) -> tuple[Ints, pd.DataFrame]:
+def cells_of(keys: Sequence[pd.Series], count: int) -> tuple[Ints, pd.DataFrame]:
     """Each row's combination of these columns, and the combinations that occur, in order."""
     for key in keys:
         if (missing := require_known(key).isna().to_numpy()).any():

@@ -3,13 +3,14 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pmglm.arrays import Bools, Floats
+from pmglm.arrays import Floats
 from pmglm.errors import PmglmError, listing
 from pmglm.families.support import Kind
 from pmglm.formula.algebra import column_names
@@ -18,13 +19,12 @@ from pmglm.formula.syntax import Node
 from pmglm.links import PROBABILITY
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.estimates import Estimates
+from pmglm.posterior.predictions.all_rows import over_all_rows
 from pmglm.posterior.predictions.averages import Cohort, checked_at, checked_values, require_predictor
-from pmglm.posterior.predictions.means import Grid, Target, as_columns, simplified
+from pmglm.posterior.predictions.grid import Average, Grid, Target, as_columns, simplified
 from pmglm.posterior.predictions.slopes import Slopes
 from pmglm.posterior.scenario import Groups, require_choice
 from pmglm.spec import Spec
-
-type Change = tuple[Floats, Bools]  # cells x categories x draws, and the rows beyond a constraint
 
 KINDS, CONTRASTS = ("difference", "ratio", "odds_ratio"), ("reference", "pairwise", "sequential")
 
@@ -96,27 +96,20 @@ def _reference_first(spec: Spec, name: str, levels: list[Any]) -> list[Any]:
     return sorted(levels, key=lambda level: [label(level)] != chosen[:1])
 
 
-def _slope(sample: Cohort, name: str, how: Comparison) -> Change:
+def _slope(name: str, sample: Cohort, target: Target) -> Iterator[Average]:
     scenario = sample.scenario()
-    return sample.average(Slopes.of(scenario, sample.frame, name, how.target.parameter), scenario)
+    yield sample.average(Slopes.of(scenario, sample.frame, name, target.parameter), scenario)
 
 
-def _step(sample: Cohort, name: str, change: float, how: Comparison) -> Change:
+def _before_and_after(name: str, change: float, sample: Cohort, target: Target) -> Iterator[Average]:
     """As for a slope, every row stays in its groups, even if the column is a grouping factor too."""
     scenario = sample.scenario()
     moved = sample.stepped(name, change).scenario().in_groups_of(scenario)
-    (before, crossed), (after, more) = (sample.average(how.target, each) for each in (scenario, moved))
-    return how.change(before, after), crossed | more
+    return (sample.average(target, each) for each in (scenario, moved))
 
 
-def _contrasts(sample: Cohort, name: str, levels: Sequence[Any], how: Comparison) -> Iterator[Change]:
-    """Each level is averaged once, however many pairs it is in."""
-    averages, beyond = [], np.zeros(len(sample.frame), bool)
-    for level in levels:
-        average, crossed = sample.setting({name: level}).average(how.target)
-        averages.append(average)
-        beyond |= crossed
-    return ((how.change(averages[i], averages[j]), beyond) for i, j in how.pairs(len(levels)))
+def _at_levels(name: str, levels: Sequence[Any], sample: Cohort, target: Target) -> Iterator[Average]:
+    return (sample.setting({name: level}).average(target) for level in levels)
 
 
 def _across(values: Floats, index: pd.MultiIndex, place: int, how: Comparison) -> tuple[Floats, pd.MultiIndex]:
@@ -182,19 +175,26 @@ def effects(
         raise PmglmError(f"contrast={how.contrast!r} needs levels to compare. Give values= of {name!r}, or across=.")
     if across is not None and across not in (*at, *(getattr(each, "name", each) for each in by)):
         by.append(across)
-    grid = Grid.of(posterior, how.target, by, at, data, weights, groups, {name: levels[0]} if levels else {})
     if levels:
-        words = [how.words(levels[i], levels[j]) for i, j in how.pairs(len(levels))]
-        found = grid.stacked(len(words), lambda sample: _contrasts(sample, name, levels, how))
+        compute, count = partial(_at_levels, name, levels), len(levels)
+        words = [how.words(levels[i], levels[j]) for i, j in how.pairs(count)]
     elif how.kind != "difference" or step is not None:
-        words = [f"{float(step or 1):+g}"]
-        found = grid.stacked(1, lambda sample: iter([_step(sample, name, float(step or 1), how)]))
+        compute, count, words = partial(_before_and_after, name, float(step or 1)), 2, [f"{float(step or 1):+g}"]
     else:
-        words, found = ["slope"], grid.stacked(1, lambda sample: iter([_slope(sample, name, how)]))
-    index = grid.index(("contrast" if name in grid.index().names else name, words))
-    found, note = found.reshape(-1, posterior.size), grid.note
-    if across is not None:
-        found, index = _across(found, index, index.names.index(across), how)
+        compute, count, words = partial(_slope, name), 1, ["slope"]
+    grid = Grid(how.target, by, at, weights, groups, {name: levels[0]} if levels else {}, compute, count)
+
+    def reported(cells: pd.DataFrame, averages: Floats) -> tuple[Floats, pd.MultiIndex]:
+        index = grid.index(cells, ("contrast" if name in grid.index(cells).names else name, words))
+        changes = averages
+        if pairs := how.pairs(count):
+            changes = posterior.thinned(averages.shape[-1]).room_for(len(index), "or fewer values to report")
+            for change, (i, j) in zip(changes.reshape(len(pairs), *averages.shape[1:]), pairs, strict=True):
+                change[:] = how.change(averages[i], averages[j])
+        changes = changes.reshape(len(index), -1)
+        return (changes, index) if across is None else _across(changes, index, index.names.index(across), how)
+
+    (found, index), note = over_all_rows(grid, posterior, data, reported), grid.note(data is None)
     if parameter and not _reads(spec, parameter, name):
         note = f"The formula of {parameter} does not read {name}, so the model allows it no effect. {note}".strip()
     return Estimates(posterior, how.kind, found, simplified(index), note)

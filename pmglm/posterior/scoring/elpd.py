@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOKFold
+from arviz_stats.utils import POINTWISE_LOO_FMT, ELPDDataLOO, ELPDDataLOOKFold
 
-from pmglm.arrays import Floats
+from pmglm.arrays import Floats, Ints
+from pmglm.posterior.partitioned.scores import Sums
 from pmglm.posterior.scoring.psis import good_k
 from pmglm.posterior.scoring.validation import Scores, total
 from pmglm.terms import ROW
@@ -41,6 +42,18 @@ class LOO(ELPDDataLOO):
 
 
 @dataclass(kw_only=True, repr=False)
+class _SummedLOO(LOO):
+    """Of a partitioned table. It has no `elpd_i` or `pareto_k`, so it keeps the counts that ArviZ prints from them."""
+
+    k_counts: Ints
+
+    def _footer(self) -> str:
+        counts, table = self.k_counts, POINTWISE_LOO_FMT.format(max(4, len(str(self.k_counts.max()))))
+        shares = 100 * counts / counts.sum()
+        return f"{super()._footer()}\n{table.format('Count', 'Pct.', *counts, *shares, self.good_k)}"
+
+
+@dataclass(kw_only=True, repr=False)
 class KFold(ELPDDataLOOKFold):
     """What `Fit.kfold` returns: ArviZ's `ELPDData`, with a table of the rows.
 
@@ -69,6 +82,21 @@ def as_loo(scores: Scores) -> LOO:
     """As after ArviZ's `reloo`, a refitted row's k is 0; `pointwise` keeps the k from before."""
     k = np.where(scores.table["refit"], 0.0, scores.table["pareto_k"])
     return LOO(**_common(scores), good_k=good_k(scores.draws), pareto_k=_by_observation(scores, k))
+
+
+def as_summed_loo(sums: Sums, draws: int, pointwise: Any) -> LOO:
+    """For the sums of one fit."""
+    (elpd, se), (counts,) = sums.total(0), sums.counts
+    common = {"n_samples": draws, "n_data_points": int(sums.weight), "scale": "log", "good_k": good_k(draws)}
+    return _SummedLOO(
+        elpd=elpd,
+        se=se,
+        p=float(sums.p[0]),
+        warning=bool(counts[1:].any()),
+        pointwise=pointwise,
+        k_counts=counts,
+        **common,
+    )
 
 
 def as_kfold(scores: Scores) -> KFold:

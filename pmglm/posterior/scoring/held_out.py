@@ -86,8 +86,8 @@ def alone(posterior: Posterior, function: Callable[[Floats], Floats]) -> tuple[I
 def _levels(spec: Spec, weight: int) -> Chosen:
     """The levels whose rows' weights add up to this."""
     found: Chosen = {}
-    for part, block, levels, rows in spec.looked_up():
-        if levels.population and (chosen := np.bincount(rows.codes, spec.weights, block.levels) == weight).any():
+    for part, block, levels, _ in spec.looked_up():
+        if levels.population and (chosen := spec.totals.levels[levels.text] == weight).any():
             found.setdefault(part, {})[block.lookup] = chosen
     return found
 

@@ -1,0 +1,1 @@
+"""What follows from draws on a partitioned table. Each slice is a table in memory, under the same draws."""

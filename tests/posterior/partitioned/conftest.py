@@ -1,0 +1,16 @@
+import dask
+import pytest
+
+from tests.posterior.partitioned.pairs import SIZE, pair
+
+
+@pytest.fixture(scope="package", autouse=True)
+def small_samples():
+    with pytest.MonkeyPatch.context() as patch, dask.config.set(scheduler="synchronous"):
+        patch.setattr("pmglm.numerics.thinning.SIZE", SIZE)
+        yield
+
+
+@pytest.fixture(scope="package")
+def binary(small_samples):
+    return pair("y ~ x + z + kind + (1 | g)", "bernoulli", weights="w")
