@@ -36,7 +36,7 @@ nb_execution_mode = "cache"
 nb_execution_in_temp = True
 nb_execution_show_tb = True
 nb_execution_timeout = 600
-nb_merge_streams = True
+nb_mime_priority_overrides = [("html", "text/latex", None)]  # a reader would have to fetch MathJax
 nb_output_stderr = "error"
 
 default_role = "code"

@@ -23,7 +23,12 @@ import pmglm
 warnings.simplefilter("error", pmglm.PmglmWarning)
 warnings.simplefilter("error", RuntimeWarning)
 """
-_SHOW_EVERY_EXPRESSION = '%config InteractiveShell.ast_node_interactivity = "all"'
+_PAGE_SET_UP = """\
+%config InteractiveShell.ast_node_interactivity = "all"
+import pandas
+
+pandas.set_option("display.precision", 3)
+"""
 
 
 def page(text: str) -> NotebookNode:
@@ -41,7 +46,7 @@ def page(text: str) -> NotebookNode:
         cells.append(new_markdown_cell("".join([_PICTURE.sub("", section), *later])))
     # PyMC logs its progress to stderr. The warnings that matter are errors, by the set-up.
     settings = {"output_stderr": "remove"} if rest else {"execution_mode": "off"}
-    return _prepared(new_notebook(cells=cells, metadata={"mystnb": settings}), _SET_UP + _SHOW_EVERY_EXPRESSION)
+    return _prepared(new_notebook(cells=cells, metadata={"mystnb": settings}), _SET_UP + _PAGE_SET_UP)
 
 
 def notebook(text: str) -> NotebookNode:
