@@ -53,6 +53,10 @@ class Fit(Displayed):
     Tables are DataFrames of unrounded numbers, and those with a row per observation carry the data's own
     index. Intervals are equal-tailed. The fit's seed governs whatever a later call simulates.
 
+    On a partitioned table, which is a Dask DataFrame, the tables with a row per observation are lazy. Averages and
+    scores are those of all the rows. Checks, and plots of data, use about 120,000 rows at random, and say so. A call
+    that would hold every row at once is refused.
+
     Examples
     --------
     The examples of the methods use four fits. `fit` is of the fish that 250 parties caught, where only some of them
@@ -359,7 +363,8 @@ class Fit(Displayed):
         Parameters
         ----------
         data
-            New rows, which need the trials but not the response; by default the fitted rows.
+            New rows, which need the trials but not the response; by default the fitted rows. If the rows are
+            partitioned, the result is a lazy Dask DataFrame.
         prob
             The probability of both intervals.
         draws
@@ -436,7 +441,8 @@ class Fit(Displayed):
         at
             Values to set columns to on every row, as in `{"age": [30, 60]}`; each combination is reported, in order.
         data
-            The rows to average over; by default the fitted rows.
+            The rows to average over, which may be partitioned; by default the fitted rows. From 150,000 distinct rows
+            on, and on any partitioned table, each draw of the result may be off by up to about 0.01 posterior sd.
         weights
             A column of numbers from 0 up, or its name: how much each row counts, in place of the model's frequency
             weights and trials. They need not be whole.
@@ -709,7 +715,8 @@ class Fit(Displayed):
             Which latent variable, where there are several: `"z"`, the default, or `"e"`; or the column of an `mi()` or
             `me()` term, whose true value is summarised from its draws. On new rows that is not given the response.
         data
-            New rows. One without a response gets the latent's own distribution at its predictors.
+            New rows. One without a response gets the latent's own distribution at its predictors. If the rows,
+            new or fitted, are partitioned, the result is a lazy Dask DataFrame.
         prob
             The probability that each interval holds.
         draws
@@ -987,7 +994,8 @@ class Fit(Displayed):
         of the time, however many columns it has. `attrs["not tested"]` lists what was left untested.
 
         Replicates keep the fitted group effects and draw fresh latent variables. A row of weight w is w
-        observations. A censored value is drawn from its range, afresh under each draw.
+        observations. A censored value is drawn from its range, afresh under each draw. Of a partitioned table, about
+        120,000 rows at random are checked, as a note below the table says.
 
         Parameters
         ----------
@@ -1095,7 +1103,7 @@ class Fit(Displayed):
         Returns
         -------
         Series
-            The residuals, on the data's own index.
+            The residuals, on the data's own index. Those of a partitioned table are a lazy Dask Series.
 
         Examples
         --------
@@ -1176,6 +1184,7 @@ class Fit(Displayed):
         -------
         LOO
             ArviZ's `ELPDData`, whose `pointwise` has each row's `elpd`, `p` and `pareto_k`, on the data's own index.
+            For a partitioned table the totals are of all the rows, `pointwise` is lazy, and `elpd_i` is None.
 
         Examples
         --------
@@ -1244,6 +1253,8 @@ class Fit(Displayed):
     def idata(self) -> xr.DataTree:
         """The ArviZ tree: `posterior`, `sample_stats` and `observed_data`. Adding to it does not change the fit.
 
+        The fit of a partitioned table has no `observed_data`.
+
         Examples
         --------
         >>> import arviz as az
@@ -1308,7 +1319,8 @@ class Fit(Displayed):
         """Write the fit to one netCDF file, which `pmglm.load` restores and ArviZ can read.
 
         The file holds the draws, the model, and the columns that the model used; no other columns and no
-        code. If saving fails, any file already at the path is left as it was.
+        code. If saving fails, any file already at the path is left as it was. Of a partitioned table it holds exact
+        totals and a weighted sample of the rows, and `pmglm.load(path, data=table)` restores the rest.
 
         Parameters
         ----------

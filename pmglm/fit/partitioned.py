@@ -30,6 +30,7 @@ AS_THEY_ARE = (
     *("idata", "save"),
     # These know a partitioned table when they meet one.
     *("predict", "latent", "latent_residuals", "residuals", "means", "effects", "ranks", "exceedance"),
+    *("r2", "latent_r2", "prior_sensitivity"),
     # These let a few weighted rows stand for any table.
     *("icc", "plot_smooth"),
 )
@@ -39,8 +40,6 @@ ON_A_SAMPLE = (
 )
 _INSTEAD = {
     "kfold": "Use loo().",
-    "latent_r2": "To rank models, use pmglm.compare.",
-    "r2": "To rank models, use pmglm.compare.",
     "structural_zeros": "Their expected number is (1 - fit.latent('z')['mean']).sum().compute(), for rows of weight 1.",
     "surprising": "Use fit.residuals().abs().nlargest(10).compute().",
     "to_arviz": "fit.idata has the draws.",

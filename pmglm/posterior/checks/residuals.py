@@ -1,6 +1,7 @@
 """Residuals, probability integral transforms (PIT) and R-squared."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -10,6 +11,7 @@ from pmglm.design import responses
 from pmglm.errors import PmglmError
 from pmglm.families.support import Kind
 from pmglm.posterior.checks.observations import expectations, outcomes
+from pmglm.posterior.correction import over_fitted_rows
 from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.scoring import held_out, psis
 
@@ -92,22 +94,32 @@ def deviance(posterior: Posterior) -> Floats:
 
 def r_squared(posterior: Posterior) -> Floats:
     """Under each draw, Var(E[y]) / (Var(E[y]) + mean Var[y]) over observations (Gelman and others 2019)."""
+    spec = posterior.spec
+    weights, unordered = spec.weights * (responses.units(spec.data) > 0), spec.family.support.kind is Kind.UNORDERED
+    centre = 0.0 if unordered else weights @ fitted(posterior) / weights.sum()  # taken off, so that no digits cancel
+    return over_fitted_rows(partial(_moments, centre), posterior, explained_share)[0]
+
+
+def _moments(centre: float, posterior: Posterior) -> Floats:
     spec, family = posterior.spec, posterior.spec.family
     weights = spec.weights * (responses.units(spec.data) > 0)
-    shares, unordered = weights / weights.sum(), family.support.kind is Kind.UNORDERED
-    centre = 0.0 if unordered else shares @ fitted(posterior)  # taken off first, so that no digits cancel
 
     def one(batch: Batch) -> Floats:
-        at, used = batch.at, shares[batch.positions] > 0
-        if unordered:
+        at, used = batch.at, weights[batch.positions] > 0
+        if family.support.kind is Kind.UNORDERED:
             means = family.probabilities(at)
             noise = sum(p * (1 - p) for p in means) / responses.units(at.data)
         else:
             units = responses.units(at.data)
             means, noise = [family.mean(at) / units - centre], family.variance(at) / units**2
-        terms = [noise, sum(mean**2 for mean in means), *means]
-        return np.stack([shares[batch.positions][used] @ np.broadcast_to(t, at.shape)[used] for t in terms])
+        terms = [1.0, noise, sum(mean**2 for mean in means), *means]
+        return np.stack([weights[batch.positions][used] @ np.broadcast_to(t, at.shape)[used] for t in terms])
 
-    noise, squares, *means = sum(posterior.map(one), np.zeros(1))
+    return sum(posterior.map(one), np.zeros(1))
+
+
+def explained_share(sums: Floats) -> Floats:
+    """1 x draws of R-squared, from weighted sums of: 1, the noise's variance, the means' squares, and each mean."""
+    noise, squares, *means = sums[1:] / sums[0]
     explained = np.maximum(squares - sum(mean**2 for mean in means), 0.0)
-    return explained / (explained + noise)
+    return (explained / (explained + noise))[None]

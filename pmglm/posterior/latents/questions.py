@@ -1,5 +1,7 @@
 """What the latent variables say of the fitted rows as a whole."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from pmglm.arrays import Floats, Ints
 from pmglm.design import responses
 from pmglm.families.latents import BinaryThreshold, Latent, Threshold
 from pmglm.posterior.checks import residuals
+from pmglm.posterior.correction import over_fitted_rows
 from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.latents.recovery import Recovered
 from pmglm.spec import Spec
@@ -27,17 +30,19 @@ def mean_eta(posterior: Posterior) -> Floats:
 
 def r_squared(latent: Threshold, posterior: Posterior) -> Floats:
     """Under each draw, Var(eta) / (Var(eta) + the noise's variance), over observations."""
-    shares = units(posterior.spec) / units(posterior.spec).sum()
-    centre = shares @ mean_eta(posterior)  # taken off first, so that no digits cancel
+    centre = np.average(mean_eta(posterior), weights=units(posterior.spec))  # taken off, so that no digits cancel
+    return over_fitted_rows(partial(_moments, latent, float(centre)), posterior, residuals.explained_share)[0]
+
+
+def _moments(latent: Threshold, centre: float, posterior: Posterior) -> Floats:
+    weights = units(posterior.spec)
 
     def one(batch: Batch) -> Floats:
         eta = batch.at["mu"].eta - centre
-        squares = np.broadcast_to(latent.scale(batch.at) ** 2, eta.shape)
-        return np.stack([shares[batch.positions] @ values for values in (eta, eta**2, squares)])
+        terms = 1.0, latent.scale(batch.at) ** 2 * latent.noise.variance, eta**2, eta
+        return np.stack([weights[batch.positions] @ np.broadcast_to(term, batch.at.shape) for term in terms])
 
-    first, second, squares = sum(posterior.map(one), np.zeros(1))
-    explained = np.maximum(second - first**2, 0.0)
-    return explained / (explained + squares * latent.noise.variance)
+    return sum(posterior.map(one), np.zeros(1))
 
 
 def ordered_residuals(latent: Threshold, posterior: Posterior) -> Floats:

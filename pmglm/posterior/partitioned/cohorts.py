@@ -10,14 +10,13 @@ import pandas as pd
 from pmglm.arrays import Floats, Ints
 from pmglm.design.partitioned.passes import joined, total
 from pmglm.design.partitioned.whole import keys_of, refusal
-from pmglm.formula.table import missing_error
 from pmglm.numerics import thinning
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.partitioned.lazy import new_rows
+from pmglm.posterior.partitioned.lazy import new_rows, new_slices
 from pmglm.posterior.predictions.averages import Cohort, NoRowsError, cells_of
 from pmglm.posterior.predictions.grid import Grid
 from pmglm.spec import Spec
-from pmglm.spec.slices import cuts, reading, summed
+from pmglm.spec.slices import reading, summed
 
 FROM_A_CELL = 30
 """The fewest rows that a sample is expected to have from each cell."""
@@ -44,7 +43,7 @@ class Averaged:
         cells, names = cells_of([both[name] for name in both], len(self.names) + len(other.names))
         _require_few(names)
         places = np.split(cells, [len(self.names)])
-        sizes = np.bincount(cells, np.r_[self.sizes, other.sizes])
+        sizes = np.bincount(cells, np.r_[self.sizes, other.sizes]).astype(float)
         values, rows = np.zeros((*self.values.shape[:2], len(names), *self.values.shape[3:])), []
         for each, own in zip((self, other), places, strict=True):
             values[:, :, own] += each.values * (each.sizes / sizes[own])[:, None, None]
@@ -85,14 +84,9 @@ def _of_fitted(grid: Grid, posterior: Posterior, size: int, rows: Spec, keys: In
 
 
 def _of_new(grid: Grid, posterior: Posterior, size: int, frame: pd.DataFrame, number: int) -> Averaged | None:
-    weight = posterior.spec.design.schema.weights
-    if grid.weights is None and weight in frame and (gaps := frame[weight].isna().to_numpy()).any():
-        # A slice with no weight at all would pass for a table without the column.
-        raise missing_error({str(weight): gaps}, frame.index, "Fill them in, leave those rows out, or drop the column.")
-    found = None
-    for rows in cuts(len(frame), posterior.spec):
-        first_key = int(keys_of(number, np.array(rows.start)))
-        found = total(found, _of_slice(grid, posterior, frame.iloc[rows], size, first_key))
+    found, weight = None, posterior.spec.design.schema.weights
+    for start, rows in new_slices(posterior.spec, frame, [weight] if weight and grid.weights is None else []):
+        found = total(found, _of_slice(grid, posterior, rows, size, int(keys_of(number, np.array(start)))))
     return found
 
 

@@ -1,6 +1,6 @@
 """Tables with a row for each row, which are lazy if the rows are partitioned."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmglm.design.partitioned.passes import Partitions, is_partitioned
 from pmglm.errors import held_warnings
+from pmglm.formula.table import Table, count_missing, missing_error
 from pmglm.posterior.draws import Posterior
 from pmglm.spec import Spec
 from pmglm.spec.slices import cuts, slices_of
@@ -42,6 +43,20 @@ def new_rows(spec: Spec, data: Any) -> Partitions:
     return source.reading(name for name in spec.design.schema.columns if name in source.header.labels)
 
 
+def new_slices(spec: Spec, frame: pd.DataFrame, filled: Iterable[str] = ()) -> Iterator[tuple[int, pd.DataFrame]]:
+    """Where each slice of a partition of new rows starts, and the slice. Any columns `filled` may have no gaps.
+
+    In memory a wholly empty column counts as absent, and a wholly empty row is skipped. A slice of some columns cannot
+    tell either, so its gaps are refused.
+    """
+    plan, table = spec.design.schema.plan, Table(frame)
+    names = [name for name in (*plan.outcome.known_columns(), *filled) if name not in plan.may_lack()]
+    gaps = {name: table.column(name).isna().to_numpy() for name in names if name in table.labels}
+    if count_missing(gaps):
+        raise missing_error(gaps, frame.index, "Fill them in, leave those rows out, or drop the column.")
+    return ((rows.start, frame.iloc[rows].assign(**{"(not empty)": True})) for rows in cuts(len(frame), spec))
+
+
 def _of_fitted(
     function: Rowwise, posterior: Posterior, drop: bool, independent: bool, frame: pd.DataFrame, number: int
 ) -> Any:
@@ -53,7 +68,7 @@ def _of_fitted(
 
 
 def _of_new(function: Rowwise, posterior: Posterior, frame: pd.DataFrame, _: int) -> Any:
-    return _joined(function(posterior, frame.iloc[rows]) for rows in cuts(len(frame), posterior.spec))
+    return _joined(function(posterior, rows) for _, rows in new_slices(posterior.spec, frame))
 
 
 def _joined(pieces: Iterable[Any]) -> Any:

@@ -1,36 +1,26 @@
-"""Averages over every row under every draw, without working out each row under each draw where the rows are many.
-
-A sample of n of the N rows gives an average s under every draw. It misses the true average a by sqrt(N / n) posterior
-sds, but by nearly the same amount under each draw. So all rows are read under a few draws, and
-
-    a - s  ~  c + b's + g'theta
-
-is fitted to those by least squares, where theta holds the parameters. What is left is the sample's error in the small
-part of the average that is not linear. It is measured, in the reported quantities, on draws that the fit did not use.
-"""
+"""A grid's averages over every row, wherever the rows are. If they are many, a `Correction` spares most of the work."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats
 from pmglm.design.partitioned.passes import is_partitioned
-from pmglm.errors import PmglmError, first_of_each, held_warnings, warn
+from pmglm.errors import first_of_each, held_warnings, warn
 from pmglm.numerics import thinning
+from pmglm.posterior.correction import Correction
 from pmglm.posterior.draws import Posterior
+from pmglm.posterior.estimates import grouping_factors
 from pmglm.posterior.partitioned.cohorts import FROM_A_CELL, Averaged, in_one_pass
 from pmglm.posterior.predictions.averages import Cohort
 from pmglm.posterior.predictions.grid import Grid
 from pmglm.posterior.scenario import Groups
+from pmglm.spec import Spec
+from pmglm.terms import Variable
 
-MOST_ERROR = 0.01
-"""The root mean square, over draws, that the error in any reported quantity may reach, in its posterior sds."""
-
-_SPARE, _TRIED = 16, 20  # draws: beyond one and a half for each parameter, and on which the error is measured
 _SIZES = (1, 8)  # of each sample in turn, in `thinning.SIZE`
 _TALL = 5  # times a sample, from which a table in memory is worth sampling
 
@@ -41,78 +31,45 @@ type Reported = Callable[[pd.DataFrame, Floats], tuple[Floats, pd.MultiIndex]]
 def over_all_rows(grid: Grid, posterior: Posterior, data: Any, reported: Reported) -> tuple[Floats, pd.MultiIndex]:
     """For `data`, or else the fitted rows. Where no sample serves, every row is worked out under every draw."""
     with held_warnings() as held:
-        found = _over_all_rows(grid, posterior, data, reported)
+        names, averages = _averages(grid, posterior, data, reported)
     for message in first_of_each(held):
         warn(message)
-    return found
+    return reported(names, averages)
 
 
-def _over_all_rows(grid: Grid, posterior: Posterior, data: Any, reported: Reported) -> tuple[Floats, pd.MultiIndex]:
-    sizes = [times * thinning.SIZE for times in _SIZES]
-    if is_partitioned(data) or (data is None and posterior.spec.design.whole):
+def _averages(grid: Grid, posterior: Posterior, data: Any, reported: Reported) -> tuple[pd.DataFrame, Floats]:
+    spec = posterior.spec
+    correction = Correction(posterior, _read(spec, grid.groups))
+    simulated = spec.uncertain or spec.tensors or (grid.groups == "new" and grouping_factors(spec))
+    sizes = [times * thinning.SIZE for times in _SIZES if correction.pays and not simulated]
+    if is_partitioned(data) or (data is None and spec.design.whole):
         read, cohort = partial(in_one_pass, grid, data), None
     else:
         cohort = grid.cohort(posterior, data)
         read, least = partial(_in_memory, grid, cohort), FROM_A_CELL * len(cohort.names)
-        sizes = [size for size in sizes if _TALL * max(size, least) <= len(cohort.frame) and not cohort.readings]
-    count = 3 * sum(len(draws) for draws in _parameters(posterior, grid.groups)) // 2 + _SPARE + _TRIED if sizes else 0
-    for size in sizes if 2 * count < posterior.size else ():
-        few = posterior.thinned(count)
-        if found := _corrected(grid, posterior, few, read(few, size), reported):
-            return found
+        sizes = [size for size in sizes if _TALL * max(size, least) <= len(cohort.frame)]
+    for size in sizes:
+        some = read(correction.few, size)
+        if (found := _corrected(correction, grid, some, reported)) is not None:
+            return some.names, found
     if cohort:
-        return reported(cohort.names, grid.averages(cohort))
+        return cohort.names, grid.averages(cohort)
     every = read(posterior, 0)
-    return reported(every.names, every.values)
+    return every.names, every.values
+
+
+def _corrected(correction: Correction, grid: Grid, some: Averaged, reported: Reported) -> Floats | None:
+    return correction.applied(
+        some.values, lambda draws: grid.averages(some.sample(grid, draws)), lambda x: reported(some.names, x)[0]
+    )
 
 
 def _in_memory(grid: Grid, cohort: Cohort, posterior: Posterior, size: int) -> Averaged:
     return Averaged.of(grid, replace(cohort, posterior=posterior), size)
 
 
-def _parameters(posterior: Posterior, groups: Groups) -> list[Floats]:
-    """The draws of each variable that an average may depend on."""
-    spec = posterior.spec
-    unread = {
-        variable.name
-        for _, block, levels, _ in spec.looked_up()
-        for variable in block.variables
-        if levels.population and groups != "own"
-    }
-    return [posterior.flat(variable) for variable in spec.variables if variable.name not in unread]
-
-
-@np.errstate(all="ignore")
-def _corrected(
-    grid: Grid, posterior: Posterior, few: Posterior, read: Averaged, reported: Reported
-) -> tuple[Floats, pd.MultiIndex] | None:
-    """From all rows under a few draws. None if the error is too large."""
-    exact = reported(read.names, read.values)[0]
-    on_few, on_all = (grid.averages(read.sample(grid, each)).reshape(-1, each.size) for each in (few, posterior))
-    if not all(np.isfinite(each).all() for each in (read.values, on_few, on_all)):
-        return None
-    theta = [np.vstack(_parameters(each, grid.groups)) for each in (few, posterior)]
-    centre, spread = theta[1].mean(axis=1, keepdims=True), theta[1].std(axis=1, keepdims=True)
-    x_few, x_all = (np.vstack([np.ones(t.shape[1]), ((t - centre) / spread)[np.ptp(theta[1], 1) > 0]]) for t in theta)
-    tried = np.isin(np.arange(few.size), np.arange(_TRIED) * few.size // _TRIED)
-    missed = read.values.reshape(on_few.shape) - on_few
-    b, g = _least_squares(missed[:, ~tried], on_few[:, ~tried], x_few[:, ~tried])
-    try:
-        (again, _), (values, index) = (
-            reported(read.names, ((1 + b) * s + g @ x).reshape(*read.values.shape[:-1], -1))
-            for s, x in ((on_few, x_few), (on_all, x_all))
-        )
-    except PmglmError:  # a ratio of averages that the correction has taken below 0
-        return None
-    error = np.sqrt(np.mean((again - exact)[:, tried] ** 2, axis=1))
-    rounding = 1e-12 * (abs(exact).max(axis=1) + abs(read.values).min(axis=-1).max())
-    return (values, index) if (error <= MOST_ERROR * values.std(axis=1) + rounding).all() else None
-
-
-def _least_squares(y: Floats, own: Floats, shared: Floats) -> tuple[Floats, Floats]:
-    """b and g in y ~ b own + g @ shared, for each row of y and of `own`. b is 0 where `own` adds nothing."""
-    inverse = np.linalg.pinv(shared, rcond=1e-8)
-    rest = own - own @ inverse @ shared
-    floor = 1e-8 * own.var(axis=1) + 1e-20 * own.mean(axis=1) ** 2
-    b = np.nan_to_num(np.mean(rest * (y - y @ inverse @ shared), axis=1) / (np.mean(rest**2, axis=1) + floor))[:, None]
-    return b, (y - b * own) @ inverse
+def _read(spec: Spec, groups: Groups) -> list[Variable]:
+    """The variables that an average may depend on."""
+    blocks = (block for _, block, levels, _ in spec.looked_up() if levels.population and groups != "own")
+    unread = {variable.name for block in blocks for variable in block.variables}
+    return [variable for variable in spec.variables if variable.name not in unread]

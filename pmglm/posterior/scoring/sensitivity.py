@@ -10,6 +10,7 @@ import xarray as xr
 from pmglm.arrays import Floats
 from pmglm.errors import PmglmError, did_you_mean, listing
 from pmglm.posterior import trees
+from pmglm.posterior.correction import over_fitted_rows
 from pmglm.posterior.draws import Batch, Posterior
 from pmglm.posterior.prior_draws import log_priors
 from pmglm.posterior.scoring import held_out
@@ -17,6 +18,7 @@ from pmglm.summaries import Results
 
 THRESHOLD = 0.05
 _LEAST_DRAWS = 100
+_SLACK = 10.0  # an error of 0.1 sd in a partitioned table's log-likelihood hardly moves a sensitivity
 
 
 def sensitivity(posterior: Posterior, priors: Sequence[str] | None) -> pd.DataFrame:
@@ -31,22 +33,28 @@ def sensitivity(posterior: Posterior, priors: Sequence[str] | None) -> pd.DataFr
                 + did_you_mean(str(name), densities)
             )
 
-    def log_likelihood(batch: Batch) -> Floats:
-        weights = spec.weights[batch.positions]
-        return weights[weights > 0] @ held_out.log_likelihood(posterior, batch.at, batch.rows)[weights > 0]
-
     labels = [label for label in spec.summary_labels if label not in spec.fixed]
     zero = np.zeros(posterior.size)
     prior = _psense(
         posterior, labels, sum((densities[name] for name in densities if name in (priors or densities)), zero)
     )
-    likelihood = _psense(posterior, labels, sum(posterior.map(log_likelihood), zero))
+    likelihood = _psense(posterior, labels, over_fitted_rows(_log_likelihood, posterior, np.asarray, _SLACK)[0])
     verdict = np.select(
         [prior < THRESHOLD, likelihood < THRESHOLD],
         ["ok", "the prior outweighs the data: choose it with care"],
         "the prior and the data may conflict: try a wider prior",
     )
     return Results({"prior": prior, "likelihood": likelihood, "verdict": verdict}, index=labels)
+
+
+def _log_likelihood(posterior: Posterior) -> Floats:
+    """1 x draws."""
+
+    def one(batch: Batch) -> Floats:
+        weights = posterior.spec.weights[batch.positions]
+        return weights[weights > 0] @ held_out.log_likelihood(posterior, batch.at, batch.rows)[weights > 0]
+
+    return sum(posterior.map(one), np.zeros((1, posterior.size)))
 
 
 def _psense(posterior: Posterior, labels: list[str], log_density: Floats) -> Floats:

@@ -18,6 +18,7 @@ SAME = {
 ELSEWHERE = {
     *("model", "diagnosis", "probability", "plot_group_effects", "plot_forest", "plot_smooth", "idata", "save", "icc"),
     *("predict", "latent", "latent_residuals", "residuals", "means", "effects", "exceedance", "loo"),
+    *("r2", "latent_r2", "prior_sensitivity"),
 }
 PUBLIC = [name for name in vars(pmglm.Fit) if not name.startswith("_")]
 

@@ -68,6 +68,12 @@ def test_nothing_is_read_until_it_is_computed_but_arguments_are_checked(binary):
         binary[0].latent(prob=95)
 
 
+def test_a_row_that_lacks_every_predictor_is_refused(binary):
+    data = table().dropna()
+    with pytest.raises(pmglm.PmglmError, match="row 10"):
+        binary[0].predict(partitioned(data.drop(10).reindex(data.index).assign(size=1))).compute()
+
+
 def test_warnings_reach_the_user():
     apart, _ = pair("y ~ size", "bernoulli", 10, link="identity", centres={"Intercept": 0.4, "size": 0.1})
     far = partitioned(table().assign(size=100.0))

@@ -41,10 +41,21 @@ def test_one_pass_serves_and_all_draws_do_if_it_does_not(monkeypatch):
     exact = special.expit(np.c_[np.ones(len(data)), data.x, data.z] @ b).mean(axis=0)
     assert np.std(apart.means(summary=False).values.ravel() - exact) < 0.01 * exact.std()
     assert passes == ["Averaging 40 draws over"]
-    monkeypatch.setattr(all_rows, "MOST_ERROR", 1e-9)
+    monkeypatch.setattr("pmglm.posterior.correction.MOST_ERROR", 1e-9)
     monkeypatch.setattr(all_rows, "_SIZES", (1,))
     np.testing.assert_allclose(apart.means(summary=False).values.ravel(), exact, rtol=1e-12)
     assert passes[-1] == "Averaging 400 draws over"
+
+
+@pytest.mark.parametrize("method", ["r2", "latent_r2"])
+def test_r_squared(binary, method):
+    found, expected = (getattr(fit, method)(draws=400) for fit in binary)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=0.03 * expected["sd"])
+
+
+def test_prior_sensitivity(binary):
+    found, expected = (fit.prior_sensitivity("x")["likelihood"] for fit in binary)
+    np.testing.assert_allclose(found, expected, rtol=0.1)
 
 
 def test_averages_over_other_partitioned_rows(binary):
