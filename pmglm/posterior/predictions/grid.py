@@ -119,6 +119,6 @@ def as_columns(by: Any) -> list[Any]:
     """`by=` as a list of names, or of columns themselves."""
     if by is None:
         return []
-    if isinstance(by, pd.Series) or not pd.api.types.is_list_like(by):
+    if isinstance(by, pd.Series) or hasattr(by, "npartitions") or not pd.api.types.is_list_like(by):
         return [by]
     return list({each if isinstance(each, str) else id(each): each for each in list(by)}.values())

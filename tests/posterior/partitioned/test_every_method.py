@@ -49,7 +49,7 @@ def test_other_refusals(binary):
         lambda: apart.ranks(),
         lambda: apart.exceedance(by="kind", threshold=0),
         lambda: apart.loo(refit=True),
-        lambda: apart.means(by=table().region),
+        lambda: apart.means(by=partitioned(table()).region),
         lambda: apart.check(by=table().region),
         lambda: pmglm.compare({"a": apart, "b": apart}, k=3),
         lambda: pmglm.pool([apart, apart]),
