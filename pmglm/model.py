@@ -22,6 +22,7 @@ from pmglm.formula.table import Table, snapshot_of
 from pmglm.inference.modes.graph_start import near_mode
 from pmglm.inference.sampling.choice import sample
 from pmglm.inference.sampling.options import Options, as_seed, whole
+from pmglm.inference.tall.sampler import confirmed
 from pmglm.mle import MLE
 from pmglm.numerics import ops
 from pmglm.posterior import influence, trees
@@ -285,7 +286,7 @@ class Model(Displayed):
         if explicit := self._arguments["latent"] == "explicit":
             sampled.require_room(self._spec, options)
         full_run = partial(sample, options=options, explicit=explicit and options.sampler == "pymc")
-        spec, run = sample_enlarging(self._spec, options, full_run)
+        spec, run = sample_enlarging(confirmed(self._spec, options), options, full_run)
         if explicit and not run.latents:
             run = sampled.completed(spec, run, options.seed)
         said = influence.remarks(Posterior(spec, run.values, options.seed), run.diagnosis, options)
@@ -295,11 +296,12 @@ class Model(Displayed):
         return fit_of(spec, run, options, self._with(spec))
 
     def _with(self, spec: Spec) -> "Model":
-        """The same model on a fit's bases."""
-        if not any(block.approximate for block in spec.blocks):
+        """The same model with a fit's bases and priors."""
+        bases = {"_graph_spec": spec} if any(block.approximate for block in spec.blocks) else {}
+        if spec is self._spec and not bases:
             return self
         model = Model.__new__(Model)
-        vars(model).update(vars(self), _spec=spec, _graph_spec=spec)
+        vars(model).update(vars(self), _spec=spec, **bases)
         return model
 
     def from_idata(self, idata: xr.DataTree, random_seed: Any = None) -> Fit:

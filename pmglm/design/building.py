@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Bools, Floats, Ints
+from pmglm.design.excerpt import Excerpt
 from pmglm.design.layouts import Matrices
-from pmglm.design.partitioned.whole import Whole
+from pmglm.design.partitioned.whole import Whole, labels_of
 from pmglm.design.plan import Plan, freeze, make_plan, named_levels, uses
 from pmglm.design.readings import Readings
 from pmglm.design.schema import Column, Schema, conformed
@@ -80,6 +81,13 @@ class Design:
             return positions, self
         columns = {name: conformed(name, value, self.schema.columns[name]) for name, value in values.items()}
         return positions, self.on(frame.index[positions] if counts else frame.index, columns)
+
+    def resampled(self, rows: Excerpt) -> Self:
+        """The same, with these rows to stand for its partitioned table."""
+        assert self.whole is not None
+        index, whole = labels_of(rows.keys), replace(self.whole, keys=rows.keys, copies=rows.copies)
+        matrices = self.schema.code(index, rows.columns, rows.copies)
+        return type(self)(self.schema, matrices, self.dropped, self.missing_counts, rows.columns, whole=whole)
 
     def take(self, rows: slice | Ints) -> Self:
         """The same for the rows at these positions; a slice copies nothing."""

@@ -16,7 +16,7 @@ from pmglm.design import Design
 from pmglm.design.building import build, planned
 from pmglm.design.partitioned.passes import Partitions
 from pmglm.design.partitioned.survey import Survey
-from pmglm.design.partitioned.whole import GATHER, Totals, Whole, added, refusal
+from pmglm.design.partitioned.whole import GATHER, Totals, Whole, added, labels_of, refusal
 from pmglm.design.plan import Plan
 from pmglm.errors import PmglmError, listing
 from pmglm.formula.algebra import column_names
@@ -43,7 +43,7 @@ def specify_partitioned(frame: Any, arguments: Mapping[str, Any], specify: Calla
             "No row is complete: leave out the columns that are mostly missing." if survey else "The data have no rows."
         )
     whole = Whole(survey.keys, survey.copies, survey.rows, survey.dropped, frame.npartitions, source=source)
-    table = survey.labelled()
+    table = survey.frame.set_axis(labels_of(survey.keys, survey.frame.index))
 
     def specified(whole: Whole, distributions: Mapping[str, Distribution]) -> Spec:
         design = build(data=table, copies=whole.copies, distributions=distributions, **arguments)

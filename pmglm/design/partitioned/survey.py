@@ -12,7 +12,7 @@ import pandas as pd
 from pmglm.arrays import Floats, Ints
 from pmglm.design.building import complete_rows, read_columns
 from pmglm.design.partitioned.passes import joined
-from pmglm.design.partitioned.whole import GATHER, added, keys_of, partitions_of
+from pmglm.design.partitioned.whole import GATHER, added, keys_of
 from pmglm.design.plan import Plan
 from pmglm.errors import PmglmError
 from pmglm.formula.algebra import column_names
@@ -61,11 +61,6 @@ class Survey:
             self.crowded | other.crowded,
         )
         return both._thinned(read_columns(self.plan, Table(both.frame))[0])
-
-    def labelled(self) -> pd.DataFrame:
-        """The rows under labels by which a message can name them."""
-        pairs = zip(self.frame.index, partitions_of(self.keys).tolist(), strict=True)
-        return self.frame.set_axis([f"{label} of partition {number}" for label, number in pairs])
 
     @np.errstate(all="ignore")
     def _thinned(self, values: Mapping[str, Values]) -> "Survey":

@@ -1,8 +1,10 @@
 """What a design knows of the partitioned table for which its rows stand."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import pandas as pd
 
 from pmglm.arrays import Floats, Ints
 from pmglm.design.partitioned.passes import Partitions
@@ -23,6 +25,12 @@ def keys_of(partition: int, positions: Ints) -> Ints:
 
 def partitions_of(keys: Ints) -> Ints:
     return keys >> _BITS
+
+
+def labels_of(keys: Ints, own: Iterable[Any] | None = None) -> pd.Index:
+    """By which a message can name rows, from their own labels or else their positions."""
+    pairs = zip((keys % 2**_BITS).tolist() if own is None else own, partitions_of(keys).tolist(), strict=True)
+    return pd.Index([f"{label} of partition {number}" for label, number in pairs])
 
 
 def added(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:

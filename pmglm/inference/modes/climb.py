@@ -64,12 +64,13 @@ def climb(
             break
         if strides is not None:
             size /= max(1.0, float((abs(step) / strides).max()))
-        rounding = 1e-14 * abs(height)
+        first, rounding = size, 1e-14 * abs(height)
         while (trial := objective(point + size * step))[0] < height + 1e-4 * size * promise - rounding:
             size *= 0.3
             if size * promise < 1e-3 * tolerance:
                 return Peak(point, height, root)
-        if np.array_equal(point + size * step, point):  # the slope is rounding error, however much it promises
+        stuck = size < 1e-6 * first and trial[0] <= height + rounding
+        if stuck or np.array_equal(point + size * step, point):  # the slope is rounding error, whatever it promises
             break
         point, height, old, slope = point + size * step, trial[0], slope, times(root.T, trial[1])
         product = float(size * direction @ (old - slope))
@@ -102,11 +103,11 @@ def triangular(root: Floats) -> Floats:
     return np.linalg.qr(root.T, mode="r").T
 
 
-def summit(objective: Objective, point: Floats, root: Floats, tolerance: float = 1e-2, precise: bool = False) -> Peak:
+def summit(objective: Objective, point: Floats, root: Floats, tolerance: float = 1e-2, precise: bool = False, strides: Floats | None = None) -> Peak:
     """Climb and measure the curvature by turns, until the coordinates were good enough for both to be trusted."""
     peak, spread = Peak(point, -np.inf, root), 10 if precise else 1e3
     for _ in range(12):
-        peak = climb(objective, peak.point, peak.root, tolerance / 10)
+        peak = climb(objective, peak.point, peak.root, tolerance / 10, strides=strides)
         if not np.isfinite(peak.height):
             break
         slope, matrix = curvature(objective, peak.point, peak.root, precise)

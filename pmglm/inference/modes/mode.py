@@ -45,10 +45,16 @@ def find_mode(
         point, approximations = _settle_approximations(target, approximations, point, root, barrier, cores, tethered)
     if approximations or barrier:
         density = target.density(_unshared(target, approximations), barrier=barrier)
-    peak = summit(
-        _tether(target, density.on_threads(cores), tethered), point, root, 1e-10 if precise else 1e-2, precise
-    )
-    return Mode(peak, approximations)
+    objective, tolerance = _tether(target, density.on_threads(cores), tethered), 1e-10 if precise else 1e-2
+    return Mode(summit(objective, point, root, tolerance, precise, _strides(target, point)), approximations)
+
+
+def _strides(target: Target, point: Floats) -> Floats:
+    """The longest steps. A remainder may curve upwards, so that far away the density rises again without limit."""
+    strides = np.full(len(point), np.inf)
+    if target.likelihood.remainder:
+        strides[: target.named] = np.maximum(target.sizes, abs(point[: target.head]) / 2)[: target.named]
+    return strides
 
 
 def _unshared(target: Target, approximations: Approximations) -> Approximations:
@@ -86,7 +92,7 @@ def _approach_constraints(
     least = 1e-20 * barrier
     density, before = target.density(approximations), -np.inf
     while True:
-        peak = summit(target.density(approximations, barrier=barrier), point, root)
+        peak = summit(target.density(approximations, barrier=barrier), point, root, strides=_strides(target, point))
         point, root = peak.point, peak.root
         height = density(point)[0]
         if barrier < least or height - before < (1e-7 if precise else target.head):
@@ -114,7 +120,7 @@ def _settle_approximations(
             target, target.density(_unshared(target, approximations), barrier=barrier).on_threads(cores), tethered
         )
         before = density(point)[0]
-        peak = climb(density, point, root, 1e-3, steps=100, strides=strides)
+        peak = climb(density, point, root, 1e-3, steps=100, strides=np.minimum(strides, _strides(target, point)))
         point, approximations = reapproximated(target, approximations, peak.point)
         if turn and peak.height - before < 0.2:  # the first approximations may have been taken far away
             break

@@ -1,6 +1,6 @@
 """The search for every mode that may hold mass. Chains that all start in one mode cannot see another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,12 +19,12 @@ _HOPELESS = 50.0  # a rough peak that is lower than the best by this much, besid
 _CLEARLY = 2.0  # log odds by which a tethered peak must beat a true one
 _NEGLIGIBLE = 7.0  # a mode is dropped at log odds of minus this, besides Laplace's error
 
+type Slack = Callable[[Target, Mode, Mode], float]
+"""How wrong a target's log odds between two modes may be."""
 
-def find_modes(target: Target, cores: int, precise: bool = False, slack: float = 0.0) -> list[Mode]:
-    """The modes that may hold a share of the mass, largest first. If `precise`, highest first and to many digits.
 
-    `slack` is how wrong the target's log odds between two modes may be.
-    """
+def find_modes(target: Target, cores: int, precise: bool = False, slack: Slack | None = None) -> list[Mode]:
+    """The modes that may hold a share of the mass, largest first. If `precise`, highest first and to many digits."""
     if held := _dispersion_without_a_mode(target):
         return [find_mode(target, cores, tethered=held)]
     search = _ModeSearch(target, cores, precise, slack)
@@ -38,8 +38,8 @@ def find_modes(target: Target, cores: int, precise: bool = False, slack: float =
 class _ModeSearch:
     """The modes found so far. They are told apart by the named coordinates, which approximations do not change."""
 
-    def __init__(self, target: Target, cores: int, precise: bool, slack: float) -> None:
-        self.target, self.cores, self.precise = target, cores, precise
+    def __init__(self, target: Target, cores: int, precise: bool, slack: Slack | None) -> None:
+        self.target, self.cores, self.precise, self.slack = target, cores, precise, slack
         self.modes: list[Mode] = []
         self.whiteners: list[Floats] = []
         first = find_mode(target, cores, precise)
@@ -57,22 +57,25 @@ class _ModeSearch:
         self._add(self._with_best_levels(first))
         # Unless the likelihood is normal, Laplace's approximation errs a little for each level of a block.
         levels = sum(block.levels * block.width for block in target.spec.blocks)
-        self.error = slack + (0.0 if target.spec.family.least_squares else 0.1 * levels)
+        self.error = 0.0 if target.spec.family.least_squares else 0.1 * levels
         self.strides = np.full(len(target.slots), np.inf)
         self.strides[scales(target)] = 0.7  # or a climb could leap over a mode
 
     def leaders(self) -> list[Mode]:
         sizes = {mode: mode.peak.height if self.precise else mode.peak.log_mass for mode in self.modes}
-        ranked = sorted(sizes, key=lambda mode: -sizes[mode])
-        return [ranked[0], *(mode for mode in ranked[1:] if sizes[ranked[0]] - sizes[mode] < _NEGLIGIBLE + self.error)]
+        best, *others = sorted(sizes, key=lambda mode: -sizes[mode])
+        return [best, *(mode for mode in others if sizes[best] - sizes[mode] < _NEGLIGIBLE + self._doubt(best, mode))]
+
+    def _doubt(self, best: Mode, other: Mode) -> float:
+        return self.error + (self.slack(self.target, best, other) if self.slack else 0.0)
 
     def around(self, mode: Mode) -> None:
         """Climb from each of this mode's starts, and keep the peaks that are new."""
         density = self.target.density(mode.approximations).on_threads(self.cores)
         rough = [self._climb(start, mode, density) for start in starts(self.target, mode, density)]
         for found in sorted(rough, key=lambda found: -found.peak.height):
-            floor = self.leaders()[0].peak.height - _HOPELESS - self.error
-            if found.peak.height > floor and not self._is_known(found.peak.point):
+            best, new = self.leaders()[0], not self._is_known(found.peak.point)
+            if new and best.peak.height - found.peak.height < _HOPELESS + self._doubt(best, found):
                 found = find_mode(self.target, self.cores, self.precise, start=found)
                 if found.peak.settled and not self._is_known(found.peak.point):
                     self._add(self._with_best_levels(found))

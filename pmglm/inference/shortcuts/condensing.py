@@ -5,7 +5,7 @@ import numpy as np
 from pmglm.inference.coordinates.target import Target
 from pmglm.inference.density.likelihood import Coding
 from pmglm.inference.modes.mode import Mode
-from pmglm.inference.modes.search import find_modes
+from pmglm.inference.modes.search import Slack, find_modes
 from pmglm.inference.shortcuts.probes import probes
 from pmglm.spec import Spec
 
@@ -15,8 +15,8 @@ _REACH = 3.0  # the probes are this many times as far from the mode as draws are
 _MOST_ERROR = 1e-3  # in the whole log-likelihood, at any of them
 
 
-def searched(spec: Spec, cores: int, slack: float = 0.0) -> tuple[Target, list[Mode]]:
-    """The target to sample, and its modes. `slack` is as in `find_modes`."""
+def searched(spec: Spec, cores: int, slack: Slack | None = None) -> tuple[Target, list[Mode]]:
+    """The target to sample, and its modes."""
     for nodes in _NODES:
         target = Target(spec, coding=Coding(nodes))
         modes = find_modes(target, cores, slack=slack)

@@ -1,6 +1,7 @@
 """Draws under a stand-in for the table, which are then held against the exact likelihood of every row."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from pmglm.inference.tall.stand_in import StandIn
 from pmglm.numerics import thinning
 from pmglm.numerics.cores import serial_blas
 from pmglm.spec import Spec
+from pmglm.spec.build import specify_design
 
 _TALL = 6  # times the rows that would stand in
 _ROWS_FOR_EACH = 60  # coefficient or effect, among those that stand in
@@ -51,22 +53,34 @@ def sample_tall(spec: Spec, options: Options) -> Run:
 
 def sample_partitioned(spec: Spec, options: Options) -> Run:
     """The same for a table that has no other way to be read."""
-    require_summary(spec, options)
-    try:
+    with _without_fallback(spec, options):
         return sample_tall(spec, options)
-    except Inexact as reason:
-        raise PmglmError(
-            f"This model cannot be fitted to a partitioned table in a few passes: {reason}. Try a simpler model, the "
-            f"family's usual link, or narrower priors. {GATHER}"
-        ) from None
 
 
-def require_summary(spec: Spec, options: Options) -> None:
+def confirmed(spec: Spec, options: Options) -> Spec:
+    """The sample of a partitioned table may be separated where the whole is not. If so, the rows that show it join."""
+    if not (spec.design.whole and spec.separated):
+        return spec
+    with _without_fallback(spec, options), serial_blas():
+        rows = StandIn.found(spec, options).chosen
+    again = specify_design(spec.design.resampled(rows), spec.family, spec.chosen)
+    return spec if again.separated == spec.separated else again
+
+
+@contextmanager
+def _without_fallback(spec: Spec, options: Options) -> Iterator[None]:
     """Refuse whatever would read every partition for each gradient."""
     if chosen(options):
         raise refusal("Plain NUTS, which tune= or target_accept= asks for,", "Leave those out.")
     if options.sampler == "pymc" or options.pymc or not spec.compiled:
         raise refusal("PyMC's sampler", "Leave out sampler= and its arguments, and any term with no compiled form.")
+    try:
+        yield
+    except Inexact as reason:
+        raise PmglmError(
+            f"This model cannot be fitted to a partitioned table in a few passes: {reason}. Try a simpler model, the "
+            f"family's usual link, or narrower priors. {GATHER}"
+        ) from None
 
 
 def _measured(stand_in: StandIn) -> tuple[Run, Floats, bool]:
@@ -75,7 +89,7 @@ def _measured(stand_in: StandIn) -> tuple[Run, Floats, bool]:
     points = stand_in.target.likelihood.vectors(run.values)
     serves = (error := _error(stand_in, points)) < most_error(len(points))
     method = (
-        f"{run.diagnosis.method}, where a summary with {len(stand_in.chosen):,} rows stood for all {stand_in.count:,}"
+        f"{run.diagnosis.method}; a summary that keeps {len(stand_in.chosen):,} rows stood for all {stand_in.count:,}"
     )
     method += f" ({stated(error)})" if serves else ""
     return replace(run, diagnosis=replace(run.diagnosis, method=method)), points, serves

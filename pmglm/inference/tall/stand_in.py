@@ -21,6 +21,7 @@ from pmglm.arrays import Floats, Ints
 from pmglm.design.excerpt import Excerpt
 from pmglm.errors import PmglmError
 from pmglm.inference.coordinates.target import Target
+from pmglm.inference.density.likelihood import Likelihood
 from pmglm.inference.density.shortcut import Inexact
 from pmglm.inference.modes.mode import Mode, find_mode
 from pmglm.inference.sampling.options import Options
@@ -52,9 +53,7 @@ class StandIn:
     def found(cls, spec: Spec, options: Options) -> "StandIn":
         """At the posterior's one mode. The first rows show where to look, and all rows decide between rivals."""
         first = first_excerpt(spec)
-        rows = spec.standing_in(first)
-        noise = np.sqrt(np.sum(rows.weights**2 * (1 - 1 / first.copies)))
-        target, modes = searched(rows, options.cores, slack=_NOISE * noise)
+        target, modes = searched(spec.standing_in(first), options.cores, partial(_sampling_error, first.copies))
         settled = [cls(spec, options, first, first, target, mode).settled() for mode in modes]
         best, *others = sorted(settled, key=lambda each: -each.log_mass)
         for other in others:
@@ -126,3 +125,12 @@ class StandIn:
 
     def _pass[T](self, function: Callable[[Spec, Ints], T], title: str) -> T:
         return summed(self.spec, function, title, self.options.cores, self.options.progressbar)
+
+
+@np.errstate(all="ignore")
+def _sampling_error(copies: Floats, target: Target, *modes: Mode) -> float:
+    """How far the chosen rows may misjudge the log odds of two modes: by Horvitz and Thompson's variance."""
+    batches = list(Likelihood(target.spec, target.likelihood.coding, merged=False).summand.batches(target.likelihood.size))
+    vectors = (probes(target, mode, 0)[0] for mode in modes)
+    first, second = (np.concatenate([batch.kernel(batch.etas(vector))[0] for batch in batches]) for vector in vectors)
+    return _NOISE * float(np.sqrt((first - second) ** 2 @ (1 - 1 / copies)))

@@ -140,12 +140,15 @@ class Mixtures:
 
 
 def _doubt(cdf: Floats, p: float) -> Floats:
-    """The sd of the components' CDFs relative to the tail; 0 where their mean is 5 standard errors from p."""
-    width = cdf.shape[1]
+    """The sd of the components' CDFs relative to the tail; 0 where their mean is 5 standard errors from p.
+
+    Simulation's error grows only as sqrt(p (1 - p)), so a tail wider than 2.5% counts as no more than that allows.
+    """
+    width, tail = cdf.shape[1], min(p, 1 - p, np.sqrt(p * (1 - p) / 39))
     mean = cdf.sum(axis=1) / width
     centred = cdf - mean[:, None]
     sd = np.sqrt(np.vecdot(centred, centred) / width)
-    return np.where(abs(mean - p) > 5 * sd / np.sqrt(width), 0.0, sd / min(p, 1 - p))
+    return np.where(abs(mean - p) > 5 * sd / np.sqrt(width), 0.0, sd / tail)
 
 
 def _next(t: Floats, newton: Floats, low: Floats, high: Floats, reach: Floats, whole: bool) -> tuple[Floats, Floats]:
