@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -26,9 +27,12 @@ class Experiment:
     replicates: int = 300
     latent: str = "marginal"
     setting: settings.Setting | None = None  # forced, where `fit` would choose
+    partitions: int = 0  # if any, the table is a Dask DataFrame
     spoil: Callable[[dict], dict] = field(default=dict)  # plants an error in the model's arguments
 
     def fit(self, arguments, seed):
+        if self.partitions:
+            arguments = arguments | {"data": dd.from_pandas(arguments["data"], self.partitions)}
         model = pmglm.Model(**self.spoil(arguments), latent=self.latent)
         if self.setting is None:
             return model.fit(DRAWS, CHAINS, cores=1, random_seed=seed, progressbar=False)
@@ -49,6 +53,7 @@ _FORCED = {
 }
 EXPERIMENTS = {
     **{name: Experiment(name) for name in WORLDS},
+    "a summary of partitions": Experiment("a summary of partitions", partitions=3),
     **{f"only {setting.method}": Experiment(name, setting=setting) for setting, name in _FORCED.items()},
     "explicit u": Experiment("probit", latent="explicit"),
     "explicit e": Experiment("negative_binomial", latent="explicit"),

@@ -12,6 +12,7 @@ import pandas as pd
 from pmglm.errors import PmglmError, PmglmWarning, first_of_each, held_warnings, warn
 from pmglm.formula.table import Table
 from pmglm.numerics.cores import on_one_core
+from pmglm.numerics.memory import reusing_memory
 from pmglm.progress import Progress
 
 _AT_ONCE = 4  # results that one task adds up
@@ -106,7 +107,7 @@ class _Task:
 
     def run(self, number: int, frame: pd.DataFrame, *beside: pd.DataFrame) -> _Outcome:
         try:
-            with held_warnings() as held:
+            with held_warnings() as held, reusing_memory():
                 return _Outcome(on_one_core(self.function, frame, number, *beside), dict.fromkeys(held, number))
         except PmglmError as error:
             raise PmglmError(f"In partition {number}: {error}") from None
@@ -119,7 +120,7 @@ class _Lazy:
 
 
 def _run_lazily(frame: pd.DataFrame, lazy: _Lazy, partition_info: Any = None) -> pd.DataFrame | pd.Series:
-    with held_warnings() as held:
+    with held_warnings() as held, reusing_memory():
         found = on_one_core(lazy.function, frame, partition_info["number"])
     for message in first_of_each(held):  # on a cluster's worker, only Dask's own `warn` reaches the client
         sys.modules.get("distributed", warnings).warn(message, PmglmWarning)
