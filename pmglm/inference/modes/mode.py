@@ -18,6 +18,7 @@ from pmglm.terms.blocks import Centring
 class Mode:
     peak: Peak
     approximations: Approximations
+    barrier: float = 0.0  # the weight of the barrier at the family's constraints under which it was found
 
 
 def find_mode(
@@ -39,14 +40,16 @@ def find_mode(
             "widen bounded priors, check the size of the offset, or use the family's default link."
         )
     barrier = 0.0
-    if target.spec.family.constraints:
+    if start and target.likelihood.remainder:  # a higher barrier would push it to where that does not hold
+        barrier = start.barrier
+    elif target.spec.family.constraints:
         point, root, barrier = _approach_constraints(target, approximations, point, root, precise)
     if approximations:
         point, approximations = _settle_approximations(target, approximations, point, root, barrier, cores, tethered)
     if approximations or barrier:
         density = target.density(_unshared(target, approximations), barrier=barrier)
     objective, tolerance = _tether(target, density.on_threads(cores), tethered), 1e-10 if precise else 1e-2
-    return Mode(summit(objective, point, root, tolerance, precise, _strides(target, point)), approximations)
+    return Mode(summit(objective, point, root, tolerance, precise, _strides(target, point)), approximations, barrier)
 
 
 def _strides(target: Target, point: Floats) -> Floats:
@@ -92,7 +95,7 @@ def _approach_constraints(
     least = 1e-20 * barrier
     density, before = target.density(approximations), -np.inf
     while True:
-        peak = summit(target.density(approximations, barrier=barrier), point, root, strides=_strides(target, point))
+        peak = summit(target.density(approximations, barrier=barrier), point, root)
         point, root = peak.point, peak.root
         height = density(point)[0]
         if barrier < least or height - before < (1e-7 if precise else target.head):

@@ -182,6 +182,9 @@ def _with_less_noise(target: Target, mode: Mode) -> Iterator[Start]:
         return
     y = target.spec.data["y"]
     yield from _trimmed(target, mode, abs(y - np.median(y[target.spec.weights > 0])), 0.5)
+    slots = _free_columns(target, target.spec.parts[0])[0]
+    if slots and not target.spec.family.log_concave:  # the rows on the other side of the middle
+        yield Start(_moved(mode, {k: 2 * target.start[k] - mode.peak.point[k] for k in slots}))
     for part in target.spec.parts:
         if not part.parameter.main and part.parameter.link == LOG and (part, 0) in target.where:
             (k,) = target.where[part, 0]

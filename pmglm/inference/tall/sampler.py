@@ -25,7 +25,7 @@ from pmglm.spec.build import specify_design
 
 _TALL = 6  # times the rows that would stand in
 _ROWS_FOR_EACH = 60  # coefficient or effect, among those that stand in
-_MORE_ROWS = 6 * thinning.SIZE  # awkward ones, for a second try
+_MORE_ROWS = 6  # awkward ones in a second try, for each that is taken at random
 _WORTH_GROWING = 15  # times the rows that stand in. On fewer, every draw's exact weight costs less than another try
 
 
@@ -46,7 +46,7 @@ def sample_tall(spec: Spec, options: Options) -> Run:
         with suppress(Inexact):
             return _reweighed(stand_in, run, points, seeds)
     if not serves:
-        stand_in = stand_in.about(stand_in.place(points), _MORE_ROWS)
+        stand_in = stand_in.about(stand_in.place(points), _MORE_ROWS * thinning.SIZE)
         run, points, serves = _measured(stand_in)
     return run if serves else _reweighed(stand_in, run, points, seeds)
 

@@ -22,6 +22,7 @@ from pmglm.design.excerpt import Excerpt
 from pmglm.errors import PmglmError
 from pmglm.inference.coordinates.target import Target
 from pmglm.inference.density.likelihood import Likelihood
+from pmglm.inference.density.quadratic import Quadratic
 from pmglm.inference.density.shortcut import Inexact
 from pmglm.inference.modes.mode import Mode, find_mode
 from pmglm.inference.sampling.options import Options
@@ -34,7 +35,8 @@ from pmglm.spec.slices import first_excerpt, summed
 
 _PROBES = 8
 _MOST_PASSES = 8  # to find a mode
-_NEAR = 3.0  # the squared distance, in sds and for each coefficient, within which the centre may be left
+_NEAR = 3.0  # a `distance` from the mode at which the centre may be left
+_ASTRAY = 100.0  # and one, for each observation, that only a climb along the remainder can reach
 _NEGLIGIBLE = 1e-4  # a sum of misfits
 _NOISE = 5.0  # sds of a sample's log-likelihood, by which it may rank modes wrongly
 _CLEARLY = 7.0  # log odds
@@ -48,6 +50,7 @@ class StandIn:
     chosen: Excerpt
     target: Target
     mode: Mode
+    whole: Quadratic | None = None  # of all the rows, once a pass has been made
 
     @classmethod
     def found(cls, spec: Spec, options: Options) -> "StandIn":
@@ -57,23 +60,24 @@ class StandIn:
         settled = [cls(spec, options, first, first, target, mode).settled() for mode in modes]
         best, *others = sorted(settled, key=lambda each: -each.log_mass)
         for other in others:
-            if best.log_mass - other.log_mass < _CLEARLY and not best.is_near(other.place().centre):
+            if best.log_mass - other.log_mass < _CLEARLY and best.distance(other) > 4 * _NEAR:
                 raise Inexact("its posterior has several modes")
         return best
 
     @property
     def count(self) -> int:
         """Of all the rows."""
-        return whole.rows if (whole := self.spec.design.whole) else len(self.spec.rows)
+        return self.spec.totals.rows
 
     @property
     def log_mass(self) -> float:
         assert self.target.likelihood.remainder is not None
         return self.mode.peak.log_mass + self.target.likelihood.remainder.height
 
-    def is_near(self, point: Floats) -> bool:
-        place = self.place()
-        return place.quadratic(self.target.spec).distance(point) < _NEAR * len(point)
+    def distance(self, other: "StandIn") -> float:
+        """From this centre to the other's mode: squared, in the posterior's sds, and for each coefficient."""
+        assert self.whole is not None
+        return self.whole.distance(probes(other.target, other.mode, 0)[0]) / len(self.whole.centre)
 
     def place(self, draws: Floats | None = None) -> Place:
         """About the mode, by its curvature; or about the median of these draws, by some of them."""
@@ -90,11 +94,12 @@ class StandIn:
         """With the centre near the mode. Each pass is better than a step of Newton's, so few are needed."""
         found = self
         for _ in range(_MOST_PASSES):
-            place = found.place()
-            found = found.about(place, thinning.SIZE // 3)
-            if found.is_near(place.centre):
+            found = found.about(found.place(), thinning.SIZE // 3)
+            if (distance := found.distance(found)) < _NEAR:
                 return found
-        raise Inexact(f"{_MOST_PASSES} passes did not find its posterior's mode")
+            if not distance < _ASTRAY * self.spec.totals.units:
+                break
+        raise Inexact("a few passes did not find its posterior's mode")
 
     def about(self, place: Place, size: int) -> "StandIn":
         """After one pass, which expands every row and chooses up to about `size` awkward ones."""
@@ -103,7 +108,7 @@ class StandIn:
         digest = self._pass(partial(place.digest, rate=size / max(unseen, _NEGLIGIBLE)), "Summarising")
         rows = self.spec.standing_in(chosen := self.first + digest.awkward)
         target = Target(rows, coding=place.coding, remainder=digest.quadratic - place.quadratic(rows))
-        return replace(self, chosen=chosen, target=target, mode=self._climbed(target))
+        return replace(self, chosen=chosen, target=target, mode=self._climbed(target), whole=digest.quadratic)
 
     def _climbed(self, target: Target) -> Mode:
         """The last mode may be past a link's limit on a row that has only now been chosen."""
