@@ -16,6 +16,7 @@ SIZE = 30_000  # the rows that are taken at random
 MOST_ROWS = 1_000_000  # that may be kept for all reasons
 MOST_CELLS = 10_000  # of one classification
 _FROM_A_CELL = 30
+_FOR_OUTCOMES = 0.2  # of `SIZE`, shared equally among them
 _FROM_AN_END = 30
 _MOST_COPIES = 2.0**50
 
@@ -51,17 +52,21 @@ def crossed(cells: Sequence[Ints]) -> Ints:
     return codes
 
 
-def thinned(copies: Floats, masses: Floats, cells: Iterable[Ints], ends: Iterable[Floats]) -> Floats:
+def thinned(
+    copies: Floats, masses: Floats, outcomes: Iterable[Ints], cells: Iterable[Ints], ends: Iterable[Floats]
+) -> Floats:
     """How many rows each would stand for, from how many it does so far. A row's chance follows its mass.
 
-    Besides `SIZE` rows at random, there are some from each cell of every classification in `cells`, and the lowest
-    and highest in each of `ends`.
+    Besides `SIZE` rows at random, there are some from each cell of every classification in `cells`, more from each of
+    the `outcomes`, and the lowest and highest in each of `ends`.
     """
     masses = np.maximum(masses, 1e-9)
     totals = masses * copies
     rates = np.full(len(copies), SIZE / max(totals.sum(), 1e-300))
-    for codes in cells:
-        np.maximum(rates, (_FROM_A_CELL / np.maximum(np.bincount(codes, totals), 1e-300))[codes], out=rates)
+    for share, classifications in ((_FOR_OUTCOMES, outcomes), (0.0, cells)):
+        for codes in classifications:
+            sizes = np.maximum(np.bincount(codes, totals), 1e-300)
+            np.maximum(rates, (max(_FROM_A_CELL, share * SIZE / len(sizes)) / sizes)[codes], out=rates)
     chances = rates * masses
     for values in ends:
         chances[_extremes(values)] = 1.0

@@ -98,6 +98,6 @@ def first_excerpt(spec: Spec) -> Excerpt:
         return Excerpt(whole.keys, whole.copies, spec.weights / whole.copies, spec.design.scope.columns)
     keys, y = np.arange(len(spec.rows)), spec.data["y"]
     outcomes = [thinning.cells_of(column, _MOST_CATEGORIES) for column in (*spec.data.values(), y != 0)]
-    cells = [*(codes for codes in outcomes if codes is not None), *(rows.codes for *_, rows in spec.looked_up())]
-    copies = thinning.thinned(np.ones(len(y)), spec.weights * responses.units(spec.data), cells, [y])
+    groups, masses = [rows.codes for *_, rows in spec.looked_up()], spec.weights * responses.units(spec.data)
+    copies = thinning.thinned(np.ones(len(y)), masses, [codes for codes in outcomes if codes is not None], groups, [y])
     return spec.excerpt(keys, copies)

@@ -26,7 +26,9 @@ def test_three_moments_are_exact_and_quantiles_nearly(name):
     whole = sum(others, first).condensed(sample)
     for power in range(1, 7):
         found = np.average((whole.x - every.mean() + every.std()) ** power, weights=whole.weights)
-        assert found == pytest.approx(np.mean((every - every.mean() + every.std()) ** power), rel=1e-10 if power <= 3 else 1e-5)
+        assert found == pytest.approx(
+            np.mean((every - every.mean() + every.std()) ** power), rel=1e-10 if power <= 3 else 1e-5
+        )
     shares = np.linspace(0, 1, 21)
     found = quantiles(*whole.tabulated, shares)
     assert (np.searchsorted(every, found, "left") / len(every) < shares + 1e-3).all()

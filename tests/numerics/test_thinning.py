@@ -16,7 +16,7 @@ def test_weighted_sums_are_unbiased_even_if_parts_are_thinned_first():
     x, cell = rng.lognormal(size=6000), (rng.random(6000) < 0.02) * 1
 
     def thinned(rows, copies, start):
-        copies = thinning.thinned(copies, np.ones(len(rows)), [cell[rows]], [x[rows]])
+        copies = thinning.thinned(copies, np.ones(len(rows)), [], [cell[rows]], [x[rows]])
         kept = thinning.is_kept(rows + start, copies)
         return rows[kept], copies[kept]
 
@@ -32,7 +32,7 @@ def test_weighted_sums_are_unbiased_even_if_parts_are_thinned_first():
 def test_rare_cells_and_extremes_stand_only_for_themselves(count):
     rng = np.random.default_rng(count)
     x, cell = rng.normal(size=count), (np.arange(count) >= count - 12) * 1
-    copies = thinning.thinned(np.ones(count), np.ones(count), [cell], [x])
+    copies = thinning.thinned(np.ones(count), np.ones(count), [], [cell], [x])
     order = np.argsort(x)
     assert (copies[np.r_[order[:30], order[-30:], np.flatnonzero(cell)]] == 1).all()
     assert thinning.is_kept(np.arange(count), copies).sum() < 450

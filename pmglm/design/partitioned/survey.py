@@ -70,7 +70,8 @@ class Survey:
         cells, weights = dict(strata.cells()), self.plan.weights and values[self.plan.weights.value]
         masses = np.ones(len(self.keys)) * (np.nan_to_num(weights, posinf=1) if isinstance(weights, np.ndarray) else 1)
         crowded = {name for name, codes in cells.items() if np.count_nonzero(np.bincount(codes)) > thinning.MOST_CELLS}
-        copies = thinning.thinned(self.copies, masses, (cells[name] for name in cells.keys() - crowded), strata.ends())
+        usable = (cells[name] for name in cells.keys() - crowded)
+        copies = thinning.thinned(self.copies, masses, strata.outcomes(), usable, strata.ends())
         kept = np.flatnonzero(thinning.is_kept(self.keys, copies))
         if len(kept) > thinning.MOST_ROWS:
             raise PmglmError(
@@ -103,11 +104,16 @@ class _Strata:
                 self.values[node] = value
                 yield value.astype(float, copy=False) if (cells := thinning.cells_of(value, most)) is None else cells
 
+    def outcomes(self) -> Iterator[Ints]:
+        response = [node for node, role in self.plan.variables() if role == "response"]
+        return (
+            cells
+            for cells in map(_as_cells, self._pieces(response, _MOST_CATEGORIES))
+            if cells.max() <= _MOST_CATEGORIES
+        )
+
     def cells(self) -> Iterator[tuple[str, Ints]]:
         """Each term's combinations of levels and, unless it is a group term, each with each outcome."""
-        response = [node for node, role in self.plan.variables() if role == "response"]
-        outcomes = [_as_cells(piece) for piece in self._pieces(response, _MOST_CATEGORIES)]
-        yield from ((f"response {k}", cells) for k, cells in enumerate(outcomes))
         coarse = [_as_cells(piece) for piece in self._pieces([self.plan.outcome.value], _FEW)][:1]
         for term in (term for side in self.plan.sides.values() for term in side.terms):
             for grouping, most in ((True, thinning.MOST_CELLS), (False, _FEW)):

@@ -103,7 +103,14 @@ def triangular(root: Floats) -> Floats:
     return np.linalg.qr(root.T, mode="r").T
 
 
-def summit(objective: Objective, point: Floats, root: Floats, tolerance: float = 1e-2, precise: bool = False, strides: Floats | None = None) -> Peak:
+def summit(
+    objective: Objective,
+    point: Floats,
+    root: Floats,
+    tolerance: float = 1e-2,
+    precise: bool = False,
+    strides: Floats | None = None,
+) -> Peak:
     """Climb and measure the curvature by turns, until the coordinates were good enough for both to be trusted."""
     peak, spread = Peak(point, -np.inf, root), 10 if precise else 1e3
     for _ in range(12):

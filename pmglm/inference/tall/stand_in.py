@@ -135,7 +135,9 @@ class StandIn:
 @np.errstate(all="ignore")
 def _sampling_error(copies: Floats, target: Target, *modes: Mode) -> float:
     """How far the chosen rows may misjudge the log odds of two modes: by Horvitz and Thompson's variance."""
-    batches = list(Likelihood(target.spec, target.likelihood.coding, merged=False).summand.batches(target.likelihood.size))
+    batches = list(
+        Likelihood(target.spec, target.likelihood.coding, merged=False).summand.batches(target.likelihood.size)
+    )
     vectors = (probes(target, mode, 0)[0] for mode in modes)
     first, second = (np.concatenate([batch.kernel(batch.etas(vector))[0] for batch in batches]) for vector in vectors)
     return _NOISE * float(np.sqrt((first - second) ** 2 @ (1 - 1 / copies)))

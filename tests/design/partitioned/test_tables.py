@@ -138,7 +138,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_sum_and_an_interrupt_cance
         lost = threading.Event()
 
         def lose_a_worker(self, share, force=False):
-            if 0.3 < share and not lost.is_set():
+            if share > 0.3 and not lost.is_set():
                 lost.set()
                 client.sync(client.cluster.workers[0].close)
 
@@ -154,3 +154,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_sum_and_an_interrupt_cance
         with pytest.raises(KeyboardInterrupt):
             source.summed(lambda frame, k: frame.x.sum(), "")
         assert not any(key.startswith(("run", "total")) for key in map(str, client.futures))
+
+
+def test_rare_events_that_each_stand_for_several_are_not_taken_for_ties(data, monkeypatch):
+    monkeypatch.setattr(thinning, "SIZE", 2000)
+    times = data.assign(event=data.index % 25 == 0)
+    for table in (times, in_parts(times)):
+        assert not pmglm.Model("Surv(z, event) ~ x", table, "proportional_hazards").family.base.edges
