@@ -29,8 +29,8 @@ def logged(passes):
     """`Partitions.summed`, with a record of each call."""
     summed = Partitions.summed
 
-    def recorded(self, function, title, shown=True):
-        seconds, result = timed(lambda: summed(self, function, title, shown))
+    def recorded(self, function, title, *others):
+        seconds, result = timed(lambda: summed(self, function, title, *others))
         passes.append((title, seconds, function))
         return result
 

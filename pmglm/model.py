@@ -49,7 +49,7 @@ class Model(Displayed):
     formula
         As in `"y ~ x + C(k) + offset(log(t)) + (1 | g)"` or `"prop(cases, n) ~ x"`.
     data
-        A pandas or Polars table, or a dict of columns.
+        A pandas or Polars table, or a dict of columns. A Dask DataFrame is fitted without being gathered.
     family
         A name such as `"poisson"`, or an object from `pmglm.families`.
     link
