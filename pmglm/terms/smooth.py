@@ -37,7 +37,12 @@ class Smooth(Curved):
     def parse(cls, node: Node, algebra: Algebra) -> Sequence[Self]:
         *inputs, k, by, bs, ends = bind(node, *split_inputs(node), "k", "by", "bs", "range")
         surface = len(inputs) > 1
-        cyclic = bs is not None and one_of(bs, node, ["tp"] if surface else ["cr", "tp", "cc"]) == "cc"
+        if bs and bs.value == "tp" and not surface:
+            raise PmglmError(
+                f"In {node.text}, a thin plate spline needs two inputs. "
+                "Leave out bs for a cubic regression spline, which has the same penalty on another basis."
+            )
+        cyclic = bs is not None and one_of(bs, node, ["tp"] if surface else ["cr", "cc"]) == "cc"
         if ends and not cyclic:
             raise PmglmError(f"In {node.text}, range gives the ends of a cycle. Add bs='cc', or leave it out.")
         size = k and whole_number(

@@ -112,6 +112,8 @@ def test_a_surface_for_each_level_serves_every_call():
     [
         ("s(Wind, Wind)", "same input twice"),
         ("s(Wind, Temp, bs='cc')", "one of 'tp'"),
+        ("s(Wind, bs='tp')", "thin plate spline needs two inputs"),
+        ("s(Wind, bs='ps')", "one of 'cr'"),
         ("s(Wind, Temp, k=200)", "at least 200 distinct"),
         ("s(Wind, I(2 * Wind))", "Wind"),
         ("s(Wind, range=[0, 1])", "Add bs='cc'"),
