@@ -7,9 +7,9 @@ import numpy as np
 
 from pmglm.arrays import Floats, Real
 from pmglm.families.at import At, Linked
-from pmglm.families.base import Family, Parameter
+from pmglm.families.base import Parameter
 from pmglm.families.beta import Beta
-from pmglm.families.binomial import Binomial
+from pmglm.families.binomial import Binomial, OfTrials
 from pmglm.families.defaults import Default, Sample, precision
 from pmglm.families.latents import Latent, RowProbability
 from pmglm.families.latents.conjugate import beta_shapes as shapes
@@ -17,7 +17,7 @@ from pmglm.links import POSITIVE
 from pmglm.numerics.ops import log_rising_ratio_from_log
 
 
-class BetaBinomial(Binomial):
+class BetaBinomial(OfTrials):
     """The beta-binomial distribution, for successes that vary more than the binomial allows.
 
     p ~ Beta(mu phi, (1 - mu) phi) and y ~ Binomial(n, p).
@@ -37,7 +37,6 @@ class BetaBinomial(Binomial):
     """
 
     name = "beta_binomial"
-    concave_links = ()
     statement = "BetaBinomial(trials, mu phi, (1 - mu) phi)"
     advice: ClassVar = {"excess zeros": "zero_inflated_binomial"}
 
@@ -48,13 +47,10 @@ class BetaBinomial(Binomial):
     def log_density(self, at: At) -> Real:
         mu, phi, y, n = at["mu"], at["phi"], at.y, at.data["trials"]
         extra = log_rising_ratio_from_log(mu.log + phi.log, y) + log_rising_ratio_from_log(mu.log1m + phi.log, n - y)
-        return super().log_density(at) + extra - log_rising_ratio_from_log(phi.log, n)
-
-    def log_zero(self, at: At) -> Real:
-        return Family.log_zero(self, at)
+        return Binomial(self.link).log_density(at) + extra - log_rising_ratio_from_log(phi.log, n)
 
     def variance(self, at: At) -> Real:
-        return super().variance(at) * (at["phi"].value + at.data["trials"]) / (at["phi"].value + 1)
+        return Binomial(self.link).variance(at) * (at["phi"].value + at.data["trials"]) / (at["phi"].value + 1)
 
     def cdf(self, at: At) -> Real:
         """The sum of the masses up to y, each from the one before."""
@@ -73,20 +69,11 @@ class BetaBinomial(Binomial):
     def latents(self) -> tuple[Latent, ...]:
         return (RowProbability(),)
 
-    def distribution(self, at: At) -> Any:
-        return Family.distribution(self, at)
-
     def tensor_draw(self, at: At) -> Any:
         return Binomial().tensor_draw(at.having(mu=Linked(Beta().tensor_draw(at))))
 
     def defaults(self, sample: Sample) -> Mapping[str, Default]:
         return {**super().defaults(sample), "phi": precision()}
-
-    def saturated(self, at: At) -> Real:
-        return Family.saturated(self, at)
-
-    def expected_counts(self, at: At) -> Floats | None:
-        return None
 
     @property
     def limits(self) -> Mapping[str, str]:

@@ -22,7 +22,31 @@ from pmglm.links import PROBABILITY_LINKS
 from pmglm.numerics import ops
 
 
-class Binomial(Family):
+class OfTrials(Family):
+    """A count of successes in trials, each of which has the mean probability `mu`."""
+
+    links = PROBABILITY_LINKS
+    support = Support(Kind.TRIALS, "whole numbers from 0 up", 0, 2.0**53)
+    takes = (Trials,)
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return Bernoulli(self.link).parameters
+
+    def mean(self, at: At) -> Real:
+        return at.data["trials"] * at["mu"].value
+
+    def defaults(self, sample: Sample) -> Mapping[str, Default]:
+        return Bernoulli(self.link).defaults(sample)
+
+    def event(self, response: Response) -> str | None:
+        return f"a trial counts towards {response.name}"
+
+    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        return Bernoulli(self.link).escapes(data)
+
+
+class Binomial(OfTrials):
     """The binomial distribution, for the successes in a known number of trials.
 
     y ~ Binomial(n, mu), with mean n mu and variance n mu (1 - mu). Without trials it is the Bernoulli.
@@ -40,16 +64,9 @@ class Binomial(Family):
     """
 
     name = "binomial"
-    links = PROBABILITY_LINKS
     concave_links: ClassVar[tuple[str, ...]] = Bernoulli.concave_links
-    support = Support(Kind.TRIALS, "whole numbers from 0 up", 0, 2.0**53)
     statement = "Binomial(trials, mu)"
-    takes = (Trials,)
     advice: ClassVar = {"over-dispersed": "beta_binomial", "excess zeros": "zero_inflated_binomial"}
-
-    @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        return Bernoulli(self.link).parameters
 
     def log_density(self, at: At) -> Real:
         y, n = at.y, at.data["trials"]
@@ -58,9 +75,6 @@ class Binomial(Family):
 
     def log_zero(self, at: At) -> Real:
         return ops.times(at.data["trials"], at["mu"].log1m)
-
-    def mean(self, at: At) -> Real:
-        return at.data["trials"] * at["mu"].value
 
     def variance(self, at: At) -> Real:
         return at.data["trials"] * Bernoulli(self.link).variance(at)
@@ -97,18 +111,8 @@ class Binomial(Family):
 
         return pm.Binomial.dist(at.data["trials"].astype("int64"), at["mu"].value)
 
-    def defaults(self, sample: Sample) -> Mapping[str, Default]:
-        return Bernoulli(self.link).defaults(sample)
-
     def bind(self, response: Response) -> Family:
-        single = Trials not in kinds_in(response.columns)
-        return Bernoulli(self.link) if single and type(self) is Binomial else self
-
-    def event(self, response: Response) -> str | None:
-        return f"a trial counts towards {response.name}"
-
-    def escapes(self, data: Mapping[str, Floats]) -> Mapping[str, Floats]:
-        return Bernoulli(self.link).escapes(data)
+        return self if Trials in kinds_in(response.columns) else Bernoulli(self.link)
 
     def saturated(self, at: At) -> Real:
         return self.log_density(at.having(mu=Linked(at.y / np.maximum(at.data["trials"], 1))))

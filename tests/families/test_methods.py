@@ -48,7 +48,7 @@ def test_the_upper_quantile_inverts_the_tail(name):
     assert_allclose(family.upper_quantile(at.given(log_tail=family.log_tails(at)[1])), at.y, rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", [name for name in having("recurrence") if name != "beta_binomial"])
+@pytest.mark.parametrize("name", having("recurrence"))
 def test_the_recurrence_gives_the_masses(name):
     family, at = argument(name)
     k = family.support.low + np.arange(3.0)[:, None]
