@@ -10,9 +10,10 @@ import xarray as xr
 from pmglm.errors import PmglmError, listing
 from pmglm.posterior import statements
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.estimates import Estimates, grouping_factors
+from pmglm.posterior.estimates import Estimates, named, populations
 from pmglm.posterior.predictions.averages import checked_at
 from pmglm.posterior.predictions.intraclass import intraclass
+from pmglm.spec import Spec
 from pmglm.summaries import tails
 
 type Answer = pd.DataFrame | xr.DataArray
@@ -36,17 +37,24 @@ def expressions(posterior: Posterior, given: Any) -> Estimates:
         raise PmglmError('Give at least one expression, such as "exp(a + b)".')
     values, labels = zip(*(statements.evaluated(text, posterior.by_label) for text in texts), strict=True)
     index = pd.Index(list(given) if isinstance(given, Mapping) else texts, name="expression", tupleize_cols=False)
-    note, factors = "", listing(grouping_factors(posterior.spec), 4)
-    if factors:
-        effects = (v.labels for _, block, _, _ in posterior.spec.looked_up() for v in block.variables)
-        if all(map(set[str]().union(*labels).isdisjoint, effects)):
-            note = (
-                f"This is for the population of groups ({factors}). Its coefficients are those of the typical group, "
-                "whose effects are 0; for an average over groups, use means() or effects()."
-            )
-        else:
-            note = "An expression that holds a level's own effect is for that fitted group, not for the population."
+    note = _whose_coefficients(posterior.spec, set[str]().union(*labels))
     return Estimates(posterior, "value", np.array(values), index, note)
+
+
+def _whose_coefficients(spec: Spec, labels: set[str]) -> str:
+    if not (terms := populations(spec)):
+        return ""
+    if not all(labels.isdisjoint(v.labels) for _, block, _, _ in spec.looked_up() for v in block.variables):
+        return "An expression that holds a level's own effect is for that fitted level, not for the population."
+    if any(term.noun == "group" for term in terms):
+        return (
+            f"This is for the population of {named(spec)}. Its coefficients are those of the typical group, "
+            "whose effects are 0; for an average over groups, use means() or effects()."
+        )
+    return (
+        f"The coefficients apply where the effects of {listing(dict.fromkeys(term.text for term in terms), 4)} are 0. "
+        f"For an average over the {named(spec)}, use means() or effects()."
+    )
 
 
 def icc(posterior: Posterior, scale: str | None, at: Any) -> Estimates:

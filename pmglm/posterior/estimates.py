@@ -12,6 +12,7 @@ from pmglm.posterior.draws import Posterior
 from pmglm.posterior.scenario import Groups
 from pmglm.spec import Spec
 from pmglm.summaries import NOTE, summarise
+from pmglm.terms import Levels
 
 ESTIMATE = "estimate"
 """The dimension of draws whose table has an index of several levels, or of no name."""
@@ -53,21 +54,31 @@ class Estimates:
         return {NOTE: self.note} if self.note else {}
 
 
+def populations(spec: Spec) -> list[Levels]:
+    """The levels of each term that are a sample of groups, or else of times or areas."""
+    return [levels for _, _, levels, _ in spec.looked_up() if levels.population]
+
+
 def grouping_factors(spec: Spec) -> dict[str, int]:
-    """Each factor whose levels are a sample of groups, with the number that were fitted."""
-    return {levels.factor: len(levels.levels) for _, _, levels, _ in spec.looked_up() if levels.population}
+    """Each factor of the `populations`, with the number of levels that were fitted."""
+    return {levels.factor: len(levels.levels) for levels in populations(spec)}
+
+
+def named(spec: Spec, ending: str = "s") -> str:
+    """The `populations` in words, as in "groups (g)" or "groups and times (g, t)"."""
+    nouns = dict.fromkeys(levels.noun + ending for levels in populations(spec))
+    return f"{' and '.join(nouns)} ({listing(grouping_factors(spec), 4)})"
 
 
 def whose(spec: Spec, groups: Groups) -> str:
     """The groups that an average speaks of, in a few words; empty if the model has none."""
-    if not (factors := grouping_factors(spec)):
+    if not populations(spec):
         return ""
-    names = listing(factors, 4)
     return {
-        "own": f"for the fitted groups ({names}), not their population",
-        "new": f"for new groups ({names}) drawn from the population",
-        "typical": f"for the typical group ({names}), whose effects are 0",
-        "average": f"averaged over the population of groups ({names})",
+        "own": f"for the fitted {named(spec)}, not their population",
+        "new": f"for new {named(spec)} drawn from the population",
+        "typical": f"for the typical {named(spec, ending='')}, whose effects are 0",
+        "average": f"averaged over the population of {named(spec)}",
     }[groups]
 
 

@@ -71,7 +71,7 @@ class Autoregression(Term):
                 f"{self.name} has {len(factor.levels):,} times over all its series, and the limit is {limits.TIMES:,}. "
                 f"Use coarser times, as in ar({self.t.text} // 10), or fewer series."
             )
-        levels = Levels(self.name, term_name((*self.by, self.t)), factor.levels, population=True)
+        levels = Levels(self.name, term_name((*self.by, self.t)), factor.levels, population=True, noun="time")
         return levels, Lookup(factor.codes, np.ones((len(factor.codes), 1)), factor.unseen)
 
     def _check_times(self, scope: Scope) -> None:

@@ -37,6 +37,7 @@ class Levels:
     population: bool = False  # the levels are a sample of groups, so that `groups=` can ask for others
     spans: tuple[Span, ...] = ()  # of `effects`
     relation: Relation | None = None  # the matrix that relates them, if there is one
+    noun: str = "group"  # what notes and legends call a level of a population
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,7 +64,9 @@ class Neighbours(Term):
             relation.positions(factor.levels, self.area.text, _ISLANDS)
         factor, x = factor.recoded(relation.labels), np.tile([1.0, 0.0], (len(factor.codes), 1))
         text = f"car({self.area.text}, {self.matrix})"
-        levels = Levels(text, self.area.text, factor.levels, ("1", "spatial"), population=True, relation=relation)
+        levels = Levels(
+            text, self.area.text, factor.levels, ("1", "spatial"), population=True, relation=relation, noun="area"
+        )
         return levels, Lookup(factor.codes, x, factor.unseen)
 
     def blocks(self, site: Site) -> Iterable[Block]:

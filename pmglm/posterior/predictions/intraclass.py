@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 
 from pmglm.arrays import Floats
-from pmglm.errors import PmglmError, listing
+from pmglm.errors import PmglmError
 from pmglm.families.at import At
 from pmglm.families.base import Family
 from pmglm.families.latents import Threshold
 from pmglm.posterior.draws import Posterior
-from pmglm.posterior.estimates import Estimates, grouping_factors
+from pmglm.posterior.estimates import Estimates, grouping_factors, named
 from pmglm.posterior.population import Loadings, among_groups, factorised, integrate
 from pmglm.posterior.predictions.averages import Cohort, stratified
 from pmglm.posterior.scenario import Scenario, Slab, expected, require_choice
@@ -145,7 +145,7 @@ def intraclass(posterior: Posterior, scale_name: str | None, at: Mapping[str, ob
             "Under some draws the response has no variance among the population of groups, as when a link lets a "
             f"mean leave its range. Use the {spec.family.links[0]} link, or narrower priors on the groups' sds."
         )
-    note = f"This is for the population of groups ({listing(factors, 4)}), given the predictors, on the scale of " + (
+    note = f"This is for the population of {named(spec)}, given the predictors, on the scale of " + (
         "the latent u." if isinstance(scale, _Propensity) else "the response."
     )
     if (endless := np.isinf(within).mean()) > 0:
