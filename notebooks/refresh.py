@@ -30,5 +30,6 @@ def refresh(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb")):
+    root = Path(__file__).parent.parent
+    for name in sys.argv[1:] or [root / "docs" / "tutorial.ipynb", *sorted(root.glob("notebooks/*.ipynb"))]:
         refresh(Path(name))

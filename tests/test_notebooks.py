@@ -6,15 +6,15 @@ from pathlib import Path
 import nbformat
 import pytest
 
-NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
-each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+ROOT = Path(__file__).parent.parent
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
 
 def cells(path, kind):
     return [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == kind]
 
 
-@each_notebook
+@pytest.mark.parametrize("path", [ROOT / "docs" / "tutorial.ipynb", *NOTEBOOKS], ids=lambda path: path.stem)
 def test_it_is_committed_after_one_clean_run(path):
     notebook, code = nbformat.read(path, as_version=4), cells(path, "code")
     outputs = [output for cell in code for output in cell.outputs]
@@ -26,7 +26,7 @@ def test_it_is_committed_after_one_clean_run(path):
     assert any("image/png" in output.get("data", {}) for output in outputs)
 
 
-@each_notebook
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_it_asks_a_question_answers_it_and_credits_its_tables(path):
     prose = "\n\n".join(cell.source for cell in cells(path, "markdown"))
     assert re.match(r"# [^\n]+\n\n\*\*[^*]+\?\*\*\n", prose)
