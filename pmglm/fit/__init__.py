@@ -229,9 +229,8 @@ class Fit(Displayed):
     ) -> "pd.DataFrame | xr.DataArray":
         """Give the intraclass correlation: the share of the variance, given the predictors, that is between groups.
 
-        It speaks of
-        the population of groups. Where the variances change from row to row, as with group slopes or counts, each
-        is averaged over up to 200 rows, stratified by their prediction.
+        It speaks of the population of groups. Where the variances change from row to row, as with group slopes or
+        counts, each is averaged over up to 200 rows, stratified by their prediction.
 
         Parameters
         ----------
@@ -1169,8 +1168,7 @@ class Fit(Displayed):
         """Cross-validate by leaving one observation out, with Pareto-smoothed importance sampling.
 
         Latent variables are integrated out. One observation is left out at a time, so one of the w in a row
-        of weight w.
-        Where an observation is alone in a group, that group's effects are integrated out too.
+        of weight w. Where an observation is alone in a group, that group's effects are integrated out too.
 
         A row's estimate is unreliable if its k is above 0.7 (less, with under 2,200 draws). That raises a
         `PmglmWarning`.

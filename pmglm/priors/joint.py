@@ -59,8 +59,8 @@ class LKJ(JointPrior):
 class Dirichlet(JointPrior):
     """The prior on the shares that the steps of a monotonic effect take of its total, keyed as `"share(mo(x))"`.
 
-    A step's expected share is in proportion
-    to its `alpha`, and the larger they all are, the nearer the shares stay to that. At 1 all shapes are equally likely.
+    A step's expected share is in proportion to its `alpha`, and the larger they all are, the nearer the shares stay to
+    that. At 1 all shapes are equally likely.
 
     Parameters
     ----------
