@@ -129,6 +129,11 @@ class Block(ABC):
         """Whether its levels are independent, given the hyperparameters."""
         return False
 
+    @property
+    def corners(self) -> Sequence[Mapping[Hyper, float]]:
+        """Values of some hyperparameters that give it shapes far apart, among which to look for another mode."""
+        return ()
+
     @abstractmethod
     def coefficients(self, hypers: Sequence[Real], z: Sequence[Real]) -> list[Real]:
         """One array for each of `width`, as z is. The levels are the last axis, and the hyperparameters broadcast."""

@@ -7,7 +7,7 @@ With D steps between the levels, level k adds
 less the mean of that over the fitted rows.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -33,6 +33,7 @@ from pmglm.terms.computed import Computed, each, linear
 from pmglm.terms.variables import Variable, safe
 
 _SIZE = 2.5  # the prior sd over the rows of an effect with equal steps, in units: that of a plain column
+_NEARLY_ALL = 0.97  # of a run's share
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,13 @@ class Monotonic(Term):
             Hyper(shown, linear(np.eye(len(steps)), shares), 0.0),  # the summary has them below the total
             Hyper.computed(effects.label, each(_times, total, heights)),
         )
-        return [_Steps(hypers=hypers, variables=(effects,), lookup=site.lookup, prior=prior, total=total, shares=shown)]
+        own = {
+            "prior": prior,
+            "total": total,
+            "shares": shown,
+            "tree": dict(zip(splits, _halves(frequencies), strict=True)),
+        }
+        return [_Steps(hypers=hypers, variables=(effects,), lookup=site.lookup, **own)]
 
 
 def _halves(frequencies: Floats) -> Iterator[tuple[range, range]]:
@@ -206,6 +213,19 @@ class _Steps(ComputedBlock):
     prior: Dirichlet
     total: Hyper
     shares: Variable
+    tree: Mapping[Hyper, tuple[range, range]]  # the runs of steps between which each fraction divides a share
+
+    @property
+    def corners(self) -> Sequence[Mapping[Hyper, float]]:
+        """Each step with nearly all of the total."""
+        return [
+            {
+                split: _NEARLY_ALL if step in lower else 1 - _NEARLY_ALL
+                for split, (lower, upper) in self.tree.items()
+                if step in lower or step in upper
+            }
+            for step in range(self.levels - 1)
+        ]
 
     @property
     def contrasts(self) -> tuple[str, ...]:

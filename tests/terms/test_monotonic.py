@@ -143,3 +143,14 @@ def test_every_call_after_the_fit(by_carburettors):
 def test_refusals(cars, term, priors, words):
     with pytest.raises(PmglmError, match=words):
         pmglm.Model(f"mpg ~ {term}", pd.concat([cars, cars]).assign(row=range(64)), priors=priors)
+
+
+def test_one_distant_step_can_reverse_an_effect_that_rises_and_falls():
+    """Late flights by month. The best falling curve drops in the autumn, and the best rising one jumps in December."""
+    late = np.array([595, 541, 603, 781, 634, 839, 895, 693, 379, 476, 466, 960])
+    flights = np.array([2640, 2361, 2790, 2757, 2813, 2707, 2829, 2876, 2701, 2862, 2697, 2702])
+    curves = (optimize.isotonic_regression(late / flights, weights=flights, increasing=up).x for up in (True, False))
+    rising, falling = (stats.binom.logpmf(late, flights, curve).sum() for curve in curves)
+    assert rising > falling + 20
+    fit = pmglm.Model("prop(k, n) ~ mo(m)", {"k": late, "n": flights, "m": np.arange(12)}, "binomial").fit(**QUIET)
+    assert (fit.draws("mo(m)") > 0).all()

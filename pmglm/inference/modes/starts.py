@@ -4,7 +4,7 @@ A log-concave likelihood under log-concave priors has one mode, and gets no star
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,7 @@ from pmglm.inference.modes.mode import Mode
 from pmglm.links import LOG, REAL
 from pmglm.priors.prior import Prior, centre_and_spread
 from pmglm.spec import Part, Spec
+from pmglm.terms import Hyper
 
 _FAR = 2.0  # in sds, of a prior or of the posterior
 _MOST_SINGLED = 12  # the most coefficients that are moved one at a time
@@ -40,7 +41,7 @@ class Start:
 def starts(target: Target, mode: Mode, density: Density) -> Iterator[Start]:
     """The starts around a mode, given the density under its approximations."""
     yield from _along_scales(target, mode)
-    yield from _with_either_sign(target, mode)
+    yield from _with_either_sign(target, mode, density)
     if target.priors and _priors_can_split(target.spec):
         yield from _at_the_priors(target, mode, density)
         yield from _at_the_data(target, mode)
@@ -82,15 +83,31 @@ def _along_scales(target: Target, mode: Mode) -> Iterator[Start]:
         yield Start(_moved(mode, {k: max(here + 1.5, target.start[k] + 2)}), (k,), frees_block=True)
 
 
-def _with_either_sign(target: Target, mode: Mode) -> Iterator[Start]:
+def _with_either_sign(target: Target, mode: Mode, density: Density) -> Iterator[Start]:
     """Each hyperparameter that has no bounds, far out on either side.
 
     A monotonic effect can follow either arm of a U, or neither.
     """
-    for hyper in (hyper for block in target.spec.blocks for hyper in block.hypers if hyper in target.where):
+    for block, hyper in ((b, hyper) for b in target.spec.blocks for hyper in b.hypers if hyper in target.where):
         if hyper.variable.dim is None and target.slots[k := target.where[hyper][0]].freed == Freed():
             far = max(abs(mode.peak.point[k]), target.slots[k].size)
             yield from (Start(_moved(mode, {k: sign * far}), (k,)) for sign in (-1, 1))
+            if corners := [_coordinates(target, corner) for corner in block.corners]:
+                yield _reversed(mode, density, k, -np.copysign(far, mode.peak.point[k]), corners)
+
+
+def _coordinates(target: Target, values: Mapping[Hyper, float]) -> dict[int, float]:
+    etas = {target.where[hyper][0]: float(hyper.link.forward(value)) for hyper, value in values.items()}
+    return {k: target.slots[k].freed.start(eta, 1e-6) for k, eta in etas.items()}
+
+
+def _reversed(mode: Mode, density: Density, k: int, far: float, corners: list[dict[int, float]]) -> Start:
+    """With coordinate k at `far`, in the corner where the density rises most steeply from 0 towards that.
+
+    An effect that rises, falls and rises again may be best reversed by one distant step, to which no climb leads.
+    """
+    best = max(corners, key=lambda corner: far * density(_moved(mode, {**corner, k: 0.0}))[1][k])
+    return Start(_moved(mode, {**best, k: far}), tuple(best))
 
 
 # ---- priors against the data
