@@ -57,10 +57,13 @@ class Partitions:
         return self.frame[list(self.labels)].map_partitions(_run_lazily, shared, meta=meta, enforce_metadata=False)
 
     def delayed(self) -> list[Any]:
-        """They are not merged for speed, so that they keep the numbers by which the user knows them."""
+        """They are not merged for speed, so that they keep the numbers by which the user knows them.
+
+        A row is known by its position, and of Dask's ways to sort or merge only "tasks" gives one order in every pass.
+        """
         import dask
 
-        with dask.config.set({"optimization.tune.active": False}):
+        with dask.config.set({"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"}):
             return self.frame[list(self.labels)].to_delayed()
 
     def summed[T](
@@ -144,7 +147,10 @@ def _here(last: Any, leaves: Sequence[Any], progress: Progress) -> Any:
 
 
 def _on_cluster(client: Any, last: Any, leaves: Sequence[Any], progress: Progress) -> Any:
-    """A future is dropped once it is done, so that workers hold few results. An interrupt cancels the others."""
+    """A future is dropped once it is done, so that workers hold few results. An interrupt drops the others.
+
+    They are not cancelled: cancelling a task along with one that needs it makes the scheduler disconnect the client.
+    """
     from distributed import as_completed
 
     result, *waiting = client.compute([last, *leaves], optimize_graph=False)
@@ -157,4 +163,5 @@ def _on_cluster(client: Any, last: Any, leaves: Sequence[Any], progress: Progres
             progress.update(1 - len(waiting) / len(leaves), force=not waiting)
         return result.result()
     finally:
-        client.cancel([result, *waiting.values()])
+        for future in (result, *waiting.values()):
+            future.release()
