@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmglm.arrays import Floats
+from pmglm.formula.distribution import Distribution
 from pmglm.formula.scope import Scope
-from pmglm.numerics.moments import moments
 
 _FAR = 5.0  # sds, from a column's mean to 0
 
@@ -24,18 +24,20 @@ class Scale:
 
     def from_origin(self, x: Floats, scope: Scope) -> Floats:
         """Its columns, measured from where it is 1."""
-        origin = scope.learn(f"origin of {self.name}", lambda: self._origin(x, scope.weights))
+        own = (Distribution(column, scope.weights, moments_only=True) for column in x.T)
+        seen = [scope.distribution(f"moments of column {j} of {self.name}", each) for j, each in enumerate(own)]
+        origin = scope.learn(f"origin of {self.name}", lambda: self._origin(x, scope.weights, seen))
         if not any(origin):
             return x
         scope.references[self.name] = "1 at its predictors' means"
         return x - origin
 
-    def _origin(self, x: Floats, weights: Floats | None) -> Floats:
+    def _origin(self, x: Floats, weights: Floats | None, seen: list[Distribution]) -> Floats:
         x, weights = (x, np.ones(len(x))) if weights is None else (x[weights > 0], weights[weights > 0])
         numeric = [column for column in x.T if not np.isin(column, (-1, 0, 1)).all()]
         far = any(_is_far(column, weights) for column in numeric)
         moved = x.any(axis=1).all() and far if self.of_plain_terms else bool(numeric)
-        return moments(x, weights)[0] * moved
+        return np.array([np.average(each.x, weights=each.weights) for each in seen]) * moved
 
 
 def _is_far(column: Floats, weights: Floats) -> bool:

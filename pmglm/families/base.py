@@ -21,6 +21,7 @@ from pmglm.families.defaults import Default, Sample
 from pmglm.families.kernels import differentiated, evaluate
 from pmglm.families.latents import Latent
 from pmglm.families.support import Support
+from pmglm.formula.distribution import Distribution
 from pmglm.links import FREE_LINK, IDENTITY, CdfLink, Interval, Link, link_of
 from pmglm.numerics import ops
 
@@ -333,6 +334,14 @@ class Family(ABC):
 
     def adapted(self, data: Mapping[str, Floats], weights: Floats) -> "Family":
         """The same, completed by the fitted rows' checked columns and their weights, as by knots."""
+        return self
+
+    def distributions(self, data: Mapping[str, Floats], weights: Floats) -> Mapping[str, Distribution]:
+        """Those of these rows that `adapted` learns from, which are to be tallied over all of a partitioned table."""
+        return {}
+
+    def informed(self, whole: Mapping[str, Distribution]) -> "Family":
+        """The same, which is to be `adapted` to these in place of the `distributions` of a sample."""
         return self
 
     def fitted_to(self, response: Response, weights: Floats) -> "tuple[Family, dict[str, Floats]]":

@@ -9,12 +9,18 @@ import numpy as np
 from pmglm.arrays import Floats
 from pmglm.design import responses
 from pmglm.families.defaults import Sample
-from pmglm.formula.bases import tabulate
+from pmglm.formula.distribution import Distribution
 
 
 def ended(data: Mapping[str, Floats], weights: Floats) -> Floats:
     """Each row's weight if its event is known to have happened, and otherwise 0."""
     return weights * (responses.position(data) < np.inf)
+
+
+def event_times(data: Mapping[str, Floats], weights: Floats) -> Distribution:
+    """Each row's time, weighted by its events. That of one in an interval is its middle."""
+    position = responses.position(data)
+    return Distribution(np.where(np.isfinite(position), position, data["y"]), ended(data, weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +33,12 @@ class FollowUp(Sample):
 
     @classmethod
     def of(cls, data: Mapping[str, Floats], weights: Floats) -> "FollowUp":
-        position, start = responses.position(data), responses.floor(data)
-        y = np.where(np.isfinite(position), position, data["y"])
-        at_risk = weights * (y - np.where(start > -np.inf, start, 0.0))
+        events, start = event_times(data, weights), responses.floor(data)
+        at_risk = weights * (events.x - np.where(start > -np.inf, start, 0.0))
         at_risk = at_risk if at_risk.any() else weights
-        times, counts = tabulate(y, ended(data, weights))
+        times, counts = events.tabulated
         rate = max(float(counts.sum()), 1.0) / float(at_risk.sum())
-        return cls(y, rate * at_risk, times=times, counts=counts, rate=rate)
+        return cls(events.x, rate * at_risk, times=times, counts=counts, rate=rate)
 
     def of_events(self) -> Sample:
         """The events as a sample of the time. If they are rare they are only its beginning, as `exact` says."""

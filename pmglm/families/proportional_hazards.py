@@ -19,11 +19,12 @@ from pmglm.families.base import Family, Parameter
 from pmglm.families.baseline import Baseline
 from pmglm.families.censored import HAZARD_RATIO, AllEvents
 from pmglm.families.defaults import Default, Sample
-from pmglm.families.follow_up import FollowUp, ended
+from pmglm.families.follow_up import FollowUp, ended, event_times
 from pmglm.families.kernels import as_input, quickly
 from pmglm.families.support import POSITIVES
 from pmglm.families.within import Moments, Within
 from pmglm.formula.bases import quantiles
+from pmglm.formula.distribution import Distribution
 from pmglm.links import POSITIVE, REAL
 from pmglm.numerics import ops
 from pmglm.priors import Prior
@@ -63,6 +64,7 @@ class ProportionalHazards(Family):
     ties: str = field(default="auto", kw_only=True)
     times: tuple[float, ...] = field(default=(), kw_only=True, repr=False)  # of the knots, once the rows are known
     edges: tuple[float, ...] = field(default=(), kw_only=True, repr=False, compare=False)  # of the ties' intervals
+    whole: Mapping[str, Distribution] | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     name = "proportional_hazards"
     links = ("log",)
@@ -199,16 +201,25 @@ class ProportionalHazards(Family):
         super().encode(response, np.where(values == 0, 1.0, values))
         return values
 
+    def distributions(self, data: Mapping[str, Floats], weights: Floats) -> Mapping[str, Distribution]:
+        return {"events": event_times(data, weights), "exact": ties.exact_events(data, weights), **(self.whole or {})}
+
+    def informed(self, whole: Mapping[str, Distribution]) -> Family:
+        return replace(self, whole=whole, edges=())
+
     def adapted(self, data: Mapping[str, Floats], weights: Floats) -> Family:
-        edges = ties.edges(data, weights, self.ties == "auto") if responses.hides_values(data) else ()
+        seen = self.distributions(data, weights)
+        edges = ties.edges(data, seen["exact"], self.ties == "auto") if responses.hides_values(data) else ()
         if isinstance(self.knots, Sequence):
-            return replace(self, times=tuple(self.knots), edges=edges)
-        return replace(self, times=_knots(FollowUp.of(data, weights), self.knots), edges=edges)
+            times = tuple(self.knots)
+        else:
+            times = _knots(seen["events"], FollowUp.of(data, weights).rate, self.knots)
+        return replace(self, times=times, edges=edges, whole=None)
 
     def fitted_to(self, response: Response, weights: Floats) -> tuple[Family, dict[str, Floats]]:
         """Only a censored family can hold intervals."""
         family, data = super().fitted_to(response, weights)
-        if ties.edges(data, weights, self.ties == "auto"):
+        if ties.edges(data, self.distributions(data, weights)["exact"], self.ties == "auto"):
             return AllEvents(base=self).fitted_to(response, weights)
         return family, data
 
@@ -232,19 +243,20 @@ class ProportionalHazards(Family):
         return {"mu": Default(math.log(sample.rate)), "trend": trend} | dict.fromkeys(self._bends, bend)
 
 
-def _knots(sample: FollowUp, count: int | None) -> tuple[float, ...]:
+def _knots(events: Distribution, rate: float, count: int | None) -> tuple[float, ...]:
     """The inner knots are quantiles of the events' times, a little closer in the tails, and the last is the last event.
 
     The first is as far before the first event, in log time, as the second is after it. So the constant hazard before
     it accounts for next to nothing, however steeply the true one rises.
     """
-    times, counts = sample.times[sample.times > 0], sample.counts[sample.times > 0]
+    times, counts = (each[events.tabulated[0] > 0] for each in events.tabulated)
     if len(times) < 2:
-        time = float(times[0]) if len(times) else 1 / sample.rate
+        time = float(times[0]) if len(times) else 1 / rate
         return time / 10, time
     count = count or max(size for events, size in _KNOTS.items() if counts.sum() >= events)
     count = min(count, len(times))  # grouped times tell no more than one number for each
     even = np.linspace(0, 1, count)[1:-1]
     inner = quantiles(times, counts, (even + (1 - np.cos(np.pi * even)) / 2) / 2)
-    later = np.unique([*inner[inner > times[0]], times[-1]])
-    return float(times[0] ** 2 / later[0]), *later.tolist()
+    first, last = events.distinct[events.distinct > 0][[0, -1]]
+    later = np.unique([*inner[inner > first], last])
+    return float(first**2 / later[0]), *later.tolist()

@@ -13,14 +13,14 @@ from pmglm.arrays import Floats
 from pmglm.design import responses
 from pmglm.design.layouts import Response
 from pmglm.design.responses.censoring import EXACT, INTERVAL
-from pmglm.formula.bases import tabulate
+from pmglm.formula.distribution import Distribution
 
 _LEAST_SHARE = 0.01  # of the events
 
 
-def exact_events(data: Mapping[str, Floats], weights: Floats) -> tuple[Floats, Floats]:
-    """The distinct times that are taken as exact, and the events at each."""
-    return tabulate(data["y"], weights * responses.exact(data))
+def exact_events(data: Mapping[str, Floats], weights: Floats) -> Distribution:
+    """The times that are taken as exact."""
+    return Distribution(data["y"], weights * responses.exact(data))
 
 
 def coarse(counts: Floats) -> bool:
@@ -29,7 +29,7 @@ def coarse(counts: Floats) -> bool:
     return bool((counts > least).any())
 
 
-def edges(data: Mapping[str, Floats], weights: Floats, grouped: bool) -> tuple[float, ...]:
+def edges(data: Mapping[str, Floats], exact: Distribution, grouped: bool) -> tuple[float, ...]:
     """Of the intervals: one for each time, if ties are coarse and may be `grouped`; or else one for any events at 0.
 
     Events at 0 join the first interval. Without them it is no wider than the second. There are none if an event is
@@ -37,7 +37,7 @@ def edges(data: Mapping[str, Floats], weights: Floats, grouped: bool) -> tuple[f
     """
     if ((data["y"] == responses.floor(data)) & (data["y"] > 0) & responses.exact(data)).any():
         return ()
-    times, counts = exact_events(data, weights)
+    times, counts = exact.tabulated
     later, zeros = times[times > 0].tolist(), bool((times == 0).any())
     if not (later and grouped and coarse(counts)):
         return (0.0, later[0]) if later and zeros else ()

@@ -2,7 +2,8 @@
 
 Those of a partitioned table are condensed. Edges cut the line into the edges themselves and the gaps between them, and
 each partition adds up the first three moments in each. A gap is then two points with those moments: Gauss's rule for
-the rows in it. So a mean and an sd are exact, and a quantile is right to within one gap.
+the rows in it. So a mean and an sd are exact, and a quantile is right to within one gap. If few values
+lie in the gaps, as with whole days, they are counted one by one, and everything is exact.
 """
 
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from pmglm.arrays import Floats, Real
 from pmglm.formula.bases import quantiles, tabulate
 
 _EDGES, _EVEN_EDGES, _AT_AN_END = 4096, 512, 30
+_MOST_BETWEEN = 2**13  # values in the gaps that are counted one by one
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,9 @@ class Distribution:
         for _ in range(3):
             powers.append(powers[-1] * gaps)
         sums = np.array([np.bincount(cells, power, 2 * len(edges) + 1) for power in powers])
-        return Tally(edges, sums, x.min(initial=np.inf), x.max(initial=-np.inf))
+        few = not self.moments_only and np.count_nonzero(off := gaps != 0) <= _MOST_BETWEEN
+        between = tabulate(x[off], powers[0][off]) if few else None
+        return Tally(edges, sums, x.min(initial=np.inf), x.max(initial=-np.inf), between)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +72,17 @@ class Tally:
     sums: Floats  # of the powers 0 to 3 of x less the nearest edge above: for the gap below an edge, then for the edge
     low: float
     high: float
+    between: tuple[Floats, Floats] | None  # the values in the gaps and their weights, while they are few
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.edges, self.sums + other.sums, min(self.low, other.low), max(self.high, other.high))
+        both = self.between and other.between and tabulate(*np.hstack([self.between, other.between]))
+        between = both if both and len(both[0]) <= _MOST_BETWEEN else None
+        return Tally(self.edges, self.sums + other.sums, min(self.low, other.low), max(self.high, other.high), between)
 
     def condensed(self, sample: Distribution) -> Distribution:
         """Standardised, a gap's two points are the roots of t^2 - skewness t - 1."""
+        if self.between:
+            return Distribution(*np.hstack([(self.edges, self.sums[0, 1::2]), self.between]))
         filled = self.sums[0] > 0
         total, anchors = self.sums[0, filled], np.r_[self.edges.repeat(2), self.edges[-1]][filled]
         first, second, third = self.sums[1:, filled] / total

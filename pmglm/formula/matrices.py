@@ -70,6 +70,7 @@ def assemble(coded: Sequence[CodedTerm], coder: Coder) -> tuple[Floats, tuple[st
             scope.weights,
             intercept=intercept,
             explain=lambda columns: _empty_cell(coded, [known[j] for j in columns], coder),
+            sampled=scope.copies is not None and bool((scope.copies > 1).any()),
         )
     return x, tuple(labels), tuple(spans)
 

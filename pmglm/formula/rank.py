@@ -73,8 +73,12 @@ def check_rank(
     *,
     intercept: bool,
     explain: Callable[[Sequence[int]], str | None],
+    sampled: bool = False,
 ) -> None:
-    """Refuse constant and collinear columns. `explain` may know a better message for those at fault."""
+    """Refuse constant and collinear columns. `explain` may know a better message for those at fault.
+
+    If the rows are `sampled` from a partitioned table, a few others may tell collinear columns apart.
+    """
     if x.shape[1] <= intercept:
         return
     rows = None if weights is None or weights.all() else weights > 0
@@ -93,6 +97,9 @@ def check_rank(
             explain(faulty)
             or f"These columns are collinear: {listing([labels[j] for j in faulty], 12)}. One is an exact "
             "combination of the others, so their effects cannot be told apart. Remove one of the terms."
+            + " This was judged on a sample of the partitions. If a few rows do tell them apart, write their "
+            "difference in place of one, as in I(a - b), and the sample will hold those rows."
+            * sampled
         )
 
 

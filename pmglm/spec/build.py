@@ -79,6 +79,8 @@ def specify_design(
 ) -> Spec:
     """The specification for a design that is already built. `learnt` is a saved fit's: see `Choices.learn`."""
     rows, layouts = design.matrices, design.schema.layouts
+    if design.whole and design.whole.responses:
+        family = registry.unwrapped(family).informed(design.whole.responses)
     family = registry.bind(family, rows.response).following(
         [key for key in layouts if key not in design.schema.plan.uncertain]
     )

@@ -19,6 +19,7 @@ from pmglm.design.partitioned.survey import Survey
 from pmglm.design.partitioned.whole import GATHER, Totals, Whole, added, labels_of, refusal
 from pmglm.design.plan import Plan
 from pmglm.errors import PmglmError, listing
+from pmglm.families.registry import unwrapped
 from pmglm.formula.algebra import column_names
 from pmglm.formula.distribution import Distribution, Tally
 from pmglm.formula.limits import NESTING
@@ -52,13 +53,15 @@ def specify_partitioned(frame: Any, arguments: Mapping[str, Any], specify: Calla
 
     spec = specified(whole, {})
     for _ in range(NESTING):  # one centre may rest on another, as in poly(scale(x), 2)
-        own = spec.design.distributions()
+        own = {key: each for key, each in _distributions(spec).items() if len(each.distinct)}
         counted = summed(spec, partial(_Counted.of, edges={key: each.edges() for key, each in own.items()}), "Checking")
         whole = replace(whole, totals=counted.totals)
         if not own or whole.rows == len(table):
             break
-        spec = specified(whole, {key: tally.condensed(own[key]) for key, tally in counted.tallies.items()})
-        if all(_same(own[key], each) for key, each in spec.design.distributions().items()):
+        found = {key: tally.condensed(own[key]) for key, tally in counted.tallies.items()}
+        whole = replace(whole, responses={key: found[key] for key in _of_family(spec) if key in found})
+        before, spec = spec, specified(whole, found)
+        if _counted_alike(before, spec):
             break
     return replace(spec, design=replace(spec.design, whole=whole))
 
@@ -70,11 +73,33 @@ class _Counted:
 
     @classmethod
     def of(cls, rows: Spec, keys: Ints, edges: Mapping[str, Floats]) -> "_Counted":
-        own = rows.design.distributions() if edges else {}
+        for *_, term, looked_up in rows.looked_up():
+            if looked_up.new_levels:
+                raise PmglmError(
+                    f"{term.text} has levels that the sample of the table lacks: {listing(looked_up.new_levels, 3)}. "
+                    f"Make its factor a column of the table, with at most {MOST_CELLS:,} levels. {GATHER}"
+                )
+        own = _distributions(rows) if edges else {}
         return cls(rows.totals, {key: own[key].tally(edges[key]) for key in edges})
 
     def __add__(self, other: "_Counted") -> "_Counted":
         return _Counted(self.totals + other.totals, added(self.tallies, other.tallies))
+
+
+def _of_family(spec: Spec) -> Mapping[str, Distribution]:
+    return unwrapped(spec.family).distributions(spec.as_written, spec.weights)
+
+
+def _distributions(spec: Spec) -> dict[str, Distribution]:
+    """On its own rows, each that its terms or its family learn from."""
+    return {**spec.design.distributions(), **_of_family(spec)}
+
+
+def _counted_alike(before: Spec, after: Spec) -> bool:
+    """Whether a pass would find the same under both. A centre that has moved may move a curve's input, or a group."""
+    tallied = zip(*(spec.design.distributions().values() for spec in (before, after)), strict=True)
+    grouped = zip(*([rows.codes for *_, rows in spec.looked_up()] for spec in (before, after)), strict=True)
+    return all(_same(*pair) for pair in tallied) and all(np.array_equal(*pair) for pair in grouped)
 
 
 def _same(before: Distribution, after: Distribution) -> bool:

@@ -11,6 +11,7 @@ from pmglm.design import Design, Schema
 from pmglm.design.partitioned.whole import Totals, Whole
 from pmglm.errors import PmglmError
 from pmglm.families import Family, registry
+from pmglm.formula.distribution import Distribution
 from pmglm.links import Link, link_of
 from pmglm.priors import LKJ, Dirichlet, Fixed, JointPrior, Prior
 from pmglm.spec import Part, Spec
@@ -22,6 +23,8 @@ from pmglm.terms.registry import SHRINKAGES
 _PROBES = np.array([0.001, 0.05, 0.3, 0.5, 0.7, 0.95, 0.999])
 _PLAIN: tuple[type, ...] = (Fixed, LKJ, Dirichlet, *SHRINKAGES)
 _BY_FIELDS = {kind.__name__: kind for kind in _PLAIN}
+
+_TALLIED = ("x", "frequencies", "spread")  # the fields of a condensed `Distribution`
 
 
 def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
@@ -59,12 +62,20 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
         totals = asdict(spec.totals) | {"levels": {text: n.tolist() for text, n in spec.totals.levels.items()}}
         description["whole"] = {"rows": whole.rows, "dropped": whole.dropped, "count": whole.count, "totals": totals}
         groups["whole"] = xr.Dataset({"keys": ("row", whole.keys), "copies": ("row", whole.copies)})
+        description["whole"]["responses"] = list(whole.responses)
+        for key, each in whole.responses.items():
+            arrays = zip(_TALLIED, (*each.tabulated, each.distinct), strict=True)
+            groups["whole"].update({f"{key}_{name}": (f"{key}_{name}_place", values) for name, values in arrays})
     return description, groups
 
 
 def _whole(saved: Mapping[str, Any], group: xr.Dataset) -> Whole:
     totals = saved["totals"] | {"levels": {text: np.array(n) for text, n in saved["totals"]["levels"].items()}}
-    return Whole(group["keys"].values, group["copies"].values, **{**saved, "totals": Totals(**totals)})
+    responses = {
+        key: Distribution(**{name: group[f"{key}_{name}"].values for name in _TALLIED}) for key in saved["responses"]
+    }
+    restored = {**saved, "totals": Totals(**totals), "responses": responses}
+    return Whole(group["keys"].values, group["copies"].values, **restored)
 
 
 def decode(description: Mapping[str, Any], tree: xr.DataTree, family: Family | None, link: Any) -> Spec:

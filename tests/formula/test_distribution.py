@@ -35,3 +35,10 @@ def test_three_moments_are_exact_and_quantiles_nearly(name):
     assert (np.searchsorted(every, found, "right") / len(every) > shares - 1e-3).all()
     assert_allclose(found[[0, -1]], every[[0, -1]], rtol=0)
     assert_allclose(whole.distinct[[0, -1]], every[[0, -1]], rtol=0)
+
+
+def test_whole_numbers_that_the_sample_lacks_are_counted_one_by_one():
+    x = np.random.default_rng(0).lognormal(3, 1.5, 60_000).round()
+    sample = Distribution(x[:2000])
+    first, second = (Distribution(part).tally(sample.edges()) for part in np.split(x, 2))
+    assert_allclose((first + second).condensed(sample).tabulated, np.unique(x, return_counts=True), rtol=0)

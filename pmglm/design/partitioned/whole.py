@@ -1,7 +1,7 @@
 """What a design knows of the partitioned table for which its rows stand."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from pmglm.arrays import Floats, Ints
 from pmglm.design.partitioned.passes import Partitions
 from pmglm.errors import PmglmError
+from pmglm.formula.distribution import Distribution
 
 _BITS = 36  # of a row's position in its partition
 GATHER = "A table in memory has no such limit: use data.compute(), or a part, as in data.sample(frac=0.01).compute()."
@@ -60,6 +61,7 @@ class Whole:
     dropped: int  # for missing values
     count: int  # of partitions
     totals: Totals | None = None  # once they have been counted
+    responses: Mapping[str, Distribution] = field(default_factory=dict)  # see `Family.distributions`
     source: Partitions | None = None  # which no file holds
 
     @property

@@ -116,7 +116,7 @@ def _note(spec: Spec, question: Question, groups: Groups, other_rows: bool) -> s
         notes.append(f"No row was followed before {first:g}, so that part rests on the family alone. See given=.")
     if question.times.max() > last:
         notes.append(f"No row was followed beyond {last:g}, so later times rest on the family alone.")
-    if ties.coarse(tied := ties.exact_events(spec.data, spec.weights)[1]):
+    if ties.coarse(tied := ties.exact_events(spec.data, spec.weights).tabulated[1]):
         notes.append(
             f"Up to {tied.max():,.0f} events share one time, and are taken as exact. If times were rounded, give each "
             "event its interval: censored(lower, upper, status)."

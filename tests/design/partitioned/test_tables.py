@@ -1,18 +1,23 @@
 """A partitioned table gives the model of the whole table."""
 
+import json
 import threading
+import time
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pmglm
 from pmglm import PmglmError
 from pmglm.design.partitioned import passes
 from pmglm.numerics import thinning
+from pmglm.spec.build import specify_design
+from pmglm.storage import specs
 
 ROWS = 12_000
 
@@ -151,8 +156,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_sum_and_an_interrupt_cance
                 raise KeyboardInterrupt
 
         monkeypatch.setattr(passes.Progress, "update", interrupt)
+        held = client.scatter(7)  # which is lost if the scheduler drops the client
         with pytest.raises(KeyboardInterrupt):
-            source.summed(lambda frame, k: frame.x.sum(), "")
+            source.summed(lambda frame, k: time.sleep(0.05 * (k > 0)), "")
+        assert client.submit(abs, held).result(timeout=10) == 7
         assert not any(key.startswith(("run", "total")) for key in map(str, client.futures))
 
 
@@ -161,3 +168,49 @@ def test_rare_events_that_each_stand_for_several_are_not_taken_for_ties(data, mo
     times = data.assign(event=data.index % 25 == 0)
     for table in (times, in_parts(times)):
         assert not pmglm.Model("Surv(z, event) ~ x", table, "proportional_hazards").family.base.edges
+
+
+@pytest.mark.parametrize(
+    ("response", "tolerance"), [("Surv(z, w > 1)", 2e-3), ("Surv(days, w > 1)", 1e-12), ("days", 1e-12)]
+)
+def test_the_knots_and_ties_of_a_hazard_come_from_all_rows(data, response, tolerance, tmp_path):
+    """Many events are on the first few days, and each late day has one or two."""
+    data = data.assign(days=np.ceil(data.z**3))
+    apart, whole = (pmglm.Model(f"{response} ~ x", t, "proportional_hazards")._spec for t in (in_parts(data), data))
+    description, groups = specs.encode(apart)
+    loaded = specs.decode(json.loads(json.dumps(description)), xr.DataTree.from_dict(groups), None, None)
+    assert bool(whole.family.base.edges) == ("days" in response)
+    for spec in (apart, loaded, specify_design(apart.design, apart.family)):
+        assert_allclose(spec.family.base.times, whole.family.base.times, rtol=tolerance)
+        assert spec.family.base.edges == whole.family.base.edges
+
+
+def test_an_ordinal_scale_is_1_at_the_means_of_all_rows(data):
+    data = data.assign(y=data.y.clip(upper=2), year=2000 + data.z)
+    spec = pmglm.Model("y ~ x", in_parts(data), "ordinal", formulas={"sigma": "~ year"})._spec
+    assert_allclose(spec.design.schema.evaluate(data).predictors["sigma"].x[:, 0], data.z - data.z.mean(), atol=1e-9)
+
+
+def test_groups_that_rest_on_a_centre_are_counted_under_that_of_all_rows(data):
+    (counts,) = pmglm.Model("y ~ (1 | g:I(z > mean(z)))", in_parts(data), "poisson")._spec.totals.levels.values()
+    assert_array_equal(counts, data.groupby([data.g, data.z > data.z.mean()]).size())
+
+
+def test_a_level_that_only_a_centre_reveals_is_refused_if_the_sample_lacks_it(data):
+    x = np.where(data.g == 0, -1.0, data.x + 1)
+    x[[7, 700]] = 2.0
+    with pytest.raises(PmglmError, match="sample of the table lacks: 0:True"):
+        pmglm.Model("y ~ (1 | g:I(z > mean(z)))", in_parts(data.assign(z=x + data.z / 1e3)), "poisson")
+
+
+def test_columns_that_a_few_rows_tell_apart_are_fitted_by_their_difference(data):
+    table = in_parts(data.assign(v=data.z + data.d))
+    with pytest.raises(PmglmError, match=r"judged on a sample.*I\(a - b\)"):
+        pmglm.Model("y ~ z + v", table, "poisson")
+    assert "I(v - z)" in pmglm.Model("y ~ z + I(v - z)", table, "poisson").priors
+
+
+def test_a_shuffled_table_has_one_order_in_every_pass(data):
+    source = passes.Partitions(dd.from_pandas(data, 12).shuffle("g", npartitions=3), ("x",))
+    first, *others = (source.summed(lambda frame, _: frame.index.tolist(), "") for _ in range(4))
+    assert others == [first] * 3
