@@ -15,7 +15,8 @@ from pmglm.arrays import Bools, Floats, Ints
 SIZE = 30_000  # the rows that are taken at random
 MOST_ROWS = 1_000_000  # that may be kept for all reasons
 MOST_CELLS = 10_000  # of one classification
-_FROM_A_CELL = 30
+MOST_CATEGORIES = 200  # distinct numbers in a response, each of which is then an outcome
+FROM_A_CELL = 30  # the fewest rows that a sample is expected to have from each
 _FOR_OUTCOMES = 0.2  # of `SIZE`, shared equally among them
 _FROM_AN_END = 30
 _MOST_COPIES = 2.0**50
@@ -66,7 +67,7 @@ def thinned(
     for share, classifications in ((_FOR_OUTCOMES, outcomes), (0.0, cells)):
         for codes in classifications:
             sizes = np.maximum(np.bincount(codes, totals), 1e-300)
-            np.maximum(rates, (max(_FROM_A_CELL, share * SIZE / len(sizes)) / sizes)[codes], out=rates)
+            np.maximum(rates, (max(FROM_A_CELL, share * SIZE / len(sizes)) / sizes)[codes], out=rates)
     chances = rates * masses
     for values in ends:
         chances[_extremes(values)] = 1.0

@@ -18,7 +18,6 @@ from pmglm.numerics.cores import in_parallel
 from pmglm.spec.specification import Spec
 
 _ROWS, _CELLS = 2**17, 2**22  # the most in a slice
-_MOST_CATEGORIES = 200
 
 
 def summed[T](
@@ -97,7 +96,7 @@ def first_excerpt(spec: Spec) -> Excerpt:
     if whole := spec.design.whole:
         return Excerpt(whole.keys, whole.copies, spec.weights / whole.copies, spec.design.scope.columns)
     keys, y = np.arange(len(spec.rows)), spec.data["y"]
-    outcomes = [thinning.cells_of(column, _MOST_CATEGORIES) for column in (*spec.data.values(), y != 0)]
+    outcomes = [thinning.cells_of(column, thinning.MOST_CATEGORIES) for column in (*spec.data.values(), y != 0)]
     groups, masses = [rows.codes for *_, rows in spec.looked_up()], spec.weights * responses.units(spec.data)
     copies = thinning.thinned(np.ones(len(y)), masses, [codes for codes in outcomes if codes is not None], groups, [y])
     return spec.excerpt(keys, copies)

@@ -60,9 +60,9 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
     }
     if whole := design.whole:
         totals = asdict(spec.totals) | {"levels": {text: n.tolist() for text, n in spec.totals.levels.items()}}
-        description["whole"] = {"rows": whole.rows, "dropped": whole.dropped, "count": whole.count, "totals": totals}
+        counts = {"rows": whole.rows, "dropped": whole.dropped, "count": whole.count}
+        description["whole"] = {**counts, "totals": totals, "responses": list(whole.responses)}
         groups["whole"] = xr.Dataset({"keys": ("row", whole.keys), "copies": ("row", whole.copies)})
-        description["whole"]["responses"] = list(whole.responses)
         for key, each in whole.responses.items():
             arrays = zip(_TALLIED, (*each.tabulated, each.distinct), strict=True)
             groups["whole"].update({f"{key}_{name}": (f"{key}_{name}_place", values) for name, values in arrays})
@@ -71,9 +71,8 @@ def encode(spec: Spec) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
 
 def _whole(saved: Mapping[str, Any], group: xr.Dataset) -> Whole:
     totals = saved["totals"] | {"levels": {text: np.array(n) for text, n in saved["totals"]["levels"].items()}}
-    responses = {
-        key: Distribution(**{name: group[f"{key}_{name}"].values for name in _TALLIED}) for key in saved["responses"]
-    }
+    arrays = {key: [group[f"{key}_{name}"].values for name in _TALLIED] for key in saved["responses"]}
+    responses = {key: Distribution(x, counts, spread=spread) for key, (x, counts, spread) in arrays.items()}
     restored = {**saved, "totals": Totals(**totals), "responses": responses}
     return Whole(group["keys"].values, group["copies"].values, **restored)
 

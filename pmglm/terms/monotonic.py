@@ -139,7 +139,7 @@ class Monotonic(Term):
             Hyper(shown, linear(np.eye(len(steps)), shares), 0.0),  # the summary has them below the total
             Hyper.computed(effects.label, each(_times, total, heights)),
         )
-        own = {
+        own: dict[str, Any] = {
             "prior": prior,
             "total": total,
             "shares": shown,

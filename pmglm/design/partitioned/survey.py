@@ -23,7 +23,7 @@ from pmglm.formula.syntax import Node
 from pmglm.formula.table import Table, Values
 from pmglm.numerics import thinning
 
-_FEW, _MOST_CATEGORIES = 20, 200  # distinct numbers, each of which is then a cell: in a predictor, and in the response
+_FEW = 20  # distinct numbers in a predictor, each of which is then a cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +108,8 @@ class _Strata:
         response = [node for node, role in self.plan.variables() if role == "response"]
         return (
             cells
-            for cells in map(_as_cells, self._pieces(response, _MOST_CATEGORIES))
-            if cells.max() <= _MOST_CATEGORIES
+            for cells in map(_as_cells, self._pieces(response, thinning.MOST_CATEGORIES))
+            if cells.max() <= thinning.MOST_CATEGORIES
         )
 
     def cells(self) -> Iterator[tuple[str, Ints]]:

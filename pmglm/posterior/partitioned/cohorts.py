@@ -18,9 +18,6 @@ from pmglm.posterior.predictions.grid import Grid
 from pmglm.spec import Spec
 from pmglm.spec.slices import reading, summed
 
-FROM_A_CELL = 30
-"""The fewest rows that a sample is expected to have from each cell."""
-
 
 @dataclass(frozen=True, eq=False)
 class Averaged:
@@ -52,7 +49,7 @@ class Averaged:
 
     def _thinned(self) -> "Averaged":
         cells, weights, keys, copies = (column.to_numpy() for _, column in self.rows.items())
-        each = max(self.size / len(self.names), FROM_A_CELL)
+        each = max(self.size / len(self.names), thinning.FROM_A_CELL)
         copies = np.maximum(copies, thinning.copies_for(each * weights / self.sizes[cells]))
         kept = thinning.is_kept(keys, copies)
         return replace(self, frame=self.frame[kept], rows=self.rows.assign(copies=copies)[kept])

@@ -14,7 +14,7 @@ from pmglm.numerics import thinning
 from pmglm.posterior.correction import Correction
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.estimates import grouping_factors
-from pmglm.posterior.partitioned.cohorts import FROM_A_CELL, Averaged, in_one_pass
+from pmglm.posterior.partitioned.cohorts import Averaged, in_one_pass
 from pmglm.posterior.predictions.averages import Cohort
 from pmglm.posterior.predictions.grid import Grid
 from pmglm.posterior.scenario import Groups
@@ -46,7 +46,7 @@ def _averages(grid: Grid, posterior: Posterior, data: Any, reported: Reported) -
         read, cohort = partial(in_one_pass, grid, data), None
     else:
         cohort = grid.cohort(posterior, data)
-        read, least = partial(_in_memory, grid, cohort), FROM_A_CELL * len(cohort.names)
+        read, least = partial(_in_memory, grid, cohort), thinning.FROM_A_CELL * len(cohort.names)
         sizes = [size for size in sizes if _TALL * max(size, least) <= len(cohort.frame)]
     for size in sizes:
         some = read(correction.few, size)
