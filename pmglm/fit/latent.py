@@ -63,7 +63,10 @@ def plot(
     posterior: Posterior, sampled: Sampled, by: Any, name: str | None, prob: float, draws: int | None, ax: "Axes | None"
 ) -> "Axes":
     """The latent variable on each row, against `by`."""
-    posterior = _few(posterior, draws)
+    posterior, design = _few(posterior, draws), posterior.spec.design
+    columns = design.schema.columns if design.source is None else design.source.labels
+    if isinstance(by, str) and name is None and by in posterior.spec.latent_names and by not in columns:
+        by, name = None, by  # as in `latent("e")`
     if isinstance(by, str) and by == "eta" and by not in posterior.spec.design.schema.columns:
         by = plots.eta(posterior)
     elif isinstance(by, str):

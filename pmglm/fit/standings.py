@@ -16,6 +16,7 @@ from pmglm.inference.sampling.options import whole
 from pmglm.posterior.draws import Posterior
 from pmglm.posterior.latents import observations
 from pmglm.posterior.latents.standings import Entrants, in_pieces
+from pmglm.summaries import NOTE
 
 
 def ranks(
@@ -41,7 +42,10 @@ def exceedance(
     if threshold is not None and not (isinstance(threshold, Real) and np.isfinite(threshold)):
         raise PmglmError(f"threshold must be a finite number, not {threshold!r}. For a row or group, use than=.")
     entrants = _entrants(posterior, sampled, name, by, draws, held=False)
-    return entrants.exceedance(entrants.draws_of(than) if threshold is None else float(threshold), prob)
+    table = entrants.exceedance(entrants.draws_of(than) if threshold is None else float(threshold), prob)
+    bar = f"that of {than!r}" if threshold is None else f"{float(threshold):g}"
+    table.attrs[NOTE] = f"The mean, sd and interval are of each value less {bar}."
+    return table
 
 
 def _entrants(

@@ -25,6 +25,7 @@ from pmglm.posterior.draws import Posterior, sharing
 from pmglm.posterior.estimates import whose
 from pmglm.posterior.predictions.averages import Cohort, checked_at, require_predictor, stratified
 from pmglm.posterior.predictions.effects import levels_of, readers
+from pmglm.posterior.predictions.extrapolation import warn_if_absurd
 from pmglm.posterior.predictions.observed import Adjustment, fitted_means, never_imputed, observed
 from pmglm.posterior.scenario import Groups, Scenario, Slab, require_choice, warn_of_constraints
 from pmglm.spec import Spec
@@ -205,6 +206,8 @@ def effect_curves(
     for level, within, setting in _subsets(spec, by):
         grid, draws, crossed = _draws_along(few, columns, span, within, common | fixed | setting, groups, link)
         warn_of_constraints(family, crossed[:1].map(lambda v: f"with {variable} = {v}"), "The curve stops there.")
+        if not link and not fixed:
+            warn_if_absurd(spec, {variable: span or ()}, draws)
         for k, category in enumerate(categories or [""]):
             curve = summarise(draws[:, k], grid, prob)
             adjustment = None if fitted is None else Adjustment(fitted[k], curve["mean"])

@@ -21,6 +21,7 @@ from pmglm.posterior.draws import Posterior
 from pmglm.posterior.estimates import Estimates
 from pmglm.posterior.predictions.all_rows import over_all_rows
 from pmglm.posterior.predictions.averages import Cohort, checked_at, checked_values, require_predictor
+from pmglm.posterior.predictions.extrapolation import warn_if_absurd
 from pmglm.posterior.predictions.grid import Average, Grid, Target, as_columns, simplified
 from pmglm.posterior.predictions.slopes import Slopes
 from pmglm.posterior.scenario import Groups, require_choice
@@ -195,6 +196,8 @@ def effects(
         return (changes, index) if across is None else _across(changes, index, index.names.index(across), how)
 
     (found, index), note = over_all_rows(grid, posterior, data, reported), grid.note(data is None)
+    if levels and how.kind == "difference" and data is None and not parameter:
+        warn_if_absurd(spec, {name: levels, **at}, found)
     if parameter and not _reads(spec, parameter, name):
         note = f"The formula of {parameter} does not read {name}, so the model allows it no effect. {note}".strip()
     return Estimates(posterior, how.kind, found, simplified(index), note)

@@ -10,6 +10,7 @@ from pmglm.posterior.draws import Posterior
 from pmglm.posterior.estimates import Estimates
 from pmglm.posterior.predictions.all_rows import over_all_rows
 from pmglm.posterior.predictions.averages import Cohort, checked_at
+from pmglm.posterior.predictions.extrapolation import warn_if_absurd
 from pmglm.posterior.predictions.grid import Average, Grid, Target, as_columns, simplified
 from pmglm.posterior.scenario import Groups
 
@@ -29,4 +30,6 @@ def means(
         return averages.reshape(-1, averages.shape[-1]), grid.index(cells)
 
     values, index = over_all_rows(grid, posterior, data, reported)
+    if data is None and not parameter:
+        warn_if_absurd(spec, grid.at, values)
     return Estimates(posterior, parameter or "mean", values, simplified(index), grid.note(data is None))
