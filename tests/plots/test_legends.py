@@ -54,3 +54,8 @@ def test_long_names_of_levels_leave_room_for_the_plot_and_its_legend():
     ax.figure.draw_without_rendering()
     assert ax.get_window_extent().height > 3 * ax.figure.dpi
     assert ax.transData.transform((15, 15))[1] < legend.get_window_extent().y0
+
+
+def test_a_latents_name_may_come_first_as_it_does_in_the_table(graded):
+    first, named = graded.plot_latent("u"), graded.plot_latent(name="u")
+    assert (first.get_xlabel(), first.get_ylabel()) == (named.get_xlabel(), named.get_ylabel())

@@ -20,7 +20,7 @@ TABLE = pd.DataFrame({"g": range(8), "y": [0, 0, 1, 3, 6, 9, 12, 5], "n": [12, 1
 PRIORS = {"Intercept": Prior("Normal", mu=0.5, sigma=0.3), "sd(1|g)": Prior("HalfNormal", sigma=0.3)}
 
 
-def twice(target, cores):
+def twice(target, cores, slack):
     """The one mode, and a false one at a larger sd."""
     (mode,) = find_modes(target, cores)
     return [mode, replace(mode, peak=replace(mode.peak, point=mode.peak.point + 0.1 * np.eye(len(target.start))[0]))]
