@@ -1,4 +1,4 @@
-"""The cost of recovering each latent variable or, with `--against`, the explicit route beside another commit's."""
+"""The cost of recovering and of sampling each latent variable or, with `--against`, the second beside a commit's."""
 
 import argparse
 import json
@@ -72,6 +72,9 @@ def main():
     for name in FAMILIES:
         seconds, added = apart("latents:recover", name)
         row(f"`latent()` for {name}, 100,000 rows", f"{figure(seconds)} s, {added:.0f} MB")
+    for name, ((_, table), *_) in EXPLICIT.items():
+        seconds, _, ess = apart("latents:explicit", name)
+        row(f"an explicit fit of {name}, {table}", f"{figure(seconds)} s, least ESS {ess:,.0f}")
 
 
 if __name__ == "__main__":
