@@ -89,6 +89,7 @@ def _first_draws(fit, label, experiment):
     if experiment.latent == "explicit" and label in ("u", "e", "z"):
         draws = fit.idata.posterior[label].to_numpy()[..., 0].ravel()
         return draws[np.arange(KEPT) * len(draws) // KEPT]
+    label = f"`{label}`" if experiment.partitions else label  # the parameter itself, and not its value on each row
     return fit.draws(label, draws=KEPT).to_numpy().reshape(KEPT, -1)[:, 0]
 
 
