@@ -5,6 +5,7 @@ own sd. That is the error, and it is measured on some of the draws.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def measured_among(count: int) -> Ints:
     return np.linspace(0, count - 1, _MEASURED).astype(int)
 
 
-def extreme_among(points: Floats) -> Ints:
+def _extreme_among(points: Floats) -> Ints:
     """The positions of those that are farthest from the centre, and of those that are farthest in one coordinate.
 
     What a polynomial misses grows as a power of the distance, so these hold error that a small sample would not.
@@ -30,6 +31,14 @@ def extreme_among(points: Floats) -> Ints:
 def overall_error(in_sample: Floats, in_tails: Floats, tail_weights: Floats) -> float:
     """The sd of the error over all draws. Each draw of the tails counts as its weight, a share of the whole."""
     return float(np.sqrt(in_sample.var(ddof=1) + tail_weights @ (in_tails - in_sample.mean()) ** 2))
+
+
+@np.errstate(invalid="ignore")
+def measured_error(log_weights: Callable[[Floats], Floats], points: Floats) -> tuple[float, Floats]:
+    """The error over these draws, from one call on some and on the extreme ones; and the log weights of the former."""
+    sample, tails = measured_among(len(points)), _extreme_among(points)
+    in_sample, in_tails = np.split(log_weights(points[np.r_[sample, tails]]), [len(sample)])
+    return overall_error(in_sample, in_tails, np.full(len(tails), 1 / len(points))), in_sample
 
 
 def some_of(vectors: Floats) -> Floats:

@@ -24,7 +24,7 @@ from pmglm.inference.density.shortcut import Completed, Shortcut
 from pmglm.inference.density.summand import Summand
 from pmglm.inference.modes.mode import Mode
 from pmglm.inference.shortcuts.cubic import Cubic
-from pmglm.inference.shortcuts.error import extreme_among, measured_among, most_error, overall_error, stated
+from pmglm.inference.shortcuts.error import measured_among, measured_error, most_error, overall_error, stated
 from pmglm.inference.shortcuts.probes import log_likelihood, probes
 from pmglm.inference.shortcuts.resampling import resampled
 from pmglm.numerics.cores import in_parallel
@@ -68,10 +68,7 @@ class Summary(Shortcut):
 
     def completed(self, cells: Floats, vectors: Floats, seeds: np.random.Generator, cores: int) -> Completed:
         points = vectors.reshape(-1, self.width)
-        measured, in_tails = (
-            self._log_weights(points[k]) for k in (measured_among(len(points)), extreme_among(points))
-        )
-        error = overall_error(measured, in_tails, np.full(len(in_tails), 1 / len(points)))
+        error, measured = measured_error(self._log_weights, points)
         if error < most_error(len(points)) and len(points) > len(measured):
             return Completed(cells, slice(None), f"on a summary of the rows ({stated(error)})")
         if cubic := self._cubic_log_weights(points, measured, cores):

@@ -15,7 +15,7 @@ from pmglm.inference.diagnosis.report import Run, by_variable, diagnose
 from pmglm.inference.sampling.fused import sample_modes
 from pmglm.inference.sampling.options import Options
 from pmglm.inference.sampling.settings import chosen
-from pmglm.inference.shortcuts.error import extreme_among, measured_among, most_error, overall_error, stated
+from pmglm.inference.shortcuts.error import measured_error, most_error, stated
 from pmglm.inference.shortcuts.resampling import resampled
 from pmglm.inference.tall.stand_in import StandIn
 from pmglm.numerics import thinning
@@ -87,19 +87,13 @@ def _measured(stand_in: StandIn) -> tuple[Run, Floats, bool]:
     """A run, its draws of the likelihood's vector, and whether its error is small enough for it to be kept as it is."""
     run = sample_modes(stand_in.target, [stand_in.mode], stand_in.options)
     points = stand_in.target.likelihood.vectors(run.values)
-    serves = (error := _error(stand_in, points)) < most_error(len(points))
+    error, _ = measured_error(stand_in.log_weights, points)
+    serves = error < most_error(len(points))
     method = (
         f"{run.diagnosis.method}; a summary that keeps {len(stand_in.chosen):,} rows stood for all {stand_in.count:,}"
     )
     method += f" ({stated(error)})" if serves else ""
     return replace(run, diagnosis=replace(run.diagnosis, method=method)), points, serves
-
-
-@np.errstate(invalid="ignore")
-def _error(stand_in: StandIn, points: Floats) -> float:
-    sample, tails = measured_among(len(points)), extreme_among(points)
-    in_sample, in_tails = np.split(stand_in.log_weights(points[np.r_[sample, tails]]), [len(sample)])
-    return overall_error(in_sample, in_tails, np.full(len(tails), 1 / len(points)))
 
 
 def _reweighed(stand_in: StandIn, run: Run, points: Floats, seeds: np.random.Generator) -> Run:
